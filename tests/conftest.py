@@ -1,0 +1,68 @@
+"""Fixtures for every test. Each control plane starts when first asked for, and is then shared."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+
+import pytest
+
+from tests.harness.api import Api
+from tests.harness.cluster import ControlPlane
+from tests.harness.proxy import FaultProxy
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_ambient_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Keep a test that forgets its kubeconfig away from the developer's own cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-such-kubeconfig"))
+        for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "MUXD_SERVER"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def cluster() -> Iterator[ControlPlane]:
+    with ControlPlane() as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="session")
+def old_cluster() -> Iterator[ControlPlane]:
+    """On etcd 3.4, where a quiet resource gets no bookmarks."""
+    with ControlPlane(etcd="3.4") as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="session")
+def split_cluster() -> Iterator[ControlPlane]:
+    """With Events in an etcd, and so a revision domain, of their own."""
+    with ControlPlane(events_etcd=True) as control_plane:
+        yield control_plane
+
+
+@pytest.fixture
+async def api(cluster: ControlPlane) -> AsyncIterator[Api]:
+    """The admin's way into `cluster`, which no fault in `proxy` touches."""
+    async with cluster.api() as client:
+        yield client
+
+
+@pytest.fixture
+async def namespace(api: Api) -> str:
+    """A new namespace in `cluster`. It and its contents outlive the test."""
+    created = await api.create("namespaces", {"metadata": {"generateName": "test-"}})
+    return created["metadata"]["name"]
+
+
+@pytest.fixture
+async def proxy(cluster: ControlPlane) -> AsyncIterator[FaultProxy]:
+    async with FaultProxy(cluster) as fault_proxy:
+        yield fault_proxy
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """In CI a skip fails the run, so that a missing tool cannot pass for success."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which counts as a failure when CI=true.")
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,183 @@
+"""A real kube-apiserver and etcd on loopback. Benchmarks use it too, so it needs no pytest."""
+
+import contextlib
+import secrets
+import ssl
+import subprocess
+import tempfile
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+
+from tests.harness import tools
+from tests.harness.api import Api
+from tests.harness.etcd import Etcd
+from tests.harness.pki import Authority
+from tests.harness.process import Server, free_ports
+
+
+class ControlPlane:
+    """Runs for the length of a `with` block.
+
+    There are no controllers and no nodes: Pods stay pending, nothing is garbage-collected, and a
+    deleted namespace never goes away. `events_etcd` keeps Events in an etcd of their own, which
+    makes them a second revision domain. `extra_args` go to kube-apiserver.
+    """
+
+    url: str
+    ca_file: Path
+    kubeconfig: Path
+    client_ca: Authority
+    client_cert_file: Path
+    client_key_file: Path
+
+    def __init__(
+        self,
+        etcd: Literal["3.6", "3.4"] = "3.6",
+        events_etcd: bool = False,
+        extra_args: Sequence[str] = (),
+    ) -> None:
+        self._etcd_version = etcd
+        self._events_etcd = events_etcd
+        self._extra_args = extra_args
+        self.token = secrets.token_hex(16)
+        # These users may do nothing until a test grants it.
+        self.tokens = {user: secrets.token_hex(16) for user in ("alice", "bob", "carol")}
+
+    def __enter__(self) -> Self:
+        program = tools.find("kube-apiserver")
+        with contextlib.ExitStack() as stack:
+            self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="muxd-")))
+
+            names = ["etcd", "events-etcd"] if self._events_etcd else ["etcd"]
+            self._etcds: list[Etcd] = []
+            for name in names:
+                etcd = Etcd(self._etcd_version, self.directory / name)
+                stack.callback(etcd.stop)
+                etcd.start()
+                self._etcds.append(etcd)
+
+            [port] = free_ports(1)
+            self.url = f"https://127.0.0.1:{port}"
+            self._apiserver = Server(
+                [program, *self._flags(port), *self._create_credentials(), *self._extra_args],
+                log_file=self.directory / "kube-apiserver.log",
+                probe=self._probe,
+            )
+            stack.callback(self._apiserver.stop)
+            self._apiserver.start()
+
+            self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig")
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._cleanup.close()
+
+    def api(self) -> Api:
+        """Return a client for the admin, to be entered with `async with`."""
+        return Api(self.url, token=self.token, ca_file=self.ca_file)
+
+    def stop_apiserver(self) -> None:
+        """Kill kube-apiserver, as a crash would. etcd keeps running."""
+        self._apiserver.stop()
+
+    def start_apiserver(self) -> None:
+        """Bring it back at the same URL, with watch caches that remember no history."""
+        self._apiserver.start()
+
+    def compact(self) -> int:
+        """Compact each etcd at its current revision, and return the main one's.
+
+        Watch caches keep their own history. This expires old revisions of Events, which have no
+        such cache; to expire those of other resources, restart kube-apiserver.
+        """
+        revisions = [etcd.compact() for etcd in self._etcds]
+        return revisions[0]
+
+    def write_kubeconfig(
+        self,
+        path: Path,
+        *,
+        server: str | None = None,
+        token: str | None = None,
+        token_file: Path | None = None,
+        user: dict[str, Any] | None = None,
+    ) -> Path:
+        """Write a kubeconfig, by default for the admin and this server, and return its path."""
+        cluster = {"server": server or self.url}
+        if cluster["server"].startswith("https:"):
+            cluster["certificate-authority"] = str(self.ca_file)
+        if user is None:
+            user = {"tokenFile": str(token_file)} if token_file else {"token": token or self.token}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": user}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        }
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def kubectl(self, *args: str | Path, stdin: str = "") -> str:
+        """Run kubectl as the admin and return what it prints. A failure raises."""
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.directory / 'kubectl'}"]
+        command = [tools.find("kubectl"), *flags, *args]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60)
+        if done.returncode:
+            raise RuntimeError(f"kubectl {' '.join(map(str, args))}: {done.stderr.strip()}")
+        return done.stdout
+
+    def _flags(self, port: int) -> list[str]:
+        main, *events = self._etcds
+        return [
+            f"--etcd-servers={main.url}",
+            *(f"--etcd-servers-overrides=/events#{etcd.url}" for etcd in events),
+            "--etcd-compaction-interval=0",  # History expires only when a test says so.
+            f"--secure-port={port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",  # Endpoints may not hold a loopback address.
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--authorization-mode=RBAC",
+            "--disable-admission-plugins=ServiceAccount",  # No controller makes the default one.
+        ]
+
+    def _create_credentials(self) -> list[str]:
+        """Write certificates, keys and tokens, and return the flags that name them."""
+        serving_ca = Authority(self.directory, "serving-ca")
+        self.ca_file = serving_ca.cert_file
+        serving = serving_ca.issue("kube-apiserver")
+        signing = serving_ca.issue("service-accounts")
+
+        self.client_ca = Authority(self.directory, "client-ca")
+        admin = self.client_ca.issue("admin", "system:masters")
+        self.client_cert_file, self.client_key_file = admin
+
+        token_file = self.directory / "tokens.csv"
+        rows = [f"{self.token},admin,admin,system:masters\n"]
+        rows += [f"{token},{user},{user}\n" for user, token in self.tokens.items()]
+        token_file.write_text("".join(rows))
+
+        return [
+            f"--tls-cert-file={serving.cert_file}",
+            f"--tls-private-key-file={serving.key_file}",
+            f"--client-ca-file={self.client_ca.cert_file}",
+            f"--token-auth-file={token_file}",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-key-file={signing.key_file}",
+            f"--service-account-signing-key-file={signing.key_file}",
+        ]
+
+    def _probe(self) -> None:
+        tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.ca_file))
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
+        direct.addheaders = [("Authorization", f"Bearer {self.token}")]
+        # The system namespaces are created in the background, and may come after readiness.
+        for path in ("readyz", "api/v1/namespaces/default", "api/v1/namespaces/kube-system"):
+            direct.open(f"{self.url}/{path}", timeout=10).close()
