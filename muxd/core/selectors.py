@@ -113,7 +113,7 @@ class LabelSelector:
         return cls(_normalise(_LabelParser(text).requirements()))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110 - all() costs a generator per event
+        for requirement in self.requirements:
             if not requirement.admits(labels.get(requirement.key)):
                 return False
         return True
