@@ -1,0 +1,1 @@
+"""Code generated from proto/muxd/v1 by `make generate`."""

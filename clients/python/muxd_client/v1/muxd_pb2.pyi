@@ -1,0 +1,327 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Order(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ORDER_UNSPECIFIED: _ClassVar[Order]
+    ORDER_REVISION: _ClassVar[Order]
+    ORDER_SOURCE: _ClassVar[Order]
+
+class EventType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    EVENT_TYPE_UNSPECIFIED: _ClassVar[EventType]
+    EVENT_TYPE_ADDED: _ClassVar[EventType]
+    EVENT_TYPE_MODIFIED: _ClassVar[EventType]
+    EVENT_TYPE_DELETED: _ClassVar[EventType]
+    EVENT_TYPE_SYNCED: _ClassVar[EventType]
+    EVENT_TYPE_BOOKMARK: _ClassVar[EventType]
+    EVENT_TYPE_STATUS: _ClassVar[EventType]
+    EVENT_TYPE_RESET: _ClassVar[EventType]
+
+class SourceState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SOURCE_STATE_UNSPECIFIED: _ClassVar[SourceState]
+    SOURCE_STATE_LIVE: _ClassVar[SourceState]
+    SOURCE_STATE_SYNCING: _ClassVar[SourceState]
+    SOURCE_STATE_POLLING: _ClassVar[SourceState]
+    SOURCE_STATE_STALLED: _ClassVar[SourceState]
+    SOURCE_STATE_STALE: _ClassVar[SourceState]
+    SOURCE_STATE_MISSING: _ClassVar[SourceState]
+    SOURCE_STATE_FORBIDDEN: _ClassVar[SourceState]
+ORDER_UNSPECIFIED: Order
+ORDER_REVISION: Order
+ORDER_SOURCE: Order
+EVENT_TYPE_UNSPECIFIED: EventType
+EVENT_TYPE_ADDED: EventType
+EVENT_TYPE_MODIFIED: EventType
+EVENT_TYPE_DELETED: EventType
+EVENT_TYPE_SYNCED: EventType
+EVENT_TYPE_BOOKMARK: EventType
+EVENT_TYPE_STATUS: EventType
+EVENT_TYPE_RESET: EventType
+SOURCE_STATE_UNSPECIFIED: SourceState
+SOURCE_STATE_LIVE: SourceState
+SOURCE_STATE_SYNCING: SourceState
+SOURCE_STATE_POLLING: SourceState
+SOURCE_STATE_STALLED: SourceState
+SOURCE_STATE_STALE: SourceState
+SOURCE_STATE_MISSING: SourceState
+SOURCE_STATE_FORBIDDEN: SourceState
+
+class Selection(_message.Message):
+    __slots__ = ("resource", "namespaces", "label_selector", "field_selector")
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    FIELD_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    resource: str
+    namespaces: _containers.RepeatedScalarFieldContainer[str]
+    label_selector: str
+    field_selector: str
+    def __init__(self, resource: _Optional[str] = ..., namespaces: _Optional[_Iterable[str]] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ...) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("selections", "order", "minimum_revision", "now", "after_revision", "cursor", "metadata_only", "include_previous")
+    SELECTIONS_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    MINIMUM_REVISION_FIELD_NUMBER: _ClassVar[int]
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    AFTER_REVISION_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    METADATA_ONLY_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_PREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    selections: _containers.RepeatedCompositeFieldContainer[Selection]
+    order: Order
+    minimum_revision: int
+    now: bool
+    after_revision: int
+    cursor: str
+    metadata_only: bool
+    include_previous: bool
+    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., order: _Optional[_Union[Order, str]] = ..., minimum_revision: _Optional[int] = ..., now: _Optional[bool] = ..., after_revision: _Optional[int] = ..., cursor: _Optional[str] = ..., metadata_only: _Optional[bool] = ..., include_previous: _Optional[bool] = ...) -> None: ...
+
+class WatchResponse(_message.Message):
+    __slots__ = ("resources", "cursor", "events")
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    resources: _containers.RepeatedCompositeFieldContainer[Resource]
+    cursor: str
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    def __init__(self, resources: _Optional[_Iterable[_Union[Resource, _Mapping]]] = ..., cursor: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
+
+class Resource(_message.Message):
+    __slots__ = ("name", "group", "version", "plural", "kind", "namespaced")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    PLURAL_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool
+    def __init__(self, name: _Optional[str] = ..., group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., namespaced: _Optional[bool] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message")
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    LEFT_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    type: EventType
+    resource: str
+    revision: int
+    cursor: str
+    namespace: str
+    name: str
+    uid: str
+    object: bytes
+    previous: bytes
+    left_selector: bool
+    state: SourceState
+    reason: str
+    message: str
+    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Consistency(_message.Message):
+    __slots__ = ("fresh", "any", "at_least", "exactly")
+    FRESH_FIELD_NUMBER: _ClassVar[int]
+    ANY_FIELD_NUMBER: _ClassVar[int]
+    AT_LEAST_FIELD_NUMBER: _ClassVar[int]
+    EXACTLY_FIELD_NUMBER: _ClassVar[int]
+    fresh: bool
+    any: bool
+    at_least: int
+    exactly: int
+    def __init__(self, fresh: _Optional[bool] = ..., any: _Optional[bool] = ..., at_least: _Optional[int] = ..., exactly: _Optional[int] = ...) -> None: ...
+
+class Object(_message.Message):
+    __slots__ = ("resource", "namespace", "name", "uid", "revision", "object")
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    resource: str
+    namespace: str
+    name: str
+    uid: str
+    revision: int
+    object: bytes
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., revision: _Optional[int] = ..., object: _Optional[bytes] = ...) -> None: ...
+
+class ListRequest(_message.Message):
+    __slots__ = ("selections", "order", "consistency", "metadata_only", "page_size", "page_token")
+    SELECTIONS_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENCY_FIELD_NUMBER: _ClassVar[int]
+    METADATA_ONLY_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    selections: _containers.RepeatedCompositeFieldContainer[Selection]
+    order: Order
+    consistency: Consistency
+    metadata_only: bool
+    page_size: int
+    page_token: str
+    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., order: _Optional[_Union[Order, str]] = ..., consistency: _Optional[_Union[Consistency, _Mapping]] = ..., metadata_only: _Optional[bool] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListResponse(_message.Message):
+    __slots__ = ("resources", "objects", "revision", "cursor", "next_page_token")
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    resources: _containers.RepeatedCompositeFieldContainer[Resource]
+    objects: _containers.RepeatedCompositeFieldContainer[Object]
+    revision: int
+    cursor: str
+    next_page_token: str
+    def __init__(self, resources: _Optional[_Iterable[_Union[Resource, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[Object, _Mapping]]] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class ObjectReference(_message.Message):
+    __slots__ = ("resource", "namespace", "name")
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    resource: str
+    namespace: str
+    name: str
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class GetRequest(_message.Message):
+    __slots__ = ("references", "consistency", "metadata_only")
+    REFERENCES_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENCY_FIELD_NUMBER: _ClassVar[int]
+    METADATA_ONLY_FIELD_NUMBER: _ClassVar[int]
+    references: _containers.RepeatedCompositeFieldContainer[ObjectReference]
+    consistency: Consistency
+    metadata_only: bool
+    def __init__(self, references: _Optional[_Iterable[_Union[ObjectReference, _Mapping]]] = ..., consistency: _Optional[_Union[Consistency, _Mapping]] = ..., metadata_only: _Optional[bool] = ...) -> None: ...
+
+class GetResponse(_message.Message):
+    __slots__ = ("objects", "revision", "cursor")
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    objects: _containers.RepeatedCompositeFieldContainer[Object]
+    revision: int
+    cursor: str
+    def __init__(self, objects: _Optional[_Iterable[_Union[Object, _Mapping]]] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ...) -> None: ...
+
+class ProgressRequest(_message.Message):
+    __slots__ = ("selections", "revision")
+    SELECTIONS_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    selections: _containers.RepeatedCompositeFieldContainer[Selection]
+    revision: int
+    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., revision: _Optional[int] = ...) -> None: ...
+
+class ProgressResponse(_message.Message):
+    __slots__ = ("revision",)
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    revision: int
+    def __init__(self, revision: _Optional[int] = ...) -> None: ...
+
+class StatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StatusResponse(_message.Message):
+    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets")
+    class ResetsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
+    RESETS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    upstream: str
+    sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
+    subscriptions: _containers.RepeatedCompositeFieldContainer[SubscriptionStatus]
+    resets: _containers.ScalarMap[str, int]
+    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class SourceStatus(_message.Message):
+    __slots__ = ("name", "resource", "state", "message", "frontier", "history_start", "objects", "object_bytes", "history_bytes", "subscribers", "last_error", "proofs", "late_events")
+    class ProofsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    FRONTIER_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_START_FIELD_NUMBER: _ClassVar[int]
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIBERS_FIELD_NUMBER: _ClassVar[int]
+    LAST_ERROR_FIELD_NUMBER: _ClassVar[int]
+    PROOFS_FIELD_NUMBER: _ClassVar[int]
+    LATE_EVENTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    resource: str
+    state: SourceState
+    message: str
+    frontier: int
+    history_start: int
+    objects: int
+    object_bytes: int
+    history_bytes: int
+    subscribers: int
+    last_error: str
+    proofs: _containers.ScalarMap[str, int]
+    late_events: int
+    def __init__(self, name: _Optional[str] = ..., resource: _Optional[str] = ..., state: _Optional[_Union[SourceState, str]] = ..., message: _Optional[str] = ..., frontier: _Optional[int] = ..., history_start: _Optional[int] = ..., objects: _Optional[int] = ..., object_bytes: _Optional[int] = ..., history_bytes: _Optional[int] = ..., subscribers: _Optional[int] = ..., last_error: _Optional[str] = ..., proofs: _Optional[_Mapping[str, int]] = ..., late_events: _Optional[int] = ...) -> None: ...
+
+class SubscriptionStatus(_message.Message):
+    __slots__ = ("id", "caller", "selections", "order", "revision", "lag", "held_by", "held_seconds")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    SELECTIONS_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    LAG_FIELD_NUMBER: _ClassVar[int]
+    HELD_BY_FIELD_NUMBER: _ClassVar[int]
+    HELD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    caller: str
+    selections: _containers.RepeatedScalarFieldContainer[str]
+    order: Order
+    revision: int
+    lag: int
+    held_by: _containers.RepeatedScalarFieldContainer[str]
+    held_seconds: float
+    def __init__(self, id: _Optional[int] = ..., caller: _Optional[str] = ..., selections: _Optional[_Iterable[str]] = ..., order: _Optional[_Union[Order, str]] = ..., revision: _Optional[int] = ..., lag: _Optional[int] = ..., held_by: _Optional[_Iterable[str]] = ..., held_seconds: _Optional[float] = ...) -> None: ...
