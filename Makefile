@@ -1,0 +1,43 @@
+# Paths here are all relative, so the checkout may sit in a directory with spaces in its name.
+
+PYTHON ?= python3
+UV ?= uv
+DEMO := .venv/demo
+TEST := .venv/test
+
+.PHONY: help demo test lint generate bench lock
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+
+demo: $(DEMO)/installed ## Show the race, and muxd curing it, on a simulated cluster
+	@$(DEMO)/bin/muxd demo
+
+# A tool that cannot be had stops nothing here: the tests that need it skip, and say why.
+test: lint ## Lint, then run the tests. ARGS go to pytest
+	@$(TEST)/bin/python -m tests.harness.tools >/dev/null || true
+	$(TEST)/bin/python -m pytest $(ARGS)
+
+lint: $(TEST)/installed ## Check style, types, import layers, the proto and generated code
+	@hack/lint.sh $(TEST)/bin
+
+generate: $(TEST)/installed ## Regenerate the code that comes from proto/
+	$(TEST)/bin/python hack/generate.py
+
+bench: $(TEST)/installed ## Run the benchmarks on a real control plane. ARGS go to them
+	$(TEST)/bin/python -m benchmarks $(ARGS)
+
+COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+lock: ## Pin the dependencies in pyproject.toml, with uv. ARGS=--upgrade moves existing pins
+	$(COMPILE) $(ARGS) pyproject.toml --output-file requirements/run.txt
+	$(COMPILE) $(ARGS) pyproject.toml --group dev --constraints requirements/run.txt \
+		--output-file requirements/test.txt
+
+$(DEMO)/installed: requirements/run.txt pyproject.toml
+	@hack/venv.sh "$(PYTHON)" $(@D) $<
+	@touch $@
+
+$(TEST)/installed: requirements/test.txt pyproject.toml
+	@hack/venv.sh "$(PYTHON)" $(@D) $<
+	@touch $@
