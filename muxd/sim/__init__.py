@@ -8,7 +8,8 @@
         sim.faults.release("configmaps")
 
 It stands in for storage and the watch cache. It has no schemas, defaulting, admission, finalizers
-or controllers, and speaks only JSON. Use it from the thread that runs its event loop.
+or controllers, and converts no fields between versions or between the two Events APIs. It speaks
+only JSON. Use it from the thread that runs its event loop.
 """
 
 from muxd.sim.cluster import Cluster

@@ -101,7 +101,13 @@ class Faults:
         self._bookmarks.set(self._name(resource), enabled)
 
     def watch_list(self, resource: str | None = None, *, mode: WatchListMode) -> None:
-        """`refused` answers a watch-list with 422; `endless` never marks the end of its state."""
+        """Choose what becomes of a watch-list.
+
+        - `refused`: 422, as with the WatchList feature gate off.
+        - `unsupported`: 200, then a 500 event, as on etcd 3.4. It also strikes a plain watch that
+          allows bookmarks and names no revision, which the server takes for a watch-list.
+        - `endless`: the initial events come, but nothing marks their end.
+        """
         self._watch_list.set(self._name(resource), mode)
 
     # Faults of the watches open now.

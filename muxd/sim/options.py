@@ -78,8 +78,10 @@ def parse_revision(request: Request, resource: ResourceType) -> int:
     try:
         return resource.parse_revision(text)
     except ValueError:
-        code = 400 if request.verb == "list" else 500
-        raise StatusError(code, f"invalid resource version: {text!r}") from None
+        error = StatusError(400 if request.verb == "list" else 500, f"invalid version {text!r}")
+        if request.verb != "list":
+            del error.status["reason"]  # kube-apiserver lets this one escape unclassified
+        raise error from None
 
 
 def _integer(query: Mapping[str, str], name: str) -> int:

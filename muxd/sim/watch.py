@@ -13,7 +13,7 @@ from muxd.sim.status import StatusError, invalid_option, too_old
 from muxd.sim.storage import Change
 from muxd.sim.stream import Stream
 
-WatchListMode = Literal["normal", "refused", "endless"]
+WatchListMode = Literal["normal", "refused", "unsupported", "endless"]
 
 _LAST_BOOKMARK_LEAD = 2.0  # seconds before the timeout
 
@@ -95,6 +95,8 @@ class Watch:
             initial_events = not options.revision
 
         if initial_events:
+            if self._watch_list == "unsupported" and options.bookmarks:
+                raise StatusError(500, "the storage feature RequestWatchProgress is disabled")
             await self._endpoint.catch_up(options.revision)
             self._start = table.domain.revision
             self._send_initial_events()
