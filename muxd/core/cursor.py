@@ -1,0 +1,130 @@
+"""Places in history, and the tokens that carry them out of the process and back.
+
+A token is "m1" followed by unpadded URL-safe base64 of a MessagePack array and its CRC-32.
+A cursor's array is [subscription, cluster, places]; a page token's adds [lane, key]. The first
+two are short hashes. A place is its revision, or [revision, key], or [revision, nil] when
+pending. A run of equal places at the end is written once.
+
+Users store cursors: every later release must read this format.
+"""
+
+import base64
+import binascii
+import hashlib
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple, TypeVar
+
+import msgspec
+
+_PREFIX = "m1"
+MAX_TOKEN_LENGTH = 128 * 1024
+
+_T = TypeVar("_T")
+_Natural = Annotated[int, msgspec.Meta(ge=0)]
+_Packed = _Natural | tuple[_Natural, str | None]
+_cursor = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed]])
+_page = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed], _Natural, str])
+
+
+class Place(NamedTuple):
+    """How far a subscriber has read one lane."""
+
+    revision: int
+    key: str = ""  # Inside a shared revision: the last key delivered. More may follow.
+    pending: bool = False  # It needs a snapshot first, at `revision` or later.
+
+    @property
+    def complete(self) -> int:
+        """The revision through which nothing remains to be delivered."""
+        return self.revision - 1 if self.key else self.revision
+
+
+Places = tuple[Place, ...]
+
+
+class CursorError(ValueError):
+    """The token is not one that muxd gave for this request."""
+
+
+class OtherCluster(CursorError):
+    """The token is genuine, but its revisions are another cluster's."""
+
+
+def digest(*parts: object) -> bytes:
+    return hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=6).digest()
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """Writes and reads the tokens of one subscription."""
+
+    subscription: bytes
+    cluster: bytes  # Empty where muxd may not read the cluster's identity.
+    lanes: int
+
+    def cursor(self, places: Places) -> str:
+        return _seal((self.subscription, self.cluster, _pack(places)))
+
+    def page(self, places: Places, lane: int, key: str) -> str:
+        return _seal((self.subscription, self.cluster, _pack(places), lane, key))
+
+    def read_cursor(self, token: str) -> Places:
+        return self._places("cursor", *_unseal("cursor", token, _cursor))
+
+    def read_page(self, token: str) -> tuple[Places, int, str]:
+        subscription, cluster, packed, lane, key = _unseal("page token", token, _page)
+        return self._places("page token", subscription, cluster, packed), lane, key
+
+    def _places(
+        self, what: str, subscription: bytes, cluster: bytes, packed: list[_Packed]
+    ) -> Places:
+        if subscription != self.subscription:
+            raise CursorError(
+                f"the {what} belongs to another subscription: its resources, namespaces, "
+                "selectors or order differ from this request's"
+            )
+        places = [
+            Place(p) if isinstance(p, int) else Place(p[0], p[1] or "", p[1] is None)
+            for p in packed
+        ]
+        if not 0 < len(places) <= self.lanes or any(place.complete < 0 for place in places):
+            raise CursorError(f"the {what} is corrupt")
+        if cluster and self.cluster and cluster != self.cluster:
+            raise OtherCluster(f"the {what} is from another cluster")
+        return (*places, *[places[-1]] * (self.lanes - len(places)))
+
+
+def _pack(places: Places) -> list[_Packed]:
+    end = len(places)
+    while end > 1 and places[end - 1] == places[end - 2]:
+        end -= 1
+    return [
+        (revision, None) if pending else (revision, key) if key else revision
+        for revision, key, pending in places[:end]
+    ]
+
+
+def _seal(content: Sequence[object]) -> str:
+    return _spell(msgspec.msgpack.encode(content))
+
+
+def _spell(payload: bytes) -> str:
+    checked = payload + zlib.crc32(payload).to_bytes(4)
+    return _PREFIX + base64.urlsafe_b64encode(checked).rstrip(b"=").decode()
+
+
+def _unseal(what: str, token: str, decoder: msgspec.msgpack.Decoder[_T]) -> _T:
+    if len(token) > MAX_TOKEN_LENGTH:
+        raise CursorError(f"the {what} is longer than {MAX_TOKEN_LENGTH} characters")
+    if not token.startswith(_PREFIX):
+        raise CursorError(f"the {what} is corrupt, or from a later version of muxd")
+    try:
+        payload = base64.urlsafe_b64decode(token.removeprefix(_PREFIX) + "==")[:-4]
+        # Spelling it again checks the CRC, and whatever a lenient base64 decoder let through.
+        if _spell(payload) == token:
+            return decoder.decode(payload)
+    except (binascii.Error, ValueError):
+        pass
+    raise CursorError(f"the {what} is corrupt")

@@ -1,0 +1,94 @@
+"""The merge: several logs read in revision order, once for everyone who is at the same place."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, ObjectEvent
+from muxd.core.cursor import Place, Places, Tokens, digest
+from muxd.core.events import EventType
+from muxd.core.lane import Lane
+from muxd.core.log import Change
+
+# For each lane, the revision through which a reader may take it to be complete. None: leave it.
+Frontiers = tuple[int | None, ...]
+
+
+class Step(NamedTuple):
+    batch: Batch | None
+    places: Places
+    held: int  # The revision of the first event that cannot be released yet, or zero.
+
+
+class Feed:
+    """The lanes of one subscription, and the merges that they form."""
+
+    def __init__(self, lanes: Sequence[Lane], *, ordered: bool, cluster: str = "") -> None:
+        self.lanes = sorted(lanes, key=lambda lane: lane.filter.spelling)
+        self.ordered = ordered
+        # Per-source order is revision order with each lane in a merge of its own.
+        count = len(self.lanes)
+        self.merges = [range(count)] if ordered else [range(i, i + 1) for i in range(count)]
+        subscription = digest(ordered, [lane.filter.spelling for lane in self.lanes])
+        self.tokens = Tokens(subscription, digest(cluster) if cluster else b"", count)
+        self._last: tuple[Places, Frontiers, Step] | None = None
+
+    def lanes_of(self, merge: range) -> list[Lane]:
+        return self.lanes[merge.start : merge.stop]
+
+    def changed(self) -> None:
+        """Whoever attaches the lanes calls this whenever one of them notifies."""
+        self._last = None
+
+    def step(self, places: Places, frontiers: Frontiers) -> Step:
+        """The next events after some places, and the places after those."""
+        if self._last is None or self._last[0] != places or self._last[1] != frontiers:
+            self._last = (places, frontiers, self._merge(places, frontiers))
+        return self._last[2]
+
+    def _merge(self, places: Places, frontiers: Frontiers) -> Step:
+        known = {i: frontier for i, frontier in enumerate(frontiers) if frontier is not None}
+        watermark = min(known.values(), default=0)
+        events: list[Event] = []
+        size = held = 0
+        logs = [self._matches(i, places[i]) for i in known]
+        for revision, i, kind, change in heapq.merge(*logs, key=itemgetter(0)):
+            # An event proves its own source through n - 1, so only the others can hold it.
+            if self.ordered and watermark < revision - 1:
+                held = revision
+                break
+            if size >= BATCH_BYTES:
+                return Step(Batch(events), places, 0)
+            places = self._after(places, i, change)
+            events.append(ObjectEvent(kind, self.lanes[i], change.record, change, places))
+            size += EVENT_BYTES + change.size
+
+        # Nothing else up to the frontiers matches, so the places may move there.
+        moved = list(places)
+        for i, frontier in known.items():
+            moved[i] = _at_least(places[i], watermark if self.ordered else frontier)
+        return Step(Batch(events) if events else None, tuple(moved), held)
+
+    def _matches(self, i: int, place: Place) -> Iterator[tuple[int, int, EventType, Change]]:
+        lane = self.lanes[i]
+        for change in lane.changes(place):
+            if kind := lane.transition(change):
+                yield change.revision, i, kind, change
+
+    def _after(self, places: Places, i: int, change: Change) -> Places:
+        source, revision = self.lanes[i].source, change.revision
+        moved = list(places)
+        if self.ordered:
+            for j, lane in enumerate(self.lanes):
+                other = lane.source
+                unique = source.exclusive and other.exclusive
+                if source.shared and other.storage == source.storage:
+                    unique = False
+                moved[j] = _at_least(places[j], revision if unique else revision - 1)
+        moved[i] = Place(revision, change.record.key if source.shared else "")
+        return tuple(moved)
+
+
+def _at_least(place: Place, revision: int) -> Place:
+    return Place(revision) if revision > place.complete else place

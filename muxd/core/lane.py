@@ -1,0 +1,139 @@
+"""A source as seen through one filter."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, dropwhile, islice
+
+from muxd.core.cursor import Place
+from muxd.core.events import EventType
+from muxd.core.index import Term
+from muxd.core.log import Change
+from muxd.core.record import Record, key_of
+from muxd.core.selectors import FieldSelector, LabelSelector
+from muxd.core.source import Source
+
+_MAX_MARKS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    resource: str
+    namespace: str = ""
+    labels: LabelSelector = field(default_factory=LabelSelector)
+    fields: FieldSelector = field(default_factory=FieldSelector)
+
+    def matches(self, record: Record) -> bool:
+        return (
+            (not self.namespace or record.namespace == self.namespace)
+            and self.labels.matches(record.labels)
+            and (not self.fields or self.fields.matches(record.field))
+        )
+
+    @property
+    def spelling(self) -> tuple[str, str, str, str]:
+        """The same for filters that mean the same. Cursors depend on it staying so."""
+        return self.resource, self.namespace, str(self.labels), str(self.fields)
+
+    def __str__(self) -> str:
+        selectors = ",".join(filter(None, self.spelling[2:]))
+        scope = f" in {self.namespace}" if self.namespace else ""
+        return f"{self.resource}{scope}{f' where {selectors}' if selectors else ''}"
+
+
+class Lane:
+    """While attached, a lane marks the revisions that concern it.
+
+    A reader that keeps up visits only those. So it costs nothing while others' objects change,
+    and does not fall off the log because of changes that it would have skipped.
+    """
+
+    def __init__(self, source: Source, filter: Filter) -> None:
+        self.source = source
+        self.filter = filter
+        self.term = _narrowest_term(filter)
+        self._notify: Callable[[], None] | None = None
+        self._marks: list[int] = []
+        self._marked_after = 0  # The marks are complete above this revision.
+
+    def attach(self, notify: Callable[[], None]) -> None:
+        self._notify = notify
+        self._marked_after = self.source.log.newest
+        self.source.lanes.add(self)
+
+    def detach(self) -> None:
+        self._notify = None
+        self.source.lanes.remove(self)
+
+    def restart(self) -> None:
+        self._marks.clear()
+        self._marked_after = self.source.log.newest
+        if self._notify:
+            self._notify()
+
+    def offer(self, change: Change) -> None:
+        if self.transition(change) is None:
+            return
+        marks = self._marks
+        if not marks or marks[-1] != change.revision:
+            marks.append(change.revision)
+        if len(marks) > _MAX_MARKS:
+            self._marked_after = marks[_MAX_MARKS // 2 - 1]
+            del marks[: _MAX_MARKS // 2]
+        if self._notify:
+            self._notify()
+
+    @property
+    def newest(self) -> int:
+        """The last revision that concerned it, if any has since it was attached."""
+        return self._marks[-1] if self._marks else 0
+
+    def transition(self, change: Change) -> EventType | None:
+        """What a change looks like through the filter: entering is ADDED, leaving is DELETED."""
+        was = change.previous is not None and self.filter.matches(change.previous)
+        if not change.deleted and self.filter.matches(change.record):
+            return EventType.MODIFIED if was else EventType.ADDED
+        return EventType.DELETED if was else None
+
+    def reaches(self, place: Place) -> bool:
+        """Whether the log still has all that a reader at this place has yet to see."""
+        start = self.source.log.start
+        if place.complete >= start:
+            return True
+        marks = self._marks_after(place.complete)
+        return marks is not None and (not marks or marks[0] > start)
+
+    def changes(self, place: Place) -> Iterator[Change]:
+        """The changes after a place, less some that the filter would reject."""
+        log = self.source.log
+        marks = self._marks_after(place.complete)
+        changes = (
+            log.after(place.complete) if marks is None else chain.from_iterable(map(log.at, marks))
+        )
+        if place.key:
+            return islice(dropwhile(lambda c: c.record.key != place.key, changes), 1, None)
+        return changes
+
+    def objects(self, revision: int, after: str = "") -> Iterator[Record]:
+        """The matching objects as of a revision, in key order."""
+        namespace, name = self.filter.namespace, self.filter.fields.exact("metadata.name")
+        if namespace and name:
+            record = self.source.get(key_of(namespace, name), revision)
+            records = iter([record] if record and record.key > after else [])
+        else:
+            records = self.source.objects(revision, namespace, after)
+        if self.filter.labels or self.filter.fields:
+            return filter(self.filter.matches, records)
+        return records
+
+    def _marks_after(self, revision: int) -> list[int] | None:
+        if self._notify is None or revision < self._marked_after:
+            return None
+        return self._marks[bisect_right(self._marks, revision) :]
+
+
+def _narrowest_term(filter: Filter) -> Term | None:
+    for path in ("metadata.name", "metadata.namespace"):
+        if (value := filter.fields.exact(path)) is not None:
+            return path, value
+    return ("metadata.namespace", filter.namespace) if filter.namespace else None

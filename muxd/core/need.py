@@ -1,0 +1,72 @@
+"""What readers wait for. Proofs are requested only to meet these."""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from muxd.core.lane import Lane
+from muxd.core.source import Source
+
+
+class Want(enum.Enum):
+    SERVING = enum.auto()  # The source has a state to serve.
+    DOMAIN = enum.auto()  # Its revisions are comparable with the peer's.
+    EXISTS = enum.auto()  # The cluster has reached the revision.
+    CERTAIN = enum.auto()  # Its state at exactly the revision is known to be true.
+    FRONTIER = enum.auto()  # It is complete through the revision.
+    SNAPSHOT = enum.auto()  # The same, and worth a relist if it cannot be proved.
+
+
+class Need(NamedTuple):
+    source: Source
+    want: Want
+    revision: int = 0
+    peer: Source | None = None
+    blocking: bool = True  # Events or a snapshot are held until it is met.
+
+    @property
+    def met(self) -> bool:
+        source = self.source
+        match self.want:
+            case Want.SERVING:
+                return source.serving
+            case Want.DOMAIN:
+                return self.peer is not None and source.domain is self.peer.domain
+            case Want.EXISTS:
+                return source.head >= self.revision
+            case Want.CERTAIN:
+                return source.is_certain(self.revision)
+            case Want.FRONTIER | Want.SNAPSHOT:
+                return source.frontier >= self.revision
+
+
+def merge_needs(lanes: Sequence[Lane]) -> list[Need]:
+    """What stands in the way of reading these lanes in one order at all."""
+    first = lanes[0].source
+    if all(lane.source.serving and lane.source.domain is first.domain for lane in lanes):
+        return []
+    sources = dict.fromkeys(lane.source for lane in lanes)
+    return [Need(source, Want.SERVING) for source in sources if not source.serving] or [
+        Need(source, Want.DOMAIN, peer=first)
+        for source in sources
+        if source.domain is not first.domain
+    ]
+
+
+def frontier_needs(lanes: Sequence[Lane], want: Want, revision: int) -> list[Need]:
+    """What stands in the way of the lanes' watermark reaching a revision."""
+    return merge_needs(lanes) or [
+        Need(source, want, revision)
+        for source in dict.fromkeys(lane.source for lane in lanes)
+        if source.frontier < revision and not source.polled
+    ]
+
+
+def snapshot_needs(lanes: Sequence[Lane], minimum: int) -> list[Need]:
+    """What stands in the way of a snapshot at the lanes' watermark."""
+    floor = max(minimum, *(lane.source.log.start for lane in lanes))
+    return frontier_needs(lanes, Want.SNAPSHOT, floor)
+
+
+def watermark(lanes: Sequence[Lane]) -> int:
+    return min(lane.source.frontier for lane in lanes)

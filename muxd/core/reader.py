@@ -1,0 +1,247 @@
+"""A subscriber: a place in shared history, and the rules for starting, resuming and resetting.
+
+Each merge of a feed is in one of three phases:
+
+    pending --(watermark reaches the floor)--> snapshot --(SYNCED)--> following
+       ^                                           |                      |
+       +-------------------(RESET)-----------------+----------------------+
+
+A reader has no queue. `read` works out what comes next, and when nothing does, `needs` says why.
+"""
+
+from collections.abc import Iterator
+
+from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, Notice, ObjectEvent
+from muxd.core.cursor import Place, Places
+from muxd.core.events import EventType, Reason
+from muxd.core.feed import Feed
+from muxd.core.lane import Lane
+from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark
+from muxd.core.source import Source
+
+
+class Reader:
+    def __init__(self, feed: Feed, places: Places, *, skip_snapshot: bool = False) -> None:
+        self.feed = feed
+        self.places = places
+        self._skip_snapshot = set(feed.merges) if skip_snapshot else set()
+        # By lane: the epoch that its place or snapshot belongs to, once it has one.
+        self._epochs: dict[int, int] = {}
+        # By lane: where it resumed, while the source's state there is uncertain. The subscriber
+        # may hold an object that this source's lists never saw, so it must not rely on them.
+        self._doubts = {i: place for i, place in enumerate(places) if not place.pending}
+        self._snapshot: tuple[range, Iterator[Batch]] | None = None
+        self._resets: list[Event] = []
+        self._held = 0
+        # By merge: the last revision that the subscriber was shown, and one it must be shown.
+        self._shown = {merge: self._highest(merge) for merge in feed.merges}
+        self._owed: dict[range, int] = {}
+
+    @classmethod
+    def resume(cls, feed: Feed, places: Places) -> "Reader":
+        reader = cls(feed, places)
+        for merge in feed.merges:
+            if any(places[i].pending for i in merge):
+                reader.reset(merge, Reason.SNAPSHOT, "the last snapshot was not finished")
+        return reader
+
+    def read(self) -> Batch | None:
+        """The next batch, or None until something changes."""
+        for merge in self.feed.merges:
+            if fault := self._fault(merge):
+                self.reset(merge, *fault)
+        if self._resets:
+            batch, self._resets = Batch(self._resets), []
+            return batch
+        return (
+            self._snapshot_part()
+            or self._owed_bookmarks()  # Also before the changes, which may never pause.
+            or self._changes()
+            or self._owed_bookmarks()
+        )
+
+    def bookmarks(self) -> Batch | None:
+        """Bookmarks for whatever progress the subscriber has not been shown."""
+        return self._bookmarks({merge: shown + 1 for merge, shown in self._shown.items()})
+
+    def owe_bookmark(self, source: Source, revision: int) -> None:
+        """Send a bookmark at or past a revision, as soon as one is true."""
+        for merge in self._merges_with(source):
+            self._owed[merge] = max(revision, self._owed.get(merge, 0))
+
+    def forgive_bookmarks(self) -> None:
+        self._owed.clear()
+
+    def reset(self, merge: range, reason: Reason, message: str) -> None:
+        foreign = reason in (Reason.AHEAD, Reason.CLUSTER)
+        self._move(merge, Place(0 if foreign else self._highest(merge), pending=True))
+        for i in merge:
+            self._epochs.pop(i, None)
+            self._doubts.pop(i, None)
+        if self._snapshot and self._snapshot[0] == merge:
+            self._snapshot = None
+        self._held = 0
+        self._resets.append(self._notice(EventType.RESET, merge, reason=reason, message=message))
+
+    def not_reached(self, source: Source, current: int) -> None:
+        """A fresh read shows the source's cluster at `current`. Waiting for more may never end."""
+        for merge in self._merges_with(source):
+            if self._owed.get(merge, 0) > current:
+                del self._owed[merge]
+            if (highest := self._highest(merge)) <= current:
+                continue
+            if self.places[merge.start].pending:
+                self._move(merge, Place(0, pending=True))
+            else:
+                self.reset(merge, Reason.AHEAD, f"the cluster is at {current}, before {highest}")
+
+    def needs(self) -> list[Need]:
+        """What the reader is waiting for, as of the last read."""
+        return [need for merge in self.feed.merges for need in self._needs(merge) if not need.met]
+
+    def _needs(self, merge: range) -> Iterator[Need]:
+        lanes = self.feed.lanes_of(merge)
+        if self.places[merge.start].pending:
+            if merge.start not in self._epochs:
+                yield from snapshot_needs(lanes, self._highest(merge))
+            return
+        if obstacles := merge_needs(lanes):
+            yield from obstacles
+            return
+        if self._held:
+            # Asking for the newest, not the first, shows a source that only lags to be holding.
+            newest = max(self._held, *(lane.newest for lane in lanes))
+            yield from frontier_needs(lanes, Want.FRONTIER, newest - 1)
+        if owed := self._owed.get(merge):
+            for need in frontier_needs(lanes, Want.FRONTIER, owed):
+                yield need._replace(blocking=False)
+        for i in merge:
+            if doubt := self._doubts.get(i):
+                # Asked for before any event waits on it, since upstream soon forgets a revision.
+                want = Want.CERTAIN if self._needs_lists(merge) else Want.EXISTS
+                source = self.feed.lanes[i].source
+                yield Need(source, want, doubt.revision, blocking=bool(self._held))
+
+    def _fault(self, merge: range) -> tuple[Reason, str] | None:
+        """Why a merge cannot continue without a gap, if it cannot."""
+        for i in merge:
+            lane, place = self.feed.lanes[i], self.places[i]
+            source = lane.source
+            if self._epochs.get(i, source.epoch) != source.epoch:
+                return source.ending[0], f"{source.name}: {source.ending[1]}"
+            if place.pending or not source.serving:
+                continue
+            self._epochs[i] = source.epoch
+            if not lane.reaches(place) or (source.polled and place.revision > source.frontier):
+                return Reason.EXPIRED, f"{source.name}: muxd's history does not reach that far back"
+            if i in self._doubts and (fault := self._review_doubt(merge, i)):
+                return fault
+        return None
+
+    def _review_doubt(self, merge: range, i: int) -> tuple[Reason, str] | None:
+        source, (revision, key, _) = self.feed.lanes[i].source, self._doubts[i]
+        if source.log.find(revision, key) if key else source.is_certain(revision):
+            del self._doubts[i]
+        elif key and source.sure >= revision:
+            return Reason.DIVERGED, f"{source.name}: the cursor's own event never arrived"
+        elif revision <= source.compacted and self._needs_lists(merge):
+            return Reason.EXPIRED, f"{source.name}: the cluster no longer has revision {revision}"
+        return None
+
+    def _needs_lists(self, merge: range) -> bool:
+        """Whether the merge could wait for ever if it ignored list proofs."""
+        return merge in self._owed or len({lane.source for lane in self.feed.lanes_of(merge)}) > 1
+
+    def _snapshot_part(self) -> Batch | None:
+        if self._snapshot and (batch := next(self._snapshot[1], None)):
+            return batch
+        self._snapshot = None
+        for merge in self.feed.merges:
+            if not self.places[merge.start].pending:
+                continue
+            lanes = self.feed.lanes_of(merge)
+            if not snapshot_needs(lanes, self._highest(merge)):
+                self._snapshot = (merge, self._take_snapshot(merge, watermark(lanes)))
+                return next(self._snapshot[1])
+        return None
+
+    def _take_snapshot(self, merge: range, revision: int) -> Iterator[Batch]:
+        self._epochs.update((i, self.feed.lanes[i].source.epoch) for i in merge)
+        self._move(merge, Place(revision, pending=True))
+        skip = merge in self._skip_snapshot
+        self._skip_snapshot.discard(merge)
+        # References are taken at once, so that a slow subscriber can finish whatever the log does.
+        lanes = [] if skip else self.feed.lanes_of(merge)
+        contents = [(lane, list(lane.objects(revision))) for lane in lanes]
+        batch, size = Batch([], before=None if skip else self.places), 0
+        for lane, records in contents:
+            for record in records:
+                if size >= BATCH_BYTES:
+                    yield batch
+                    batch, size = Batch([]), 0
+                batch.events.append(ObjectEvent(EventType.ADDED, lane, record))
+                size += EVENT_BYTES + len(record.body)
+        self._move(merge, Place(revision))
+        self._shown[merge] = revision
+        last = EventType.BOOKMARK if skip else EventType.SYNCED
+        batch.events.append(self._notice(last, merge, revision))
+        yield batch
+
+    def _changes(self) -> Batch | None:
+        frontiers: list[int | None] = [None] * len(self.places)
+        for merge in self.feed.merges:
+            lanes = self.feed.lanes_of(merge)
+            if not self.places[merge.start].pending and not merge_needs(lanes):
+                for i, lane in zip(merge, lanes, strict=True):
+                    frontiers[i] = lane.source.sure if i in self._doubts else lane.source.frontier
+        batch, self.places, self._held = self.feed.step(self.places, tuple(frontiers))
+        if batch and self.feed.ordered:
+            self._shown[self.feed.merges[0]] = batch.events[-1].revision
+        return batch
+
+    def _owed_bookmarks(self) -> Batch | None:
+        return self._bookmarks(self._owed) if self._owed else None
+
+    def _bookmarks(self, minimums: dict[range, int]) -> Batch | None:
+        events: list[Event] = []
+        for merge, minimum in list(minimums.items()):
+            revision = min(self.places[i].complete for i in merge)
+            # Inside a shared revision, the only true bookmark would go backwards.
+            if revision < max(minimum, self._highest(merge)) or self.places[merge.start].pending:
+                continue
+            if self._owed.get(merge, revision + 1) <= revision:
+                del self._owed[merge]
+            self._shown[merge] = revision
+            if not self.feed.lanes[merge.start].source.polled:
+                events.append(self._notice(EventType.BOOKMARK, merge, revision))
+        return Batch(events) if events else None
+
+    def _notice(
+        self,
+        kind: EventType,
+        merge: range,
+        revision: int = 0,
+        *,
+        reason: Reason | None = None,
+        message: str = "",
+    ) -> Notice:
+        lane: Lane = self.feed.lanes[merge.start]
+        return Notice(
+            type=kind,
+            lane=None if self.feed.ordered else lane,
+            revision=0 if lane.source.polled else revision,
+            places=self.places,
+            reason=reason,
+            message=message,
+        )
+
+    def _merges_with(self, source: Source) -> list[range]:
+        lanes = self.feed.lanes
+        return [m for m in self.feed.merges if any(lanes[i].source is source for i in m)]
+
+    def _highest(self, merge: range) -> int:
+        return max(self.places[i].revision for i in merge)
+
+    def _move(self, merge: range, place: Place) -> None:
+        places = self.places
+        self.places = (*places[: merge.start], *[place] * len(merge), *places[merge.stop :])

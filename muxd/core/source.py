@@ -1,0 +1,182 @@
+"""One backing watch: its objects, its log, and how far that log is proved complete.
+
+Four revisions describe what a source knows, and within an epoch none of them ever falls:
+
+    stream <= sure <= frontier <= head
+
+    stream    Proved by its own events and bookmarks. The watch is reopened from here.
+    sure      Also by other resources' events. Nothing at or below it can be missing.
+    frontier  Also by lists. A list cannot see an object that came and went while the stream
+              lagged, so an event may still turn up at or below this. That ends the epoch.
+    head      The cluster is known to have reached it.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
+
+from muxd.core.domain import Domain
+from muxd.core.events import EventType, Reason
+from muxd.core.index import LaneIndex
+from muxd.core.log import Change, History, Log
+from muxd.core.record import Record
+from muxd.core.store import Store
+
+_key = attrgetter("key")
+
+
+class Contradiction(Exception):
+    """Upstream said something that the source's state rules out. That state is now discarded."""
+
+    def __init__(self, reason: Reason, message: str, *, disorder: bool) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.disorder = disorder  # The stream went back in time by itself, whatever lists said.
+
+
+class Source:
+    def __init__(self, name: str, storage: str, history: History) -> None:
+        self.name = name
+        self.storage = storage
+        self.store = Store()
+        self.log = Log(history)
+        self.lanes = LaneIndex()
+        self.domain = Domain(self)
+        self.on_advance: Callable[[], None] = lambda: None
+
+        # Whoever feeds the source sets these before it loads.
+        self.shared = False  # Several of its changes may have one revision.
+        self.exclusive = True  # No other resource can have a revision that it has.
+        self.polled = False  # Its revisions are made up, and mean nothing outside this process.
+
+        self.serving = False
+        self.epoch = 0  # A reader cannot continue from one epoch into another.
+        self.ending = (Reason.RELISTED, "")  # Why the last epoch ended.
+        self.stream = self.sure = self.frontier = self.head = 0
+        self.compacted = 0  # Upstream could not list at this revision.
+        self._matched: deque[int] = deque(maxlen=1024)
+
+    def load(self, records: Iterable[Record], revision: int) -> None:
+        """Begin an epoch with the whole state at a revision."""
+        self.epoch += 1
+        self.store = Store(records)
+        self.log.restart(revision)
+        self.stream = self.sure = self.frontier = self.head = revision
+        self.compacted = 0
+        self._matched.clear()
+        # It may be stored somewhere else by now.
+        self.domain.members.remove(self)
+        self.domain = Domain(self)
+        self.serving = revision > 0
+        self.lanes.restart()
+
+    def discard(self, reason: Reason, message: str) -> None:
+        """End the epoch now, and serve nothing until the next load."""
+        self.ending = (reason, message)
+        self.load((), 0)
+
+    def apply(self, kind: EventType, record: Record, revision: int) -> None:
+        """Take the stream's next event."""
+        deleted = kind is EventType.DELETED
+        if revision <= self.log.newest or revision <= self.frontier:
+            if (twin := self.log.find(revision, record.key)) and _kind(twin) is kind:
+                return  # A replay.
+            if twin or revision <= self.frontier:
+                raise self._contradict(
+                    Reason.LATE,
+                    f"an event at revision {revision} arrived after {self.frontier} was passed",
+                    disorder=revision <= self.stream and not deleted,
+                )
+        previous = self.store.get(record.key)
+        if (previous is None) != (kind is EventType.ADDED):
+            held = "already" if previous else "never"
+            raise self._contradict(
+                Reason.DIVERGED, f"{kind.name} at revision {revision} is for an object {held} seen"
+            )
+
+        if deleted:
+            self.store.remove(record.key)
+        else:
+            self.store.put(record)
+        change = Change(revision, record, previous, deleted)
+        self.log.append(change)
+        self.lanes.offer(change)
+        self.bookmark(revision - 1 if self.shared else revision)
+        self.head = max(self.head, revision)
+        if self.exclusive:
+            self.domain.claim(revision, self.storage)
+
+    def bookmark(self, revision: int) -> None:
+        """Take the stream's word that it has sent everything through a revision."""
+        if revision > self.stream:
+            self.stream = revision
+            self.advance()
+
+    def compare(self, listed: Mapping[str, tuple[str, int]], revision: int) -> bool:
+        """Take a list's UIDs and revisions by key. If they match, they prove its revision."""
+        self.head = max(self.head, revision)
+        if not self.serving or revision < self.log.start:
+            return False
+        if listed == {r.key: (r.uid, r.revision) for r in self.objects(revision)}:
+            self._matched.append(revision)
+            self.advance(revision)
+            return True
+        if revision <= self.sure:
+            raise self._contradict(
+                Reason.DIVERGED, f"a list at revision {revision} differs from what the watch sent"
+            )
+        return False
+
+    def advance(self, listed: int = 0) -> None:
+        """Carry each proof as far as other resources' events take it."""
+        sure = max(self.sure, self.stream)
+        if self.exclusive:
+            sure = self.domain.skip_others(sure, self.storage)
+        frontier = max(self.frontier, sure, listed)
+        if self.exclusive:
+            frontier = self.domain.skip_others(frontier, self.storage)
+        self.sure, self.frontier, self.head = sure, frontier, max(self.head, frontier)
+        self.on_advance()
+
+    def is_certain(self, revision: int) -> bool:
+        """Whether its state at exactly this revision is known to be the true one."""
+        return revision <= self.sure or revision in self._matched
+
+    def get(self, key: str, revision: int) -> Record | None:
+        """One object as of a revision that the log covers."""
+        for change in self.log.after(revision):
+            if change.record.key == key:
+                return change.previous
+        return self.store.get(key)
+
+    def objects(self, revision: int, namespace: str = "", after: str = "") -> Iterator[Record]:
+        """The objects as of a revision that the log covers, in key order.
+
+        Use it up before the source changes.
+        """
+        # "0" is the character after "/".
+        low, high = (max(after, f"{namespace}/"), f"{namespace}0") if namespace else (after, None)
+        undone: dict[str, Record | None] = {}
+        for change in self.log.after(revision):
+            key = change.record.key
+            if low < key and (high is None or key < high):
+                undone.setdefault(key, change.previous)
+        current = self.store.between(low, high)
+        if not undone:
+            return current
+        return heapq.merge(
+            (record for record in current if record.key not in undone),
+            sorted(filter(None, undone.values()), key=_key),
+            key=_key,
+        )
+
+    def _contradict(self, reason: Reason, message: str, *, disorder: bool = False) -> Contradiction:
+        self.discard(reason, message)
+        return Contradiction(reason, message, disorder=disorder)
+
+
+def _kind(change: Change) -> EventType:
+    if change.deleted:
+        return EventType.DELETED
+    return EventType.MODIFIED if change.previous else EventType.ADDED
