@@ -56,7 +56,6 @@ class Value:
         return [Value(n, self.file, f"{self.key}[{i}]") for i, n in enumerate(self.node.value)]
 
     def mapping(self, known: Collection[str]) -> dict[str, "Value"]:
-        """The entries that have a value. As in a manifest, null means unset."""
         if not self.is_mapping:
             raise self._expected("keys with values")
         entries: dict[str, Value] = {}
@@ -68,7 +67,7 @@ class Value:
             if key in entries:
                 raise at_key.error(f"duplicate key {quote(key)}")
             entries[key] = Value(node, self.file, f"{self.key}.{key}".lstrip("."))
-        return {key: value for key, value in entries.items() if not value.is_null}
+        return entries
 
     def _expected(self, what: str) -> ConfigError:
         if isinstance(self.node, yaml.ScalarNode):
@@ -115,9 +114,9 @@ class _Composer(yaml.SafeLoader):
     def __init__(self, data: bytes) -> None:
         super().__init__(data)
         self._expanded = 0
-        self._sizes: dict[yaml.Node | None, int] = {}
+        self._sizes: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if getattr(event, "tag", None):
             # Unquoted, the selector `!legacy` is a tag on an empty value, and would select all.

@@ -46,7 +46,8 @@ def _entries(file: Path) -> dict[str, Value]:
 
     document = read_document(file)
     entries = document.mapping(NAMES_BY_KEY) if document else {}
-    return {NAMES_BY_KEY[key]: value for key, value in entries.items()}
+    # As in a manifest, null means unset. In a source it is an error, since unset selects all.
+    return {NAMES_BY_KEY[key]: value for key, value in entries.items() if not value.is_null}
 
 
 def _setting(name: str, value: Value) -> object:
