@@ -1,0 +1,94 @@
+"""What `list` and `get` return."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from muxd_client.v1 import muxd_pb2 as pb
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resource:
+    """What a spelling resolved to. Until it is installed, it has no version or kind."""
+
+    name: str  # The plural, followed by ".group" outside the core group.
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Object:
+    resource: str
+    namespace: str
+    name: str
+    uid: str
+    revision: int  # Of its last change.
+    raw: bytes = field(repr=False)  # As JSON.
+
+    @cached_property
+    def object(self) -> dict[str, Any]:
+        """Decoded on first use."""
+        decoded: dict[str, Any] = json.loads(self.raw)
+        return decoded
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListResult:
+    resources: tuple[Resource, ...]
+    objects: tuple[Object, ...]  # By resource, then by "namespace/name".
+    revision: int  # Zero if the resources were read at different revisions.
+    cursor: str  # Starts a watch of the same selections and order exactly after this list.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GetResult:
+    objects: tuple[Object | None, ...]  # One for each reference. None if it does not exist.
+    revision: int
+    cursor: str
+
+
+def decode_resources(resources: Iterable[pb.Resource]) -> tuple[Resource, ...]:
+    return tuple(
+        Resource(
+            name=resource.name,
+            group=resource.group,
+            version=resource.version,
+            plural=resource.plural,
+            kind=resource.kind,
+            namespaced=resource.namespaced,
+        )
+        for resource in resources
+    )
+
+
+def decode_list(pages: Sequence[pb.ListResponse]) -> ListResult:
+    return ListResult(
+        resources=decode_resources(pages[0].resources),
+        objects=tuple(_object(item) for page in pages for item in page.objects),
+        revision=pages[-1].revision,
+        cursor=pages[-1].cursor,
+    )
+
+
+def decode_get(response: pb.GetResponse) -> GetResult:
+    return GetResult(
+        objects=tuple(_object(item) if item.object else None for item in response.objects),
+        revision=response.revision,
+        cursor=response.cursor,
+    )
+
+
+def _object(item: pb.Object) -> Object:
+    return Object(
+        resource=item.resource,
+        namespace=item.namespace,
+        name=item.name,
+        uid=item.uid,
+        revision=item.revision,
+        raw=item.object,
+    )

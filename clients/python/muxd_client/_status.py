@@ -1,0 +1,93 @@
+"""What `status` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from muxd_client._events import SourceState, decode_state
+from muxd_client._query import Order
+from muxd_client.v1 import muxd_pb2 as pb
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SourceStatus:
+    """One backing watch."""
+
+    name: str  # Unique: the resource, followed by whatever narrows it.
+    resource: str
+    state: SourceState
+    message: str  # Why it is in that state, unless it is live.
+    frontier: int  # Its history is known to be complete through this revision.
+    history_start: int  # The oldest revision that can be read or resumed from.
+    objects: int
+    object_bytes: int
+    history_bytes: int
+    subscribers: int
+    last_error: str  # Even if it has recovered.
+    proofs: Mapping[str, int]  # Requests made for proofs, by kind.
+    late_events: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubscriptionStatus:
+    """One open watch."""
+
+    id: int
+    caller: str
+    selections: tuple[str, ...]
+    order: Order
+    revision: int
+    lag: int  # Changes that it has not passed yet, whether held or unread.
+    held_by: tuple[str, ...]  # Names of the sources that it is waiting for.
+    held_seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    """One replica."""
+
+    version: str
+    upstream: str
+    sources: tuple[SourceStatus, ...]
+    subscriptions: tuple[SubscriptionStatus, ...]
+    resets: Mapping[str, int]  # RESET events sent, by reason.
+
+
+def decode_status(status: pb.StatusResponse) -> Status:
+    return Status(
+        version=status.version,
+        upstream=status.upstream,
+        sources=tuple(map(_source, status.sources)),
+        subscriptions=tuple(map(_subscription, status.subscriptions)),
+        resets=dict(sorted(status.resets.items())),
+    )
+
+
+def _source(source: pb.SourceStatus) -> SourceStatus:
+    return SourceStatus(
+        name=source.name,
+        resource=source.resource,
+        state=decode_state(source.state),
+        message=source.message,
+        frontier=source.frontier,
+        history_start=source.history_start,
+        objects=source.objects,
+        object_bytes=source.object_bytes,
+        history_bytes=source.history_bytes,
+        subscribers=source.subscribers,
+        last_error=source.last_error,
+        proofs=dict(sorted(source.proofs.items())),
+        late_events=source.late_events,
+    )
+
+
+def _subscription(subscription: pb.SubscriptionStatus) -> SubscriptionStatus:
+    return SubscriptionStatus(
+        id=subscription.id,
+        caller=subscription.caller,
+        selections=tuple(subscription.selections),
+        order=Order.SOURCE if subscription.order == pb.ORDER_SOURCE else Order.REVISION,
+        revision=subscription.revision,
+        lag=subscription.lag,
+        held_by=tuple(subscription.held_by),
+        held_seconds=subscription.held_seconds,
+    )

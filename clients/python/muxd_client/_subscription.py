@@ -1,0 +1,54 @@
+"""The part of a watch that outlives its streams: where it stands, and when to try again.
+
+It does no I/O and reads no clock. A driver opens a stream with `request()`, passes each response
+to `receive()`, drains `next_event()` before reading another, and calls `retry_delay()` at the end.
+"""
+
+import random
+from collections.abc import Iterator
+
+from muxd_client._events import Event, decode_event
+from muxd_client._results import Resource, decode_resources
+from muxd_client.v1 import muxd_pb2 as pb
+
+_FIRST_DELAY = 0.1
+_MAX_DELAY = 3.0
+
+
+class Subscription:
+    def __init__(self, request: pb.WatchRequest) -> None:
+        self.cursor = request.cursor
+        self.resources: tuple[Resource, ...] = ()
+        self._request = request
+        self._pending: Iterator[pb.Event] = iter(())
+        self._delay = _FIRST_DELAY
+
+    def request(self) -> pb.WatchRequest:
+        if self.cursor:
+            self._request.cursor = self.cursor  # Displaces any other start.
+        return self._request
+
+    def receive(self, response: pb.WatchResponse) -> None:
+        if response.resources:
+            self.resources = decode_resources(response.resources)
+        self.cursor = response.cursor or self.cursor
+        self._pending = iter(response.events)
+
+    def next_event(self) -> Event | None:
+        """The cursor moves with each event, so it is never ahead of what the caller has seen."""
+        for message in self._pending:
+            self.cursor = message.cursor or self.cursor
+            if event := decode_event(message):
+                return event
+        return None
+
+    def retry_delay(self, lasted: float) -> float:
+        """Seconds to wait after a stream that lasted so long.
+
+        Merely connecting does not reset the backoff, or a server that accepts each stream and
+        then drops it would be called in a tight loop.
+        """
+        if lasted > _MAX_DELAY or self.cursor != self._request.cursor:
+            self._delay = _FIRST_DELAY
+        delay, self._delay = self._delay, min(2 * self._delay, _MAX_DELAY)
+        return random.uniform(delay / 2, delay)
