@@ -1,0 +1,3 @@
+from muxd.cli import main
+
+main()

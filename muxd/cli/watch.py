@@ -1,0 +1,130 @@
+"""`muxd watch`."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from muxd.cli import remote, render
+from muxd.cli.output import exit_with_reader, printable, warn, write_line
+from muxd.config import Address
+
+if TYPE_CHECKING:
+    from muxd_client import AsyncClient, AsyncWatch, Event, MuxdError
+
+
+def _revision(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 2**64):
+        raise ValueError(f"expected a revision, such as 1042, found {text[:60]!r}")
+    return int(text)
+
+
+@click.command("watch")
+@remote.query_options
+@click.option(
+    "--from", "after", metavar="REVISION", type=_revision, help="Start after this revision."
+)
+@click.option(
+    "--cursor", metavar="CURSOR", type=remote.text, help="Continue after the event that gave it."
+)
+@click.option("--now", is_flag=True, help="Skip the snapshot, and show only new changes.")
+@remote.output_option
+@remote.server_option
+def command(
+    *,
+    query: remote.Query,
+    after: int | None,
+    cursor: str | None,
+    now: bool,
+    output: str,
+    server: Address,
+) -> None:
+    """Stream changes in revision order.
+
+    Prints a snapshot and then every change, and resumes by itself after a disconnect.
+    RESOURCE is spelled as for kubectl.
+
+    \b
+      muxd watch configmaps secrets -n shop
+      muxd watch deploy,pods -l app=web -o json
+    """
+    if now + (after is not None) + (cursor is not None) > 1:
+        raise click.UsageError("--from, --cursor and --now exclude one another")
+    if cursor == "":
+        raise click.UsageError("--cursor is empty")
+
+    async def follow(client: AsyncClient) -> None:
+        exit_with_reader()
+        outages = Outages()
+        async with client.watch(
+            *query.selections,
+            order=query.order,
+            cursor=cursor,
+            now=now,
+            after_revision=after,
+            metadata_only=query.metadata_only or output == "table",
+            on_connect=outages.connected,
+            on_disconnect=outages.disconnected,
+        ) as watch:
+            await (_print_json if output == "json" else _print_table)(watch)
+
+    remote.run(server, follow)
+
+
+class Outages:
+    """Tells of lost connections, but not of every attempt, nor of every turn of one that flaps."""
+
+    def __init__(self) -> None:
+        self._told_at = -math.inf
+        self._told_down = False
+
+    def disconnected(self, error: MuxdError) -> None:
+        if time.monotonic() - self._told_at >= (60 if self._told_down else 5):
+            warn(f"{remote.in_flags(str(error))}; reconnecting")
+            self._told_at, self._told_down = time.monotonic(), True
+
+    def connected(self) -> None:
+        if self._told_down:
+            warn("reconnected")
+            self._told_down = False
+
+
+async def _print_json(watch: AsyncWatch) -> None:
+    async for event in watch:
+        fields = {
+            "type": event.type,
+            "resource": event.resource,
+            "namespace": "" if event.raw else event.namespace,
+            "revision": render.revision(event.revision),
+            "cursor": event.cursor,
+            "leftSelector": event.left_selector,
+            "state": event.state,
+            "reason": event.reason,
+            "message": remote.in_flags(event.message),
+        }
+        write_line(render.json_line(fields, object=event.raw))
+
+
+async def _print_table(watch: AsyncWatch) -> None:
+    widths: tuple[int, ...] = ()
+
+    def write_row(*cells: str) -> None:
+        padded = map(str.ljust, (printable(cell) or "-" for cell in cells), widths)
+        write_line(render.GAP.join(padded))
+
+    async for event in watch:
+        if not widths:
+            widths = (10, 8, max([8, *(len(resource.name) for resource in watch.resources)]), 0)
+            write_row("REVISION", "EVENT", "RESOURCE", "OBJECT")
+        if event.type != "BOOKMARK":
+            write_row(render.revision(event.revision), event.type, event.resource, _subject(event))
+
+
+def _subject(event: Event) -> str:
+    key = "/".join(filter(None, (event.namespace, event.name)))
+    cause = ": ".join(filter(None, (event.state or event.reason, remote.in_flags(event.message))))
+    note = "left the selector" if event.left_selector else cause
+    return f"{key} ({note})" if key and note else key or note
