@@ -1,0 +1,199 @@
+"""GET requests to the API server, whole or streamed. Every failure is an UpstreamError."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from typing import Self
+
+import aiohttp
+
+from muxd.upstream.credentials import Credentials
+from muxd.upstream.errors import CredentialsError, UpstreamError
+from muxd.upstream.identity import Identity
+from muxd.upstream.lines import LineStream
+
+Params = Mapping[str, str] | None
+
+_CONNECT_TIMEOUT = 10.0
+_MAX_ERROR_BYTES = 64 << 10
+
+# A quiet watch sends nothing, so only the kernel can tell that its peer is dead: after 30 s.
+_TCP_OPTIONS = {
+    "TCP_KEEPIDLE": 15,
+    "TCP_KEEPALIVE": 15,  # The same, on macOS.
+    "TCP_KEEPINTVL": 5,
+    "TCP_KEEPCNT": 3,
+    "TCP_USER_TIMEOUT": 30_000,  # Probes are not sent while a request is unacknowledged.
+}
+
+
+class Client:
+    """One pool of connections, for the length of an `async with` block.
+
+    A request is repeated only after a 401 that led to new credentials and, by aiohttp, when its
+    pooled connection turns out to be closed. Backing off is the caller's business.
+    """
+
+    def __init__(self, credentials: Credentials, *, user_agent: str) -> None:
+        self.server = credentials.endpoint.url
+        self._credentials = credentials
+        self._user_agent = user_agent
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket),
+            timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": self._user_agent},
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(
+        self,
+        path: str,
+        params: Params = None,
+        *,
+        accept: str = "application/json",
+        timeout: float = 60.0,
+    ) -> bytes:
+        async with self._attempt(timeout):
+            response = await self._open(path, params, accept, encoding="gzip")
+            async with response:
+                return await response.read()
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self,
+        path: str,
+        params: Params = None,
+        *,
+        accept: str = "application/json",
+        timeout: float = 60.0,
+    ) -> AsyncIterator[LineStream]:
+        """Open a watch. `timeout` bounds only the wait for its headers."""
+        async with self._attempt(timeout):
+            response = await self._open(path, params, accept, encoding="identity")
+        try:
+            yield LineStream(response.content)
+        finally:
+            if response.connection and response.connection.transport:
+                response.connection.transport.abort()  # Closing TLS politely waits for the peer.
+            response.close()
+
+    @contextlib.asynccontextmanager
+    async def _attempt(self, timeout: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(timeout):
+                yield
+        except CredentialsError as error:
+            raise UpstreamError(f"no credentials for {self.server}: {error}") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            # Not chained: aiohttp's errors carry the request, and so its token.
+            raise UpstreamError(f"cannot reach {self.server}: {_cause(error, timeout)}") from None
+
+    async def _open(
+        self, path: str, params: Params, accept: str, *, encoding: str
+    ) -> aiohttp.ClientResponse:
+        headers = [("Accept", accept), ("Accept-Encoding", encoding)]
+        identity = await self._credentials.identity.current()
+        try:
+            return await self._send(path, params, headers, identity)
+        except UpstreamError as refusal:
+            if refusal.status != 401:
+                raise
+            try:
+                renewed = await self._credentials.identity.renew(identity)
+            except CredentialsError as error:
+                message = f"{refusal}, and {error}"
+                raise UpstreamError(message, status=401, reason=refusal.reason) from None
+            if renewed == identity:
+                raise
+        return await self._send(path, params, headers, renewed)
+
+    async def _send(
+        self, path: str, params: Params, headers: list[tuple[str, str]], identity: Identity
+    ) -> aiohttp.ClientResponse:
+        if self._session.closed:
+            raise UpstreamError(f"the client for {self.server} is closed")
+        endpoint = self._credentials.endpoint
+        headers = headers + self._credentials.impersonation
+        if identity.authorization:
+            headers.append(("Authorization", identity.authorization))
+        response = await self._session.get(
+            self.server + path,
+            params=params,
+            headers=headers,
+            ssl=identity.tls,
+            server_hostname=endpoint.server_name,
+            proxy=endpoint.proxy,
+            allow_redirects=False,  # An aggregated API could send us, and our token, anywhere.
+        )
+        if response.status == 200:
+            return response
+        async with response:
+            raise await _refusal(response, identity)
+
+
+async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> UpstreamError:
+    body = b""
+    with contextlib.suppress(aiohttp.ClientError, OSError):  # The status says enough by itself.
+        async with asyncio.timeout(2):
+            while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+    # Some proxies echo the request. A very short token would match ordinary words.
+    if len(secret := identity.authorization.partition(" ")[2]) >= 8:
+        body = body.replace(secret.encode(), b"[redacted]")
+    return UpstreamError.from_status(
+        body, status=response.status, retry_after_header=response.headers.get("Retry-After")
+    )
+
+
+def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    sock = socket.socket(*address[:3])
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _TCP_OPTIONS.items():
+        with contextlib.suppress(AttributeError, OSError):  # Each platform has only some.
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return sock
+
+
+def _cause(error: BaseException, timeout: float) -> str:
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return _cause(error.certificate_error, timeout)
+        case aiohttp.ClientProxyConnectionError():
+            return f"proxy {error.host}:{error.port}: {_cause(error.os_error, timeout)}"
+        case aiohttp.ClientConnectorError():
+            return _cause(error.os_error, timeout)
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status}"
+        case aiohttp.ConnectionTimeoutError():
+            return f"no connection within {_CONNECT_TIMEOUT:g} s"
+        case aiohttp.ClientPayloadError():
+            return "the response was cut short or corrupt"
+        case aiohttp.ClientResponseError() | aiohttp.http.HttpProcessingError():
+            return "the answer is not valid HTTP"
+        case aiohttp.InvalidURL():
+            return "invalid URL"
+        case aiohttp.ClientOSError() if isinstance(error.__cause__, ssl.SSLError):
+            return _cause(error.__cause__, timeout)
+        case ssl.SSLCertVerificationError():
+            return f"certificate not trusted: {error.verify_message}"
+        case ssl.SSLError():
+            return f"TLS failed: {(error.reason or 'unknown cause').replace('_', ' ').lower()}"
+        case socket.gaierror():
+            return f"host name not resolved: {error.strerror}"
+        case OSError(errno=int(number)):
+            return os.strerror(number).lower()
+        case TimeoutError():
+            return f"no answer within {timeout:g} s"
+        case OSError(strerror=str(text)):
+            return text
+        case _:
+            return "the connection was closed"

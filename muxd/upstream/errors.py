@@ -1,0 +1,83 @@
+"""Failures of upstream and of credentials, each told in one line that is safe to log."""
+
+import http.client
+import re
+from typing import Self
+
+import msgspec
+
+_MAX_LENGTH = 500
+_MAX_RETRY_AFTER = 3600.0  # A nonsensical header must not stop a source for good.
+_TOKEN = re.compile(r"(?<=[Bb]earer )[\w.~+/=-]{16,}|\beyJ[\w-]+\.[\w-]+\.[\w-]*")
+
+
+def one_line(text: str) -> str:
+    """Make text from elsewhere fit for a log or a terminal."""
+    text = _TOKEN.sub("[redacted]", text[: 20 * _MAX_LENGTH])
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text if len(text) <= _MAX_LENGTH else text[: _MAX_LENGTH - 3] + "..."
+
+
+class CredentialsError(Exception):
+    """There is no usable way to reach the cluster, or to sign in to it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(one_line(message))
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: int | None = None
+
+
+class _Status(msgspec.Struct):
+    code: int = 0
+    reason: str = ""
+    message: str = ""
+    details: _Details | None = None
+
+
+class UpstreamError(Exception):
+    """A request failed. `status` is its HTTP or Status code, or 0 if no sound answer came."""
+
+    def __init__(
+        self, message: str, *, status: int = 0, reason: str = "", retry_after: float | None = None
+    ) -> None:
+        super().__init__(one_line(message))
+        self.status = status
+        self.reason = reason
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_status(
+        cls, body: bytes, *, status: int = 0, retry_after_header: str | None = None
+    ) -> Self:
+        """Read a Status, or the plain text that proxies and API priority and fairness send."""
+        text = str(body, "utf-8", "replace")
+        try:
+            parsed = msgspec.json.decode(text, type=_Status)
+        except (msgspec.DecodeError, RecursionError):
+            # Other JSON might be an object, and objects stay out of logs.
+            parsed = _Status(message="" if text.lstrip().startswith(("{", "[")) else text)
+
+        status = status or parsed.code
+        phrase = http.client.responses.get(status, "")
+        title = f"{status} {phrase}".strip() if status else "upstream reported an error"
+        detail = parsed.message.strip()
+        delays = [
+            _seconds(retry_after_header),
+            parsed.details and parsed.details.retry_after_seconds,
+        ]
+        delay = max((d for d in delays if isinstance(d, int) and d >= 0), default=None)
+        return cls(
+            title if detail in ("", phrase) else f"{title}: {detail}",
+            status=status,
+            reason=one_line(parsed.reason),
+            retry_after=None if delay is None else float(min(delay, _MAX_RETRY_AFTER)),
+        )
+
+
+def _seconds(header: str | None) -> int | None:
+    try:
+        return int(header or "")
+    except ValueError:
+        return None
