@@ -9,12 +9,11 @@ Users store cursors: every later release must read this format.
 """
 
 import base64
-import binascii
 import hashlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -22,10 +21,10 @@ _PREFIX = "m1"
 MAX_TOKEN_LENGTH = 128 * 1024
 
 _T = TypeVar("_T")
-_Natural = Annotated[int, msgspec.Meta(ge=0)]
-_Packed = _Natural | tuple[_Natural, str | None]
+# Ranges are checked by hand. With a Meta constraint in this union, msgspec 0.23 crashes the GC.
+_Packed = int | tuple[int, str | None]
 _cursor = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed]])
-_page = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed], _Natural, str])
+_page = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed], int, str])
 
 
 class Place(NamedTuple):
@@ -75,7 +74,10 @@ class Tokens:
 
     def read_page(self, token: str) -> tuple[Places, int, str]:
         subscription, cluster, packed, lane, key = _unseal("page token", token, _page)
-        return self._places("page token", subscription, cluster, packed), lane, key
+        places = self._places("page token", subscription, cluster, packed)
+        if not 0 <= lane < self.lanes:
+            raise CursorError("the page token is corrupt")
+        return places, lane, key
 
     def _places(
         self, what: str, subscription: bytes, cluster: bytes, packed: list[_Packed]
@@ -125,6 +127,6 @@ def _unseal(what: str, token: str, decoder: msgspec.msgpack.Decoder[_T]) -> _T:
         # Spelling it again checks the CRC, and whatever a lenient base64 decoder let through.
         if _spell(payload) == token:
             return decoder.decode(payload)
-    except (binascii.Error, ValueError):
+    except (ValueError, msgspec.DecodeError):
         pass
     raise CursorError(f"the {what} is corrupt")
