@@ -1,0 +1,55 @@
+"""Why a request was refused. Each transport derives its own status from the class."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from muxd.upstream.errors import UpstreamError
+
+_UPSTREAM_SECONDS = 8.0
+
+
+class HubError(Exception):
+    """The message is one line, for the caller."""
+
+
+class Invalid(HubError):
+    """The request itself is wrong."""
+
+
+class NotFound(HubError):
+    """The cluster has no such resource."""
+
+
+class Denied(HubError):
+    """muxd's credentials or its configuration do not cover the request."""
+
+
+class Unordered(HubError):
+    """The resources cannot be put in revision order."""
+
+    def __init__(self, resources: str, why: str) -> None:
+        super().__init__(
+            f"cannot order {resources} by revision: {why}. "
+            "Use per-source order (ORDER_SOURCE) instead"
+        )
+
+
+class OutOfRange(HubError):
+    """The revision is before muxd's history, or after the cluster's."""
+
+
+class Unavailable(HubError):
+    """The same request may succeed later."""
+
+
+@contextlib.asynccontextmanager
+async def asking_upstream() -> AsyncIterator[None]:
+    """Around requests that a caller is waiting for: they fail as Unavailable, and never hang."""
+    try:
+        async with asyncio.timeout(_UPSTREAM_SECONDS):
+            yield
+    except UpstreamError as error:
+        raise Unavailable(str(error)) from None
+    except TimeoutError:
+        raise Unavailable(f"the API server did not answer in {_UPSTREAM_SECONDS:g}s") from None

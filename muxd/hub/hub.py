@@ -1,0 +1,191 @@
+"""The calls that transports make."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self
+
+from muxd.config import Config
+from muxd.core.cursor import CursorError, OtherCluster, Place
+from muxd.core.events import Reason
+from muxd.core.feed import Feed
+from muxd.core.lane import Lane
+from muxd.core.reader import Reader
+from muxd.core.record import Record, key_of
+from muxd.core.selectors import FieldTerm
+from muxd.hub import status
+from muxd.hub.configured import Configured
+from muxd.hub.errors import HubError, Invalid, Unavailable, asking_upstream
+from muxd.hub.plan import Plan, make_plan
+from muxd.hub.read import Page, Read
+from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
+from muxd.hub.sources import Sources
+from muxd.hub.subscription import Registry, Subscription
+from muxd.upstream.client import Client
+from muxd.upstream.errors import UpstreamError
+
+# How long a snapshot waits to include the changes that muxd already has.
+_CATCH_UP_SECONDS = 1.0
+
+
+class Hub:
+    def __init__(self, client: Client, config: Config) -> None:
+        self._client = client
+        self._sources = Sources(client, config)
+        self._registry = Registry(config)
+        self._configured = Configured(self._sources)
+        self.ready = self._configured.ready
+
+    async def __aenter__(self) -> Self:
+        await self._configured.start()
+        self._keeper = asyncio.create_task(self._configured.run(), name="configured sources")
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._keeper.cancel()
+        await self._sources.stop()
+        await asyncio.gather(self._keeper, *self._registry.domains.cancel(), return_exceptions=True)
+
+    def drain(self) -> None:
+        """End every request, so that its client resumes elsewhere."""
+        for runner in self._sources:
+            for user in list(runner.users):
+                user.fail(Unavailable("muxd is stopping"))
+
+    async def watch(
+        self, selections: Sequence[Selection], order: Order, start: Start, *, caller: str
+    ) -> Subscription:
+        """Open a subscription. The caller must close it."""
+        plan = await self._plan(selections, may_be_missing=True)
+        plan.refuse_repeats()
+        with self._read(plan, order) as read:
+            begin = await self._starter(read, start)
+            if any(runner.task.done() for runner in read.runners.values()):
+                raise Unavailable("a source stopped while the subscription was opening")
+            return Subscription(
+                self._registry,
+                read.feed,
+                read.runners.values(),
+                begin,
+                resources=plan.resources,
+                order=order,
+                caller=caller,
+            )
+
+    async def list(
+        self,
+        selections: Sequence[Selection],
+        order: Order,
+        consistency: Consistency,
+        *,
+        limit: int = 0,
+        token: str = "",
+    ) -> Page:
+        plan = await self._plan(selections)
+        plan.refuse_repeats()
+        with self._read(plan, order) as read:
+            lane, after = 0, ""
+            if token:
+                places, lane, after = read.feed.tokens.read_page(token)
+                await read.reach(places)
+            else:
+                places = await read.places(consistency)
+            if order is Order.REVISION:
+                read.require_revisions()
+            objects, token = read.page(places, lane, after, limit)
+            cursor = read.feed.tokens.cursor(places)
+            return Page(plan.resources, objects, read.revision(places), cursor, token)
+
+    async def get(
+        self, references: Sequence[tuple[str, str, str]], consistency: Consistency
+    ) -> tuple[Sequence[tuple[Lane, Record | None]], int, str]:
+        """Objects named by resource, namespace and name, with their revision and a cursor."""
+        if not all(name for _, _, name in references):
+            raise Invalid("each object needs a name")
+        plan = await self._plan([_one_object(*reference) for reference in references])
+        for resource, (_, filter) in zip(plan.resources, plan.lanes, strict=True):
+            if resource.namespaced and not filter.namespace:
+                raise Invalid(f"{resource.name} is namespaced: give the object's namespace")
+        with self._read(plan, Order.DEFAULT) as read:
+            places = await read.places(consistency)
+            lanes = {lane.filter: lane for lane in read.feed.lanes}
+            found = []
+            for (_, filter), (_, _, name) in zip(plan.lanes, references, strict=True):
+                lane = lanes[filter]
+                record = lane.source.get(key_of(filter.namespace, name), places[0].revision)
+                found.append((lane, record))
+            cursor = "" if plan.repeated else read.feed.tokens.cursor(places)
+            return found, read.revision(places), cursor
+
+    async def progress(self, selections: Sequence[Selection], revision: int) -> int:
+        """Prove resources complete through a revision, or with zero, the current one."""
+        with self._read(await self._plan(selections), Order.SOURCE) as read:
+            await read.serving()
+            read.require_revisions()
+            lanes = read.feed.lanes
+            revisions = [revision] * len(lanes) if revision else await read.current()
+            await read.prove(revisions)
+            proved = {lane.source.storage: r for lane, r in zip(lanes, revisions, strict=True)}
+            for subscription in self._registry.open.values():
+                for source in subscription.runners:
+                    if source.storage in proved:
+                        subscription.owe_bookmark(source, proved[source.storage])
+            return min(lane.source.frontier for lane in lanes)
+
+    def status(self) -> status.Status:
+        return status.describe(self._client.server, self._sources, self._registry)
+
+    async def _starter(self, read: Read, start: Start) -> Callable[[Feed], Reader]:
+        """How to begin reading a feed."""
+        feed = read.feed
+        match start:
+            case Cursor(token):
+                try:
+                    places = feed.tokens.read_cursor(token)
+                except OtherCluster:
+                    return _from_other_cluster
+                return lambda shared: Reader.resume(shared, places)
+            case Exactly(revision):
+                return lambda shared: Reader(shared, (Place(revision),) * len(feed.lanes))
+            case AtLeast(revision):
+                # The watermark may be far behind a busy source, where nobody has asked for proof.
+                if feed.ordered and all(source.serving for source in read.runners):
+                    newest = max(source.log.newest for source in read.runners)
+                    with contextlib.suppress(HubError):
+                        await read.prove([newest], _CATCH_UP_SECONDS)
+                pending = (Place(revision, pending=True),) * len(feed.lanes)
+                return lambda shared: Reader(shared, pending)
+            case Fresh():
+                now = zip(feed.merges, await read.current(), strict=True)
+                pending = tuple(Place(r, pending=True) for merge, r in now for _ in merge)
+                return lambda shared: Reader(shared, pending, skip_snapshot=True)
+
+    async def _plan(self, selections: Sequence[Selection], *, may_be_missing: bool = False) -> Plan:
+        self._configured.require_resolved()
+        async with asking_upstream():
+            return await make_plan(self._sources, selections, may_be_missing=may_be_missing)
+
+    @contextlib.contextmanager
+    def _read(self, plan: Plan, order: Order) -> Iterator[Read]:
+        runners = [self._sources.start(target) for target, _ in plan.lanes]
+        lanes = [Lane(r.source, f) for r, (_, f) in zip(runners, plan.lanes, strict=True)]
+        feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._sources.cluster or "")
+        with contextlib.closing(Read(feed, runners, self._registry.domains)) as read:
+            try:
+                yield read
+            except CursorError as error:
+                raise Invalid(str(error)) from None
+            except UpstreamError as error:
+                raise Unavailable(str(error)) from None
+
+
+def _one_object(resource: str, namespace: str, name: str) -> Selection:
+    term = FieldTerm("metadata.name", name, equal=True)
+    return Selection(resource, (namespace,) if namespace else (), fields=str(term))
+
+
+def _from_other_cluster(feed: Feed) -> Reader:
+    reader = Reader(feed, (Place(0, pending=True),) * len(feed.lanes))
+    for merge in feed.merges:
+        reader.reset(merge, Reason.CLUSTER, "the cursor is from another cluster")
+    return reader

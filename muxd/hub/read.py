@@ -1,0 +1,153 @@
+"""A request that waits for its sources once, and reads them at one revision."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+
+from muxd.core.batch import BATCH_BYTES, EVENT_BYTES
+from muxd.core.cursor import Place, Places
+from muxd.core.events import State
+from muxd.core.feed import Feed
+from muxd.core.lane import Lane
+from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark
+from muxd.core.record import Record
+from muxd.core.resource import Resource
+from muxd.core.source import Source
+from muxd.hub.domains import Domains
+from muxd.hub.errors import Denied, NotFound, OutOfRange, Unavailable, Unordered
+from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
+from muxd.hub.runner import Runner
+from muxd.hub.waiter import Waiter
+
+# Shorter than the wait after which a snapshot makes a lagging source relist.
+PROOF_SECONDS = 8.0
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    resources: list[Resource]
+    objects: list[tuple[Lane, Record]]
+    revision: int
+    cursor: str
+    next_token: str
+
+
+class Read(Waiter):
+    def __init__(self, feed: Feed, runners: Iterable[Runner], domains: Domains) -> None:
+        super().__init__(runners, domains)
+        self.feed = feed
+        self._merges = [feed.lanes_of(merge) for merge in feed.merges]
+
+    def not_reached(self, source: Source, current: int) -> None:
+        self.fail(OutOfRange(f"{source.name}: the cluster has only reached revision {current}"))
+
+    async def serving(self) -> None:
+        """Wait for the sources' first lists, however large, unless one is failing."""
+        await self._until(lambda: [Need(s, Want.SERVING) for s in self.runners if not s.serving])
+
+    def require_revisions(self) -> None:
+        for source in self.runners:
+            if source.polled:
+                raise Unordered(source.name, "it has no ordered revisions")
+
+    async def current(self) -> list[int]:
+        """For each merge, the revision that upstream is at now. Zero where none is needed."""
+
+        async def read(source: Source) -> int:
+            if source.polled or not source.serving:
+                return 0
+            return await self.runners[source].prover.current_revision()
+
+        return await asyncio.gather(*(read(lanes[0].source) for lanes in self._merges))
+
+    async def places(self, consistency: Consistency) -> Places:
+        """Wait until the sources can be read as asked. Read them before awaiting again."""
+        await self.serving()
+        async with self._deadline():
+            await self._until(lambda: [n for lanes in self._merges for n in merge_needs(lanes)])
+            match consistency:
+                case Fresh():
+                    minimums = await self.current()
+                case AtLeast(revision):
+                    minimums = [revision] * len(self._merges)
+                case Exactly(revision):
+                    self.require_revisions()
+                    return await self.reach((Place(revision),) * len(self.feed.lanes))
+            pairs = list(zip(self._merges, minimums, strict=True))
+            await self._until(lambda: [n for pair in pairs for n in snapshot_needs(*pair)])
+        return tuple(Place(watermark(lanes)) for lanes in self._merges for _ in lanes)
+
+    async def reach(self, places: Places) -> Places:
+        """Wait until the sources can be read as of exactly these places."""
+
+        def needs() -> list[Need]:
+            for lane, (revision, _, _) in zip(self.feed.lanes, places, strict=True):
+                source = lane.source
+                if revision < source.log.start or (source.polled and revision > source.frontier):
+                    raise OutOfRange(f"{source.name}: muxd's history does not reach that far back")
+            revisions = [places[merge.start].revision for merge in self.feed.merges]
+            pairs = zip(self._merges, revisions, strict=True)
+            return [n for lanes, r in pairs for n in frontier_needs(lanes, Want.FRONTIER, r)]
+
+        await self.serving()
+        async with self._deadline():
+            await self._until(needs)
+        return places
+
+    async def prove(self, revisions: list[int], seconds: float = PROOF_SECONDS) -> None:
+        """Wait until each merge is complete through its revision."""
+        pairs = list(zip(self._merges, revisions, strict=True))
+        async with self._deadline(seconds):
+            await self._until(
+                lambda: [n for lanes, r in pairs for n in frontier_needs(lanes, Want.FRONTIER, r)]
+            )
+
+    def revision(self, places: Places) -> int:
+        """The one revision of a read, or zero if it has none."""
+        if any(source.polled for source in self.runners) or len(set(places)) > 1:
+            return 0
+        return places[0].revision
+
+    def page(
+        self, places: Places, first_lane: int, after: str, limit: int
+    ) -> tuple[list[tuple[Lane, Record]], str]:
+        """The objects after a key of a lane, and the token for those after them, if any."""
+        objects: list[tuple[Lane, Record]] = []
+        size, last = 0, (first_lane, after)
+        for i, lane in enumerate(self.feed.lanes[first_lane:], first_lane):
+            for record in lane.objects(places[i].revision, after if i == first_lane else ""):
+                if size >= BATCH_BYTES or len(objects) == limit > 0:
+                    return objects, self.feed.tokens.page(places, *last)
+                objects.append((lane, record))
+                size += EVENT_BYTES + len(record.body)
+                last = (i, record.key)
+        return objects, ""
+
+    async def _until(self, needs: Callable[[], list[Need]]) -> None:
+        while True:
+            self._ready.clear()
+            self._raise_trouble()
+            self._wait_for(needs())
+            if not self._needs:
+                return
+            await self._ready.wait()
+
+    def _raise_trouble(self) -> None:
+        if self._error:
+            raise self._error
+        for source, runner in self.runners.items():
+            if not source.serving and runner.health.failing:
+                kinds = {State.MISSING: NotFound, State.FORBIDDEN: Denied}
+                kind = kinds.get(runner.health.state, Unavailable)
+                raise kind(f"{source.name}: {runner.health.last_error}")
+
+    @contextlib.asynccontextmanager
+    async def _deadline(self, seconds: float = PROOF_SECONDS) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            sources = dict.fromkeys(need.source for need in self._needs) or self.runners
+            causes = "; ".join(f"{source.name}: {self.cause(source)}" for source in sources)
+            raise Unavailable(f"not proved complete within {seconds:g}s: {causes}") from None

@@ -1,0 +1,145 @@
+"""Which source answers a request: one that runs, a new one, or none that is allowed."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from muxd.config import Config
+from muxd.core.events import State
+from muxd.core.log import History
+from muxd.core.resource import Resource
+from muxd.core.selectors import LabelSelector
+from muxd.hub.errors import Denied, Invalid, NotFound
+from muxd.hub.runner import Runner
+from muxd.upstream.client import Client
+from muxd.upstream.collection import Collection, Scope
+from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
+from muxd.upstream.errors import UpstreamError
+from muxd.upstream.pacing import Budget
+
+# How long to believe that muxd may not list a resource across all namespaces.
+_CONFINEMENT_SECONDS = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What identifies a source."""
+
+    resource: Resource
+    spelling: str  # Only it can say which version is meant, until the resource is installed.
+    scope: Scope = Scope()  # noqa: RUF009 (it is frozen)
+
+
+class Sources:
+    def __init__(self, client: Client, config: Config) -> None:
+        self._client = client
+        self._discovery = Discovery(client)
+        self._config = config
+        self._history = History(config.history_bytes)
+        self._budget = Budget(config.proof_rate)
+        self._runners: dict[str, list[Runner]] = {}
+        self._confined_until: dict[str, float] = {}
+        self.configured: list[Target] = []
+        self.cluster: str | None = None  # Known once anything has been resolved.
+
+    def __iter__(self) -> Iterator[Runner]:
+        return iter([runner for runners in self._runners.values() for runner in runners])
+
+    async def configure(self) -> None:
+        """Resolve the configured sources. Until then, nothing is known to be allowed."""
+        targets = []
+        for entry in self._config.sources:
+            target = await self.resolve(entry.resource, may_be_missing=True)
+            namespaces = entry.namespaces if target.resource.namespaced else ()
+            targets += [replace(target, scope=Scope(ns, entry.labels)) for ns in namespaces or [""]]
+        self.configured = targets
+
+    async def resolve(self, spelling: str, *, may_be_missing: bool) -> Target:
+        if self.cluster is None:
+            self.cluster = await self._discovery.cluster_id()
+        try:
+            return Target(await self._discovery.resolve(spelling), spelling.lower())
+        except UnknownResource as error:
+            if may_be_missing and error.placeholder:
+                return Target(error.placeholder, spelling.lower())
+            raise NotFound(str(error)) from None
+        except ResolveError as error:
+            raise Invalid(str(error)) from None
+
+    async def narrow(self, target: Target, namespace: str, labels: LabelSelector) -> Target:
+        """The source that answers a request in full: the widest that muxd may have."""
+        resource = target.resource
+        scopes = [t.scope for t in self.configured if t.resource.storage == resource.storage]
+        if scopes:
+            if scope := next((s for s in scopes if s.covers(namespace, labels)), None):
+                return replace(target, scope=scope)
+            have = " and".join(map(str, scopes))
+            raise Denied(f"muxd is configured to watch {resource.name} only{have}")
+        if not self._config.on_demand:
+            raise Denied(f"{resource.name} is not among the sources in muxd's configuration")
+        if namespace and await self._is_confined(target, namespace):
+            return replace(target, scope=Scope(namespace))
+        return target
+
+    def start(self, target: Target) -> Runner:
+        """The source, started if need be. Acquire it before awaiting anything."""
+        if runner := self._find(target):
+            return runner
+        runner = Runner(
+            Collection(self._client, target.resource, target.scope),
+            target.spelling,
+            discovery=self._discovery,
+            history=self._history,
+            budget=self._budget,
+            config=self._config,
+            on_stop=self._forget,
+        )
+        self._runners.setdefault(target.resource.name, []).append(runner)
+        return runner
+
+    async def stop(self) -> None:
+        runners = list(self)
+        for runner in runners:
+            runner.stop()
+        await asyncio.gather(*(runner.task for runner in runners), return_exceptions=True)
+
+    def _find(self, target: Target) -> Runner | None:
+        for runner in self._runners.get(target.resource.name, ()):
+            have, want = runner.reflector.resource.version, target.resource.version
+            same = have == want if have and want else runner.spelling == target.spelling
+            if same and runner.scope == target.scope:
+                return runner
+        return None
+
+    def _forget(self, runner: Runner) -> None:
+        name = runner.reflector.resource.name
+        if runner in self._runners.get(name, ()):
+            self._runners[name].remove(runner)
+            if not self._runners[name]:
+                del self._runners[name]
+            if runner.health.state is State.FORBIDDEN and not runner.scope.namespace:
+                self._confine(name)
+
+    async def _is_confined(self, target: Target, namespace: str) -> bool:
+        resource = target.resource
+        if self._find(replace(target, scope=Scope(namespace))):
+            return True
+        if wide := self._find(target):
+            return wide.health.state is State.FORBIDDEN
+        if self._confined_until.get(resource.name, 0) > time.monotonic():
+            return True
+        # Authorization comes before routing, so any version will do for a missing resource.
+        probe = replace(resource, version=resource.version or "v1")
+        try:
+            await Collection(self._client, probe, Scope()).revision()
+        except UpstreamError as error:
+            if error.status == 403:
+                self._confine(resource.name)
+                return True
+        return False
+
+    def _confine(self, name: str) -> None:
+        now = time.monotonic()
+        self._confined_until = {n: t for n, t in self._confined_until.items() if t > now}
+        self._confined_until[name] = now + _CONFINEMENT_SECONDS

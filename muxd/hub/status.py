@@ -1,0 +1,115 @@
+"""A description of a running hub, for people."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from muxd.core.events import State
+from muxd.hub.request import Order
+from muxd.hub.runner import Runner
+from muxd.hub.subscription import Registry, Subscription
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SourceStatus:
+    name: str
+    resource: str
+    state: State
+    message: str
+    frontier: int
+    history_start: int
+    objects: int
+    object_bytes: int
+    history_bytes: int
+    subscribers: int
+    last_error: str
+    proofs: dict[str, int]
+    late_events: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubscriptionStatus:
+    id: int
+    caller: str
+    selections: list[str]
+    order: Order
+    revision: int
+    lag: int
+    held_by: list[str]
+    held_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    upstream: str
+    sources: list[SourceStatus]
+    subscriptions: list[SubscriptionStatus]
+    resets: dict[str, int]
+
+
+def describe(upstream: str, runners: Iterable[Runner], registry: Registry) -> Status:
+    names = _names(list(runners))
+    sources = [_source(r, name, registry.config.stall_after) for r, name in names.items()]
+    return Status(
+        upstream,
+        sorted(sources, key=lambda source: source.name),
+        [_subscription(subscription, names) for subscription in registry.open.values()],
+        {str(reason): count for reason, count in registry.resets.items()},
+    )
+
+
+def _names(runners: list[Runner]) -> dict[Runner, str]:
+    """Source names, with the version added only where two would otherwise be the same."""
+    plain = [runner.source.name for runner in runners]
+    return {
+        runner: name
+        if plain.count(name) == 1
+        else f"{name} ({runner.reflector.resource.version or runner.spelling})"
+        for runner, name in zip(runners, plain, strict=True)
+    }
+
+
+def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
+    source, health = runner.source, runner.health
+    subscribers = [user for user in runner.users if isinstance(user, Subscription)]
+    state, message = health.state, health.last_error if health.failing else ""
+    stalled = next((s for s in subscribers if s.blocked_for(source) >= stall_after), None)
+    if stalled and source.serving:
+        state, message = State.STALLED, stalled.cause(source)
+    elif state is State.STALE and source.serving and health.failing_for < stall_after:
+        # A watch that is being reopened is no news.
+        state, message = State.POLLING if source.polled else State.LIVE, ""
+    return SourceStatus(
+        name=name,
+        resource=runner.reflector.resource.name,
+        state=state,
+        message=message,
+        frontier=0 if source.polled else source.frontier,
+        history_start=0 if source.polled else source.log.start,
+        objects=len(source.store),
+        object_bytes=source.store.bytes,
+        history_bytes=source.log.bytes,
+        subscribers=len(subscribers),
+        last_error=health.last_error,
+        proofs=dict(runner.prover.requests),
+        late_events=runner.reflector.late_events,
+    )
+
+
+def _subscription(subscription: Subscription, names: dict[Runner, str]) -> SubscriptionStatus:
+    feed, places = subscription.reader.feed, subscription.reader.places
+    holders = subscription.holders()
+    comparable = len(feed.merges) == 1 and not (places[0].pending or feed.lanes[0].source.polled)
+    return SubscriptionStatus(
+        id=subscription.id,
+        caller=subscription.caller,
+        selections=[str(lane.filter) for lane in feed.lanes],
+        order=Order.REVISION if feed.ordered else Order.SOURCE,
+        revision=max(place.revision for place in places) if comparable else 0,
+        lag=sum(
+            lane.source.log.count_after(place.revision)
+            for lane, place in zip(feed.lanes, places, strict=True)
+            if not place.pending and lane.newest > place.revision
+        ),
+        held_by=[names.get(subscription.runners[source], source.name) for source in holders],
+        held_seconds=max(holders.values(), default=0),
+    )

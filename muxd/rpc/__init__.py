@@ -1,0 +1,5 @@
+"""The gRPC transport."""
+
+from muxd.rpc.server import serve
+
+__all__ = ["serve"]

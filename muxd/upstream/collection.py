@@ -1,0 +1,137 @@
+"""The requests that muxd makes about one resource in one scope."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+
+from muxd.core.record import Record
+from muxd.core.resource import Resource
+from muxd.core.selectors import LabelSelector
+from muxd.upstream import decode
+from muxd.upstream.client import Client
+from muxd.upstream.errors import UpstreamError
+from muxd.upstream.lines import LineStream
+
+_T = TypeVar("_T")
+_FULL = "application/json"
+_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_FULL}"
+# Someone is waiting for a proof, so a request that hangs is soon worth making again.
+_PROOF_TIMEOUT = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What narrows a source."""
+
+    namespace: str = ""
+    labels: LabelSelector = field(default_factory=LabelSelector)
+
+    def covers(self, namespace: str, labels: LabelSelector) -> bool:
+        return self.namespace in ("", namespace) and labels.implies(self.labels)
+
+    def __str__(self) -> str:
+        namespace = f" in {self.namespace}" if self.namespace else ""
+        return f"{namespace} where {self.labels}" if self.labels else namespace
+
+
+class Watch:
+    def __init__(self, stream: LineStream, resource: Resource) -> None:
+        self._stream = stream
+        self._resource = resource
+
+    async def read(self) -> list[decode.Frame]:
+        """The frames that have arrived. Empty at a clean end."""
+        return [decode.frame(line, self._resource) for line in await self._stream.read()]
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    """Reads never name resourceVersion 0, whose answer can go back in time."""
+
+    client: Client
+    resource: Resource
+    scope: Scope
+
+    async def records(self, *, exactly: int = 0) -> tuple[list[Record], int]:
+        """Every object and the list's revision, which is zero if it has none."""
+        return await self._list(
+            lambda item: decode.record(item, self.resource), _FULL, 500, exactly, timeout=60
+        )
+
+    async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
+        """Every object's UID and revision, by key, and the list's revision."""
+        found, revision = await self._list(
+            decode.identity, _METADATA, 10_000, exactly, timeout=_PROOF_TIMEOUT
+        )
+        return dict(found), _required(revision)
+
+    async def revision(self) -> int:
+        """The current revision of the store that holds this resource."""
+        # Without the label selector, so that upstream can stop at the first object.
+        body = await self.client.get(
+            self._path, {"limit": "1"}, accept=_METADATA, timeout=_PROOF_TIMEOUT
+        )
+        return _required(decode.page(body).revision)
+
+    @asynccontextmanager
+    async def watch(self, after: int | None, *, seconds: int) -> AsyncIterator[Watch]:
+        """Watch from a revision, or with None, from a fresh state sent as events first."""
+        params = self._selector | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        if after is None:
+            params |= {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan"}
+        else:
+            params["resourceVersion"] = str(after)
+        async with self.client.stream(self._path, params, timeout=_PROOF_TIMEOUT) as stream:
+            yield Watch(stream, self.resource)
+
+    @property
+    def _path(self) -> str:
+        return self.resource.path(self.scope.namespace)
+
+    @property
+    def _selector(self) -> dict[str, str]:
+        return {"labelSelector": str(self.scope.labels)} if self.scope.labels else {}
+
+    async def _list(
+        self,
+        convert: Callable[[msgspec.Raw], _T],
+        accept: str,
+        limit: int,
+        exactly: int,
+        *,
+        timeout: float,
+    ) -> tuple[list[_T], int]:
+        """All pages or an error: a part of a list is never returned."""
+        base = self._selector | {"limit": str(limit)}
+        exact = {"resourceVersion": str(exactly), "resourceVersionMatch": "Exact"}
+        params = base | exact if exactly else base
+        found: list[_T] = []
+        revision = None
+        while True:
+            body = await self.client.get(self._path, params, accept=accept, timeout=timeout)
+            page = decode.page(body)
+            if revision not in (None, page.revision) or page.next == params.get("continue"):
+                raise decode.Garbage("the pages of a list do not belong together")
+            if exactly and page.revision != exactly:
+                raise UpstreamError(f"the API server cannot list at {exactly}", status=410)
+            revision = page.revision
+            for start in range(0, len(page.items), 500):
+                found += map(convert, page.items[start : start + 500])
+                await asyncio.sleep(0)  # A server that ignores the limit must not block the rest.
+            if not page.next:
+                return found, revision
+            params = base | {"continue": page.next}
+
+
+def _required(revision: int) -> int:
+    if not revision:
+        raise decode.Garbage("the API server sent a list without an ordered resourceVersion")
+    return revision
