@@ -19,6 +19,7 @@ Params = Mapping[str, str] | None
 
 _CONNECT_TIMEOUT = 10.0
 _MAX_ERROR_BYTES = 64 << 10
+_FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 
 # A quiet watch sends nothing, so only the kernel can tell that its peer is dead: after 30 s.
 _TCP_OPTIONS = {
@@ -63,7 +64,9 @@ class Client:
         timeout: float = 60.0,
     ) -> bytes:
         async with self._attempt(timeout):
-            response = await self._open(path, params, accept, encoding="gzip")
+            response = await self._open(
+                path, params, [("Accept", accept), ("Accept-Encoding", "gzip")]
+            )
             async with response:
                 return await response.read()
 
@@ -77,14 +80,11 @@ class Client:
         timeout: float = 60.0,
     ) -> AsyncIterator[LineStream]:
         """Open a watch. `timeout` bounds only the wait for its headers."""
+        headers = [("Accept", accept), ("Accept-Encoding", "identity")]
         async with self._attempt(timeout):
-            response = await self._open(path, params, accept, encoding="identity")
-        try:
-            yield LineStream(response.content)
-        finally:
-            if response.connection and response.connection.transport:
-                response.connection.transport.abort()  # Closing TLS politely waits for the peer.
-            response.close()
+            response = await self._open(path, params, headers)
+        with contextlib.closing(LineStream(response)) as lines:
+            yield lines
 
     @contextlib.asynccontextmanager
     async def _attempt(self, timeout: float) -> AsyncIterator[None]:
@@ -93,14 +93,13 @@ class Client:
                 yield
         except CredentialsError as error:
             raise UpstreamError(f"no credentials for {self.server}: {error}") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except _FAILURES as error:
             # Not chained: aiohttp's errors carry the request, and so its token.
             raise UpstreamError(f"cannot reach {self.server}: {_cause(error, timeout)}") from None
 
     async def _open(
-        self, path: str, params: Params, accept: str, *, encoding: str
+        self, path: str, params: Params, headers: list[tuple[str, str]]
     ) -> aiohttp.ClientResponse:
-        headers = [("Accept", accept), ("Accept-Encoding", encoding)]
         identity = await self._credentials.identity.current()
         try:
             return await self._send(path, params, headers, identity)
@@ -142,7 +141,7 @@ class Client:
 
 async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> UpstreamError:
     body = b""
-    with contextlib.suppress(aiohttp.ClientError, OSError):  # The status says enough by itself.
+    with contextlib.suppress(*_FAILURES):  # The status says enough by itself.
         async with asyncio.timeout(2):
             while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
                 body += chunk
@@ -179,8 +178,6 @@ def _cause(error: BaseException, timeout: float) -> str:
             return "the response was cut short or corrupt"
         case aiohttp.ClientResponseError() | aiohttp.http.HttpProcessingError():
             return "the answer is not valid HTTP"
-        case aiohttp.InvalidURL():
-            return "invalid URL"
         case aiohttp.ClientOSError() if isinstance(error.__cause__, ssl.SSLError):
             return _cause(error.__cause__, timeout)
         case ssl.SSLCertVerificationError():
@@ -195,5 +192,7 @@ def _cause(error: BaseException, timeout: float) -> str:
             return f"no answer within {timeout:g} s"
         case OSError(strerror=str(text)):
             return text
+        case ValueError():
+            return "invalid URL, host name or header"
         case _:
             return "the connection was closed"

@@ -60,12 +60,14 @@ def _default_paths(context: str | None) -> list[Path]:
     if listed:
         # Missing files are skipped, unless all are: another cluster would be a bad surprise.
         return [path for path in listed if os.access(path, os.F_OK)] or listed
-    if os.environ.get("KUBERNETES_SERVICE_HOST") and not context:
-        return []
     try:
-        return [Path.home() / ".kube" / "config"]
-    except RuntimeError:
-        raise CredentialsError("no kubeconfig was named, and there is no home directory") from None
+        personal = Path.home() / ".kube" / "config"
+    except RuntimeError:  # A container's user may have no home.
+        personal = Path("~/.kube/config")
+    in_pod = os.environ.get("KUBERNETES_SERVICE_HOST") and not context
+    has_token = os.access(SERVICE_ACCOUNT / "token", os.F_OK)
+    # A Pod with neither should hear about its missing token, not about a home directory.
+    return [] if in_pod and (has_token or not os.access(personal, os.F_OK)) else [personal]
 
 
 def _in_cluster() -> Choice:
@@ -90,6 +92,8 @@ async def _fixed_settings(cluster: Cluster, user: User) -> tuple[Endpoint, str]:
     url = parse_url("server", cluster.server)
     if cluster.proxy_url:
         parse_url("proxy-url", cluster.proxy_url)
+    if cluster.tls_server_name.startswith("."):  # For ".", aiohttp would check no name at all.
+        raise CredentialsError("tls-server-name is not a host name")
     authority = file_or_data(
         "certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data
     )

@@ -125,7 +125,7 @@ class Discovery:
         """Failure is returned, not raised, because there may be nobody left to catch it."""
         async with self._turn:
             await asyncio.sleep(self._began + MIN_INTERVAL - time.monotonic())
-            self._running, self._next = self._next, None
+            self._running, self._next = self._next, None  # The loop holds tasks only weakly.
             self._began = time.monotonic()
             try:
                 self._catalog = await read_catalog(self._client, self._catalog)

@@ -21,6 +21,10 @@ from muxd.upstream.errors import CredentialsError
 _MAX_FILE_BYTES = 16 << 20
 
 
+class BadFile(CredentialsError):
+    """An error that already names the one file at fault."""
+
+
 class Cluster(Struct, rename="kebab"):
     server: str = ""
     certificate_authority: str = ""
@@ -103,7 +107,7 @@ def choose(paths: Sequence[Path], context: str | None) -> Choice:
     name = context or next((f.current_context for f in files if f.current_context), "")
     contexts = [item for file in files for item in file.contexts]
     if not contexts:
-        raise CredentialsError("it defines no contexts")
+        raise CredentialsError("it is empty, or defines no contexts")
     if not name:
         raise CredentialsError(f"current-context is not set; choose one of {_names(contexts)}")
 
@@ -126,10 +130,9 @@ def file_or_data(key: str, path: str, data: str = "") -> bytes:
     # A key pasted where its file name belongs must not be quoted.
     shown = "(not a file name)" if "-----BEGIN" in path or "LS0tLS1CRUdJTi" in path else path
     try:
-        content = _read_bytes(Path(path))
+        return _read_bytes(Path(path))
     except CredentialsError as error:
         raise CredentialsError(f"{key} {shown}: {error}") from None
-    return content
 
 
 def decode_text(content: bytes) -> str:
@@ -165,10 +168,6 @@ def _read(path: Path) -> _File:
         raise BadFile(f"kubeconfig {path}: it is nested too deeply") from None
     _anchor_paths(file, path.absolute().parent)
     return file
-
-
-class BadFile(CredentialsError):
-    """An error that already names the one file at fault."""
 
 
 def _parse(text: str) -> object:

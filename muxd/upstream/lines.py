@@ -1,5 +1,7 @@
 """Splitting a watch into lines. aiohttp's own reader refuses long ones and yields one at a time."""
 
+import asyncio
+
 import aiohttp
 
 from muxd.upstream.errors import UpstreamError
@@ -8,9 +10,27 @@ MAX_LINE_BYTES = 32 << 20
 
 
 class LineStream:
-    def __init__(self, content: aiohttp.StreamReader) -> None:
-        self._content = content
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+        self._content = response.content
         self._partial = bytearray()
+        # On broken chunk framing, aiohttp drops the connection but never wakes its reader.
+        protocol = response.connection.protocol if response.connection else None
+        if protocol is not None and (lost := protocol.closed):
+            lost.add_done_callback(self._wake_reader)
+            protocol.force_close()  # Never pool it again, or these callbacks would pile up.
+
+    def close(self) -> None:
+        connection = self._response.connection
+        if connection and connection.transport:
+            connection.transport.abort()  # Closing TLS politely would wait for the peer.
+        self._response.close()
+
+    def _wake_reader(self, lost: asyncio.Future[None]) -> None:
+        if not lost.cancelled():
+            lost.exception()  # Or asyncio would log it as overlooked.
+        if not self._content.is_eof():
+            self._content.set_exception(aiohttp.ClientPayloadError())
 
     async def read(self) -> list[bytes]:
         """Return the complete lines that have arrived, waiting for one. Empty at a clean end.
@@ -20,9 +40,12 @@ class LineStream:
         while len(self._partial) <= MAX_LINE_BYTES:
             try:
                 chunk = await self._content.readany()
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError):
-                # RuntimeError is aiohttp's word for a connection that closed between two reads.
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                 raise UpstreamError("the connection broke during a watch") from None
+            except RuntimeError as error:
+                if "closed" not in str(error):  # Two reads at once: our fault, not upstream's.
+                    raise
+                raise UpstreamError("the connection closed during a watch") from None
             if not chunk:
                 if self._partial.strip():
                     raise UpstreamError("the watch ended in the middle of a line")
