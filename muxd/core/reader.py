@@ -86,9 +86,11 @@ class Reader:
     def not_reached(self, source: Source, current: int) -> None:
         """A fresh read shows the source's cluster at `current`. Waiting for more may never end."""
         for merge in self._merges_with(source):
-            if self._owed.get(merge, 0) > current:
+            # Events may have overtaken the answer.
+            reached = max(current, *(lane.source.head for lane in self.feed.lanes_of(merge)))
+            if self._owed.get(merge, 0) > reached:
                 del self._owed[merge]
-            if (highest := self._highest(merge)) <= current:
+            if (highest := self._highest(merge)) <= reached:
                 continue
             if self.places[merge.start].pending:
                 self._move(merge, Place(0, pending=True))
@@ -113,7 +115,8 @@ class Reader:
             newest = max(self._held, *(lane.newest for lane in lanes))
             yield from frontier_needs(lanes, Want.FRONTIER, newest - 1)
         if owed := self._owed.get(merge):
-            for need in frontier_needs(lanes, Want.FRONTIER, owed):
+            # No bookmark can follow an event of a shared revision until that is complete.
+            for need in frontier_needs(lanes, Want.FRONTIER, max(owed, self._highest(merge))):
                 yield need._replace(blocking=False)
         for i in merge:
             if doubt := self._doubts.get(i):
