@@ -1,0 +1,32 @@
+"""What a client asks for, with a notion of matching that owes nothing to the core's."""
+
+from typing import NamedTuple
+
+from muxd.core.lane import Filter
+from muxd.core.record import Record
+from muxd.core.selectors import FieldSelector, LabelSelector
+
+
+class Selection(NamedTuple):
+    resource: str
+    namespace: str = ""
+    tier: str = ""
+    name: str = ""
+
+    def matches(self, record: Record | None) -> bool:
+        return (
+            record is not None
+            and self.namespace in ("", record.namespace)
+            and self.tier in ("", record.labels.get("tier"))
+            and self.name in ("", record.name)
+        )
+
+    def filter(self) -> Filter:
+        labels = LabelSelector.parse(self.tier and f"tier={self.tier}")
+        fields = FieldSelector.parse(self.name and f"metadata.name={self.name}")
+        return Filter(self.resource, self.namespace, labels, fields)
+
+
+class Subscription(NamedTuple):
+    selections: tuple[Selection, ...]  # Sorted, as a feed's lanes are.
+    ordered: bool = True
