@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from muxd_client.v1 import muxd_pb2 as pb
+from tests.client.standin import StandIn
+
+
+async def test_a_stalled_source_and_its_recovery(sim, client):
+    watch = await client("watch", "cm", "secrets", "-o", "json")
+    await watch.event()
+    sim.faults.hold("secrets")
+    sim.cluster.apply("secrets", "held")
+    sim.cluster.apply("configmaps", "waiting")
+    stall = await watch.event()
+    assert stall.pop("message")
+    assert stall == {"type": "STATUS", "resource": "secrets", "state": "stalled"}
+
+    code, out, err = await (await client("status")).finish()
+    assert (code, err) == (1, "muxd: secrets is stalled\n")
+    assert "secrets is stalled: " in out
+    assert "secrets for " in out
+
+    sim.faults.release("secrets")
+    while (await watch.event()).get("state") != "live":
+        pass
+    status = json.loads(await (await client("status", "-o", "json")).output())
+    assert [source["state"] for source in status["sources"]] == ["live", "live"]
+    assert status["subscriptions"][0]["heldBy"] == []
+
+
+@pytest.mark.parametrize(
+    ("state", "code"),
+    [("SYNCING", 0), ("POLLING", 0), ("STALE", 1), ("MISSING", 1), ("FORBIDDEN", 1)],
+)
+async def test_exit_code(muxd, state, code):
+    source = pb.SourceStatus(name="pods", state=f"SOURCE_STATE_{state}", message="a\x1bb")
+    async with StandIn(pb.StatusResponse(sources=[source])) as server:
+        result = await (await muxd("status", "--server", server.address)).finish()
+    assert result[0] == code
+    assert rf"pods is {state.lower()}: a\x1bb" in result[1]
+
+
+async def test_a_thousand_subscriptions_fit_a_screen(muxd):
+    distinct = [pb.SubscriptionStatus(selections=[f"pods in n{n}"]) for n in range(600)]
+    alike = [
+        pb.SubscriptionStatus(
+            caller=f"peer{n}", selections=["cm", "po"], held_by=["po"], held_seconds=n / 10, lag=n
+        )
+        for n in range(400)
+    ]
+    source = pb.SourceStatus(name="po", state=pb.SOURCE_STATE_LIVE)
+    status = pb.StatusResponse(sources=[source], subscriptions=distinct + alike)
+    async with StandIn(status) as server:
+        out = await (await muxd("status", "--server", server.address)).output()
+    lines = [" ".join(line.split()) for line in out.splitlines()]
+    assert len(lines) < 30
+    assert lines[3].endswith("400 for 39s")
+    assert lines[6] == "cm, po 400 revision - 399 po for 39s peer399 +399"
+    assert lines[-1] == "... and 581 more; -o json shows all"
