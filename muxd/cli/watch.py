@@ -125,6 +125,7 @@ async def _print_table(watch: AsyncWatch) -> None:
 
 def _subject(event: Event) -> str:
     key = "/".join(filter(None, (event.namespace, event.name)))
-    cause = ": ".join(filter(None, (event.state or event.reason, remote.in_flags(event.message))))
+    message = remote.in_flags(event.message).removeprefix(f"{event.resource}: ")
+    cause = ": ".join(filter(None, (event.state or event.reason, message)))
     note = "left the selector" if event.left_selector else cause
     return f"{key} ({note})" if key and note else key or note
