@@ -29,9 +29,6 @@ class Daemon:
 
     async def __aenter__(self) -> Self:
         config = self._config
-        for address in (config.grpc_listen, config.http_listen):
-            if not address.is_local:
-                raise ConfigError(f"{address} is neither a loopback address nor a Unix socket")
         try:
             credentials = await Credentials.load(config.kubeconfig, config.context)
         except CredentialsError as error:

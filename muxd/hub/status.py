@@ -78,6 +78,8 @@ def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
     elif state is State.STALE and source.serving and health.failing_for < stall_after:
         # A watch that is being reopened is no news.
         state, message = State.POLLING if source.polled else State.LIVE, ""
+    if state is State.POLLING:
+        message = runner.reflector.polled_because
     return SourceStatus(
         name=name,
         resource=runner.reflector.resource.name,

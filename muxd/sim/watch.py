@@ -39,6 +39,7 @@ class Watch:
         if watch_list == "refused" and options.send_initial_events is not None:
             raise invalid_option("sendInitialEvents", "needs the WatchList feature gate")
         self.resource = endpoint.resource.name
+        self.namespace = endpoint.namespace
         self.stream = stream
         self.events_to_lose = 0
         self._endpoint = endpoint

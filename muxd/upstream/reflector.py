@@ -58,7 +58,7 @@ class Reflector:
         self._outdated = True  # The watch cannot continue from the state held.
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
         self._watch_list = True
-        self._polling = False
+        self.polled_because = ""
         self._fruitless = 0
         self._disorders: list[float] = []
 
@@ -103,7 +103,7 @@ class Reflector:
         if not self.resource.watchable:
             self._start_polling("it has no watch verb")
         relist_at, self._relist_at = self._relist_at, None
-        if self._polling:
+        if self.polled_because:
             await self._poll((await self.collection.records())[0])
         elif self._outdated or relist_at is not None:
             await self._sync(relist_at or 0)
@@ -174,10 +174,10 @@ class Reflector:
         self._synced(State.LIVE)
 
     def _start_polling(self, why: str) -> None:
-        if not self._polling:
+        if not self.polled_because:
             interval = self._config.resync_interval
             log.warning("%s: polling every %gs, because %s", self.source.name, interval, why)
-            self._polling = self._outdated = True
+            self.polled_because, self._outdated = why, True
             self.source.ending = (Reason.RELISTED, f"it is polled from now on, because {why}")
 
     async def _poll(self, records: list[Record]) -> None:
