@@ -1,0 +1,49 @@
+"""Serves the sample cluster, and suggests commands to try on it."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from muxd.demo import sample
+from muxd.demo.race import Say
+from muxd.demo.stage import Stage, new_stage
+
+
+async def serve(say: Say) -> NoReturn:
+    async with new_stage() as stage:
+        sample.populate(stage.sim)
+        say("\nmuxd is now serving a sample cluster that keeps changing. In another terminal, try:")
+        for purpose, command in _suggestions(stage).items():
+            say(f"\n  # {purpose}\n  {command}")
+        say("\nPress Ctrl-C to stop.")
+        await sample.keep_changing(stage.sim)
+
+
+def _suggestions(stage: Stage) -> dict[str, str]:
+    def muxd(arguments: str) -> str:
+        return f"{shlex.join(_invocation())} {arguments} --server {stage.daemon.grpc_address}"
+
+    return {
+        "Follow both resources, in revision order": muxd("watch releases monitors"),
+        "Follow one application, as JSON with a cursor to resume from": muxd(
+            "watch releases monitors -l app=shop -o json"
+        ),
+        "Read three resources at one revision": muxd("list releases monitors configmaps"),
+        "See that all clients share one watch of each resource": muxd("status"),
+    }
+
+
+def _invocation() -> list[str]:
+    """How to run this very muxd from another terminal, in any directory."""
+    program = Path(sys.argv[0]).absolute()
+    if program.name != "muxd":
+        return [sys.executable, "-m", "muxd"]
+    # A virtual environment is activated for one terminal only.
+    activated = os.environ.get("VIRTUAL_ENV")
+    on_path = shutil.which("muxd") == str(program)
+    if on_path and not (activated and program.is_relative_to(activated)):
+        return ["muxd"]
+    return [str(program)]
