@@ -1,0 +1,1 @@
+"""Measurements on real control planes. `python -m benchmarks --help` lists them."""
