@@ -25,7 +25,7 @@ class Feed:
     """The lanes of one subscription, and the merges that they form."""
 
     def __init__(self, lanes: Sequence[Lane], *, ordered: bool, cluster: str = "") -> None:
-        self.lanes = sorted(lanes, key=lambda lane: lane.filter.spelling)
+        self.lanes = sorted(lanes, key=_key_order)
         self.ordered = ordered
         # Per-source order is revision order with each lane in a merge of its own.
         count = len(self.lanes)
@@ -88,6 +88,12 @@ class Feed:
                 moved[j] = _at_least(places[j], revision if unique else revision - 1)
         moved[i] = Place(revision, change.record.key if source.shared else "")
         return tuple(moved)
+
+
+def _key_order(lane: Lane) -> tuple[str, ...]:
+    """Lists go lane by lane, so lanes sort as their keys do. Cursors depend on this order too."""
+    resource, namespace, *selectors = lane.filter.spelling
+    return resource, f"{namespace}/", *selectors
 
 
 def _at_least(place: Place, revision: int) -> Place:

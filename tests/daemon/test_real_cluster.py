@@ -159,7 +159,7 @@ async def test_stream_proofs_cannot_order_on_an_etcd_without_progress(old_cluste
 
 async def test_events_in_an_etcd_of_their_own_are_another_domain(split_cluster, cluster, start):
     muxd = await start(split_cluster.kubeconfig)
-    with pytest.raises(FailedPreconditionError, match="configmaps and events.*different stores"):
+    with pytest.raises(FailedPreconditionError, match=r"configmaps and events.*different stores"):
         await muxd.subscribe("events", "configmaps").synced()
     await muxd.subscribe("events", "configmaps", order=Order.SOURCE).synced(2)
     await (await start(cluster.kubeconfig)).subscribe("events", "configmaps").synced()

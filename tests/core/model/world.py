@@ -283,7 +283,8 @@ class World:
             selections += [Selection(resource, scope, tier, name) for scope in rng.choice(scopes)]
         ordered = len(set(map(storage_of, resources))) == 1 and rng.random() < 0.8
         self.cluster.reached["revision order" if ordered else "per-source order"] += 1
-        return Subscription(tuple(sorted(selections)), ordered)
+        in_lane_order = sorted(selections, key=lambda s: (s.resource, f"{s.namespace}/"))
+        return Subscription(tuple(in_lane_order), ordered)
 
     def _client(self, name: str, subscription: Subscription) -> Client:
         current = self.cluster.revision(subscription.selections[0].resource)
