@@ -15,6 +15,7 @@ class Want(enum.Enum):
     CERTAIN = enum.auto()  # Its state at exactly the revision is known to be true.
     FRONTIER = enum.auto()  # It is complete through the revision.
     SNAPSHOT = enum.auto()  # The same, and worth a relist if it cannot be proved.
+    READ = enum.auto()  # It can be read as of the revision, even if its log has gaps below that.
 
 
 class Need(NamedTuple):
@@ -38,6 +39,8 @@ class Need(NamedTuple):
                 return source.is_certain(self.revision)
             case Want.FRONTIER | Want.SNAPSHOT:
                 return source.frontier >= self.revision
+            case Want.READ:
+                return source.is_readable(self.revision)
 
 
 def merge_needs(lanes: Sequence[Lane]) -> list[Need]:
@@ -56,16 +59,22 @@ def merge_needs(lanes: Sequence[Lane]) -> list[Need]:
 def frontier_needs(lanes: Sequence[Lane], want: Want, revision: int) -> list[Need]:
     """What stands in the way of the lanes' watermark reaching a revision."""
     return merge_needs(lanes) or [
-        Need(source, want, revision)
+        need
         for source in dict.fromkeys(lane.source for lane in lanes)
-        if source.frontier < revision and not source.polled
+        if not source.polled and not (need := Need(source, want, revision)).met
     ]
 
 
 def snapshot_needs(lanes: Sequence[Lane], minimum: int) -> list[Need]:
     """What stands in the way of a snapshot at the lanes' watermark."""
-    floor = max(minimum, *(lane.source.log.start for lane in lanes))
-    return frontier_needs(lanes, Want.SNAPSHOT, floor)
+    return frontier_needs(lanes, Want.SNAPSHOT, floor(lanes, minimum))
+
+
+def floor(lanes: Sequence[Lane], minimum: int) -> int:
+    """The earliest revision, from a minimum on, as of which all the lanes could be read."""
+    if lanes[0].source.polled:
+        return lanes[0].source.frontier
+    return max(minimum, *(lane.source.log.start for lane in lanes))
 
 
 def watermark(lanes: Sequence[Lane]) -> int:

@@ -55,7 +55,8 @@ class Source:
         self.ending = (Reason.RELISTED, "")  # Why the last epoch ended.
         self.stream = self.sure = self.frontier = self.head = 0
         self.compacted = 0  # Upstream could not list at this revision.
-        self._matched: deque[int] = deque(maxlen=1024)
+        self._matched: deque[int] = deque(maxlen=1024)  # Where lists have proved it.
+        self._readable: deque[int] = deque(maxlen=64)  # Where lists that prove nothing matched.
 
     def load(self, records: Iterable[Record], revision: int) -> None:
         """Begin an epoch with the whole state at a revision."""
@@ -65,6 +66,7 @@ class Source:
         self.stream = self.sure = self.frontier = self.head = revision
         self.compacted = 0
         self._matched.clear()
+        self._readable.clear()
         # It may be stored somewhere else by now.
         self.domain.members.remove(self)
         self.domain = Domain(self)
@@ -99,6 +101,7 @@ class Source:
             self.store.remove(record.key)
         else:
             self.store.put(record)
+        self._readable.clear()
         change = Change(revision, record, previous, deleted)
         self.log.append(change)
         self.lanes.offer(change)
@@ -113,14 +116,16 @@ class Source:
             self.stream = revision
             self.advance()
 
-    def compare(self, listed: Mapping[str, tuple[str, int]], revision: int) -> bool:
+    def compare(
+        self, listed: Mapping[str, tuple[str, int]], revision: int, *, as_proof: bool = True
+    ) -> bool:
         """Take a list's UIDs and revisions by key. If they match, they prove its revision."""
         self.head = max(self.head, revision)
         if not self.serving or revision < self.log.start:
             return False
         if listed == {r.key: (r.uid, r.revision) for r in self.objects(revision)}:
-            self._matched.append(revision)
-            self.advance(revision)
+            (self._matched if as_proof else self._readable).append(revision)
+            self.advance(revision if as_proof else 0)
             return True
         if revision <= self.sure:
             raise self._contradict(
@@ -142,6 +147,10 @@ class Source:
     def is_certain(self, revision: int) -> bool:
         """Whether its state at exactly this revision is known to be the true one."""
         return revision <= self.sure or revision in self._matched
+
+    def is_readable(self, revision: int) -> bool:
+        """Whether `objects` and `get` are right, just now, for a revision that the log reaches."""
+        return revision <= self.frontier or revision in self._readable
 
     def get(self, key: str, revision: int) -> Record | None:
         """One object as of a revision that the log covers."""

@@ -55,7 +55,6 @@ class Domains:
                 obstacle = known_obstacle(a.reflector, b.reflector)
                 obstacle = obstacle or await measured_obstacle(a.prover, b.prover)
             except UpstreamError as error:
-                a.prover.cause = b.prover.cause = str(error)
                 await backoff.wait(error.retry_after)
                 applicants -= {applicant for applicant in applicants if applicant.closed}
                 continue

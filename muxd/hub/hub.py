@@ -15,7 +15,7 @@ from muxd.core.record import Record, key_of
 from muxd.core.selectors import FieldTerm
 from muxd.hub import status
 from muxd.hub.configured import Configured
-from muxd.hub.errors import HubError, Invalid, Unavailable, asking_upstream
+from muxd.hub.errors import Denied, Invalid, NotFound, Unavailable, asking_upstream
 from muxd.hub.plan import Plan, make_plan
 from muxd.hub.read import Page, Read
 from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
@@ -60,8 +60,7 @@ class Hub:
         plan.refuse_repeats()
         with self._read(plan, order) as read:
             begin = await self._starter(read, start)
-            if any(runner.task.done() for runner in read.runners.values()):
-                raise Unavailable("a source stopped while the subscription was opening")
+            read.raise_failure()
             return Subscription(
                 self._registry,
                 read.feed,
@@ -104,6 +103,8 @@ class Hub:
             raise Invalid("each object needs a name")
         plan = await self._plan([_one_object(*reference) for reference in references])
         for resource, (_, filter) in zip(plan.resources, plan.lanes, strict=True):
+            if any(r.storage == resource.storage and r != resource for r in plan.resources):
+                raise Invalid(f"{resource.storage} is named in two versions: choose one")
             if resource.namespaced and not filter.namespace:
                 raise Invalid(f"{resource.name} is namespaced: give the object's namespace")
         with self._read(plan, Order.DEFAULT) as read:
@@ -151,7 +152,7 @@ class Hub:
                 # The watermark may be far behind a busy source, where nobody has asked for proof.
                 if feed.ordered and all(source.serving for source in read.runners):
                     newest = max(source.log.newest for source in read.runners)
-                    with contextlib.suppress(HubError):
+                    with contextlib.suppress(Denied, NotFound, Unavailable):
                         await read.prove([newest], _CATCH_UP_SECONDS)
                 pending = (Place(revision, pending=True),) * len(feed.lanes)
                 return lambda shared: Reader(shared, pending)

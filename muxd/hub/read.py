@@ -10,7 +10,7 @@ from muxd.core.cursor import Place, Places
 from muxd.core.events import State
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
-from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark
+from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, watermark
 from muxd.core.record import Record
 from muxd.core.resource import Resource
 from muxd.core.source import Source
@@ -20,7 +20,6 @@ from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
 from muxd.hub.runner import Runner
 from muxd.hub.waiter import Waiter
 
-# Shorter than the wait after which a snapshot makes a lagging source relist.
 PROOF_SECONDS = 8.0
 
 
@@ -75,8 +74,11 @@ class Read(Waiter):
                     self.require_revisions()
                     return await self.reach((Place(revision),) * len(self.feed.lanes))
             pairs = list(zip(self._merges, minimums, strict=True))
-            await self._until(lambda: [n for pair in pairs for n in snapshot_needs(*pair)])
-        return tuple(Place(watermark(lanes)) for lanes in self._merges for _ in lanes)
+            await self._until(lambda: self._needs_at(Want.READ, [floor(*pair) for pair in pairs]))
+        revisions = [max(watermark(lanes), floor(lanes, minimum)) for lanes, minimum in pairs]
+        return tuple(
+            Place(r) for r, lanes in zip(revisions, self._merges, strict=True) for _ in lanes
+        )
 
     async def reach(self, places: Places) -> Places:
         """Wait until the sources can be read as of exactly these places."""
@@ -86,9 +88,7 @@ class Read(Waiter):
                 source = lane.source
                 if revision < source.log.start or (source.polled and revision > source.frontier):
                     raise OutOfRange(f"{source.name}: muxd's history does not reach that far back")
-            revisions = [places[merge.start].revision for merge in self.feed.merges]
-            pairs = zip(self._merges, revisions, strict=True)
-            return [n for lanes, r in pairs for n in frontier_needs(lanes, Want.FRONTIER, r)]
+            return self._needs_at(Want.READ, [places[m.start].revision for m in self.feed.merges])
 
         await self.serving()
         async with self._deadline():
@@ -97,11 +97,8 @@ class Read(Waiter):
 
     async def prove(self, revisions: list[int], seconds: float = PROOF_SECONDS) -> None:
         """Wait until each merge is complete through its revision."""
-        pairs = list(zip(self._merges, revisions, strict=True))
         async with self._deadline(seconds):
-            await self._until(
-                lambda: [n for lanes, r in pairs for n in frontier_needs(lanes, Want.FRONTIER, r)]
-            )
+            await self._until(lambda: self._needs_at(Want.FRONTIER, revisions))
 
     def revision(self, places: Places) -> int:
         """The one revision of a read, or zero if it has none."""
@@ -124,6 +121,10 @@ class Read(Waiter):
                 last = (i, record.key)
         return objects, ""
 
+    def _needs_at(self, want: Want, revisions: list[int]) -> list[Need]:
+        pairs = zip(self._merges, revisions, strict=True)
+        return [need for lanes, revision in pairs for need in frontier_needs(lanes, want, revision)]
+
     async def _until(self, needs: Callable[[], list[Need]]) -> None:
         while True:
             self._ready.clear()
@@ -134,8 +135,7 @@ class Read(Waiter):
             await self._ready.wait()
 
     def _raise_trouble(self) -> None:
-        if self._error:
-            raise self._error
+        self.raise_failure()
         for source, runner in self.runners.items():
             if not source.serving and runner.health.failing:
                 kinds = {State.MISSING: NotFound, State.FORBIDDEN: Denied}

@@ -14,11 +14,12 @@ from muxd.hub.errors import Denied, Invalid, NotFound
 from muxd.hub.runner import Runner
 from muxd.upstream.client import Client
 from muxd.upstream.collection import Collection, Scope
+from muxd.upstream.decode import Garbage
 from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
 from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Budget
 
-# How long to believe that muxd may not list a resource across all namespaces.
+# How long to remember whether muxd may list a resource across all namespaces.
 _CONFINEMENT_SECONDS = 60.0
 
 
@@ -39,7 +40,7 @@ class Sources:
         self._history = History(config.history_bytes)
         self._budget = Budget(config.proof_rate)
         self._runners: dict[str, list[Runner]] = {}
-        self._confined_until: dict[str, float] = {}
+        self._confined: dict[str, tuple[bool, float]] = {}  # By resource, with an expiry.
         self.configured: list[Target] = []
         self.cluster: str | None = None  # Known once anything has been resolved.
 
@@ -119,27 +120,32 @@ class Sources:
             if not self._runners[name]:
                 del self._runners[name]
             if runner.health.state is State.FORBIDDEN and not runner.scope.namespace:
-                self._confine(name)
+                self._remember(name, confined=True)
 
     async def _is_confined(self, target: Target, namespace: str) -> bool:
         resource = target.resource
         if self._find(replace(target, scope=Scope(namespace))):
             return True
-        if wide := self._find(target):
-            return wide.health.state is State.FORBIDDEN
-        if self._confined_until.get(resource.name, 0) > time.monotonic():
-            return True
+        wide = self._find(target)
+        if wide and (wide.source.serving or wide.health.state is State.FORBIDDEN):
+            return not wide.source.serving
+        confined, expiry = self._confined.get(resource.name, (False, 0))
+        if expiry > time.monotonic():
+            return confined
         # Authorization comes before routing, so any version will do for a missing resource.
         probe = replace(resource, version=resource.version or "v1")
         try:
             await Collection(self._client, probe, Scope()).revision()
+        except Garbage:
+            pass  # It may be listed. That it has no revision is for the source to deal with.
         except UpstreamError as error:
-            if error.status == 403:
-                self._confine(resource.name)
-                return True
-        return False
+            if error.status not in (403, 404):
+                raise
+            return self._remember(resource.name, confined=error.status == 403)
+        return self._remember(resource.name, confined=False)
 
-    def _confine(self, name: str) -> None:
+    def _remember(self, name: str, *, confined: bool) -> bool:
         now = time.monotonic()
-        self._confined_until = {n: t for n, t in self._confined_until.items() if t > now}
-        self._confined_until[name] = now + _CONFINEMENT_SECONDS
+        self._confined = {n: known for n, known in self._confined.items() if known[1] > now}
+        self._confined[name] = confined, now + _CONFINEMENT_SECONDS
+        return confined

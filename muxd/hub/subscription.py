@@ -80,8 +80,7 @@ class Subscription(Waiter):
 
     def poll(self) -> Batch | None:
         """The next batch, or None until the next `wake`."""
-        if self._error:
-            raise self._error
+        self.raise_failure()
         if self._review_due and (statuses := self._review()):
             return Batch(statuses)
         batch = self.reader.read()

@@ -42,6 +42,10 @@ class Waiter(ABC):
         self._error = self._error or error
         self.wake()
 
+    def raise_failure(self) -> None:
+        if self._error:
+            raise self._error
+
     @abstractmethod
     def not_reached(self, source: Source, current: int) -> None:
         """What it needs is beyond the cluster's current revision."""
@@ -60,6 +64,10 @@ class Waiter(ABC):
             return runner.health.last_error
         if not source.serving:
             return "its list has not finished"
+        for need in self.needs_of(source):
+            for side in (source, need.peer) if need.peer else ():
+                if error := self.runners[side].prover.read_error:
+                    return f"to compare revisions, muxd must read {side.name}: {error}"
         return runner.prover.cause or "the API server has not answered a request for proof"
 
     def _wait_for(self, needs: list[Need]) -> None:

@@ -1,10 +1,11 @@
 """The calls of MuxdService, each a translation to and from the hub."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
+from google.protobuf.message import DecodeError, Message
 
 from muxd.hub import Hub, HubError, errors
 from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
@@ -14,6 +15,7 @@ from muxd_client.v1 import muxd_pb2 as pb
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["MuxdService"].full_name
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+_Request = TypeVar("_Request", bound=Message)
 
 _CODES = {
     errors.Invalid: grpc.StatusCode.INVALID_ARGUMENT,
@@ -38,47 +40,42 @@ class Service:
         """Responses are bytes already, so that subscribers in step can share one encoding."""
         unary = grpc.unary_unary_rpc_method_handler
         methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-            "Watch": grpc.unary_stream_rpc_method_handler(self.watch, pb.WatchRequest.FromString),
-            "List": unary(self.list, pb.ListRequest.FromString),
-            "Get": unary(self.get, pb.GetRequest.FromString),
-            "Progress": unary(self.progress, pb.ProgressRequest.FromString),
-            "Status": unary(self.status, pb.StatusRequest.FromString),
+            "Watch": grpc.unary_stream_rpc_method_handler(_call(self.watch, pb.WatchRequest)),
+            "List": unary(_call(self.list, pb.ListRequest)),
+            "Get": unary(_call(self.get, pb.GetRequest)),
+            "Progress": unary(_call(self.progress, pb.ProgressRequest)),
+            "Status": unary(_call(self.status, pb.StatusRequest)),
         }
         return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
 
     async def watch(self, request: pb.WatchRequest, context: Context) -> None:
         form = encode.Form(request.metadata_only, request.include_previous)
-        async with _refusals(context):
-            subscription = await self._hub.watch(
-                _selections(request.selections),
-                _order(request.order),
-                _start(request),
-                caller=_caller(context),
-            )
-            with contextlib.closing(subscription):
-                await context.write(encode.opening(subscription.resources))
-                # A write waits for flow control, so a slow client holds one batch and no more.
-                while True:
-                    batch = await subscription.next()
-                    await context.write(encode.batch(batch, subscription.reader.feed, form))
+        subscription = await self._hub.watch(
+            _selections(request.selections),
+            _order(request.order),
+            _start(request),
+            caller=_caller(context),
+        )
+        with contextlib.closing(subscription):
+            await context.write(encode.opening(subscription.resources))
+            # A write waits for flow control, so a slow client holds one batch and no more.
+            while True:
+                batch = await subscription.next()
+                await context.write(encode.batch(batch, subscription.reader.feed, form))
 
     async def list(self, request: pb.ListRequest, context: Context) -> bytes:
-        async with _refusals(context):
-            page = await self._hub.list(
-                _selections(request.selections),
-                _order(request.order),
-                _consistency(request.consistency),
-                limit=request.page_size,
-                token=request.page_token,
-            )
+        page = await self._hub.list(
+            _selections(request.selections),
+            _order(request.order),
+            _consistency(request.consistency),
+            limit=request.page_size,
+            token=request.page_token,
+        )
         return encode.page(page, metadata_only=request.metadata_only)
 
     async def get(self, request: pb.GetRequest, context: Context) -> bytes:
         references = [(r.resource, r.namespace, r.name) for r in request.references]
-        async with _refusals(context):
-            found, revision, cursor = await self._hub.get(
-                references, _consistency(request.consistency)
-            )
+        found, revision, cursor = await self._hub.get(references, _consistency(request.consistency))
         objects = [
             encode.object_(lane, record, metadata_only=request.metadata_only)
             if record
@@ -88,21 +85,29 @@ class Service:
         return pb.GetResponse(objects=objects, revision=revision, cursor=cursor).SerializeToString()
 
     async def progress(self, request: pb.ProgressRequest, context: Context) -> bytes:
-        async with _refusals(context):
-            revision = await self._hub.progress(_selections(request.selections), request.revision)
+        revision = await self._hub.progress(_selections(request.selections), request.revision)
         return pb.ProgressResponse(revision=revision).SerializeToString()
 
     async def status(self, request: pb.StatusRequest, context: Context) -> bytes:
         return encode.status(self._hub.status())
 
 
-@contextlib.asynccontextmanager
-async def _refusals(context: Context) -> AsyncIterator[None]:
-    try:
-        yield
-    except HubError as error:
-        # The message travels in a header, and clients drop headers of a few kilobytes.
-        await context.abort(_CODES[type(error)], str(error)[:600])
+def _call(
+    method: Callable[[_Request, Context], Awaitable[bytes | None]], request_type: type[_Request]
+) -> Callable[[bytes, Context], Awaitable[bytes | None]]:
+    """Parses the request, and turns each refusal into its status."""
+
+    async def call(request: bytes, context: Context) -> bytes | None:
+        try:
+            return await method(request_type.FromString(request), context)
+        except DecodeError:
+            code, why = grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}"
+        except HubError as error:
+            # The message travels in a header, and clients drop headers of a few kilobytes.
+            code, why = _CODES[type(error)], str(error)[:600]
+        return await context.abort(code, why)
+
+    return call
 
 
 def _selections(selections: Iterable[pb.Selection]) -> list[Selection]:

@@ -18,6 +18,8 @@ _SOLICITING_SECONDS = 3
 _GRACE = 5.0
 # A watch that ends sooner than this, with nothing to show, was refused in all but name.
 _SETTLING = 0.5
+# One that breaks later than this was working, as far as anyone can tell of a quiet resource.
+_BRIEF = 3.0
 
 
 class EmptyWatch(UpstreamError):
@@ -38,6 +40,7 @@ class Follower:
         self._solicitation: _Solicitation | None = None
         self._deadline: asyncio.Timeout | None = None
         self._interrupted = False
+        self._failures: list[float] = []  # How long each of the last, barren watches lived.
 
     @property
     def seconds(self) -> int:
@@ -83,7 +86,9 @@ class Follower:
         """Apply a watch's frames. True if it ended by itself, False if it was interrupted."""
         loop, source = asyncio.get_running_loop(), self._source
         opened, stream, epoch = loop.time(), source.stream, source.epoch
-        settled = loop.call_later(_SETTLING, self._on_flowing)
+        # After two barren watches in a row, merely being open shows nothing until it outlasts them.
+        settling = 2 * max(self._failures) if len(self._failures) > 1 else 0
+        settled = loop.call_later(max(settling, _SETTLING), self._on_flowing)
         try:
             async with asyncio.timeout(None) as self._deadline:
                 while True:
@@ -99,13 +104,24 @@ class Follower:
         except TimeoutError:
             if self._interrupted:
                 return False
+            self._failures = [*self._failures[-1:], loop.time() - opened]
             raise UpstreamError("the watch went silent") from None
+        except UpstreamError:
+            lived = loop.time() - opened
+            barren = source.stream == stream and lived < _BRIEF
+            self._failures = [*self._failures[-1:], lived] if barren else []
+            raise
         finally:
             settled.cancel()
             self._deadline, self._interrupted = None, False
         if source.stream == stream and loop.time() - opened < _SETTLING:
             raise EmptyWatch("the API server closed the watch at once")
+        self._working()
         return True
+
+    def _working(self) -> None:
+        self._failures.clear()
+        self._on_flowing()
 
     def _apply(self, frames: list[Frame]) -> None:
         source = self._source
@@ -124,7 +140,7 @@ class Follower:
                     raise Contradiction(Reason.DIVERGED, message, disorder=True)
         finally:
             if source.stream > before:
-                self._on_flowing()
+                self._working()
                 self._answer()
 
     def _answer(self) -> None:

@@ -18,9 +18,12 @@ class Backoff:
     def reset(self) -> None:
         self._ceiling = 0.0
 
-    async def wait(self, retry_after: float | None = None) -> None:
+    def delay(self, retry_after: float | None = None) -> float:
         self._ceiling = min(max(self._ceiling * 2, 0.05), 10.0)
-        await asyncio.sleep(max(self._ceiling * random.uniform(0.5, 1), retry_after or 0))
+        return max(self._ceiling * random.uniform(0.5, 1), retry_after or 0)
+
+    async def wait(self, retry_after: float | None = None) -> None:
+        await asyncio.sleep(self.delay(retry_after))
 
 
 class Budget:

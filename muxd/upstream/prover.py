@@ -18,11 +18,14 @@ _MIN_INTERVAL = 0.1
 _INTERVAL_PER_OBJECT = 0.0002
 # At this size the pace is a second, which is what a solicited bookmark takes.
 _LARGE = 5000
+# How long a busy source gets to prove itself, before its watch is reopened for a bookmark.
+_GRACE = 0.25
 # How long lists may differ, with nothing arriving, before the watch is reopened. It doubles,
 # or a stream that is merely slow would be cut every time.
 _PATIENCE = 4.0
 # A snapshot that has waited this long is worth resetting the source's other subscribers.
 _RELIST_AFTER = 10.0
+_NO_BOOKMARKS = "it sends no bookmarks, so --proofs=stream cannot order it"
 
 
 class Waiter(Protocol):
@@ -32,6 +35,9 @@ class Waiter(Protocol):
 
     def not_reached(self, source: Source, current: int) -> None:
         """What it needs is beyond the cluster's current revision."""
+
+
+Unmet = list[tuple[Waiter, Need]]
 
 
 class Prover:
@@ -47,12 +53,15 @@ class Prover:
         self.requests: Counter[str] = Counter()
         self.cause = ""  # Why the last attempt proved nothing.
         self.current_revision = FreshRead(self._read_revision)
+        self.read_error: UpstreamError | None = None  # How the last such read failed.
         self._wake = asyncio.Event()
-        self._not_before = 0.0
-        self._bookmarkless_until = 0.0
-        self._behind_since: float | None = None
-        self._behind_at = 0
-        self._patience = _PATIENCE
+        self._exact_backoff = Backoff()
+        self._newest_at_last_bookmark = 0
+        self._behind: tuple[int, float, float] | None = None  # The stream, since when, patience.
+        # The times before which no proof, exact list, read or bookmark is asked for.
+        self._next_proof = self._next_exact = self._next_read = 0.0
+        # Events get no bookmarks, and reopening their watch to find that out invites a 410.
+        self._next_bookmark = float("inf") if self._source.storage == "events" else 0.0
 
     def wake(self) -> None:
         """There is a new need, or the source has moved."""
@@ -63,9 +72,9 @@ class Prover:
         while True:
             self._wake.clear()
             if not self._unmet():
-                self._behind_since, self.cause = None, ""
+                self._behind, self.cause = None, ""
                 await self._wake.wait()
-            elif (pause := self._not_before - time.monotonic()) > 0:
+            elif (pause := self._next_proof - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             else:
                 try:
@@ -77,7 +86,7 @@ class Prover:
                     self.cause = str(error)
                     await backoff.wait(error.retry_after)
 
-    def _unmet(self) -> list[tuple[Waiter, Need]]:
+    def _unmet(self) -> Unmet:
         if not self._source.serving or self._source.polled:
             return []
         return [
@@ -94,121 +103,140 @@ class Prover:
         return self._lists and need.revision > self._source.compacted
 
     async def _attend(self) -> None:
+        """Make the one attempt that helps most."""
         await self._budget.spend()
         # Only a read that begins after a need arose can show that need to be impossible.
-        unmet, source = self._unmet(), self._source
-        frontier = any(need.want in (Want.FRONTIER, Want.SNAPSHOT) for _, need in unmet)
-        certain = {need.revision for _, need in unmet if need.want is Want.CERTAIN}
-        certain = {revision for revision in certain if revision <= source.head and self._lists}
-        bookmarks = time.monotonic() >= self._bookmarkless_until
+        unmet, source, now = self._unmet(), self._source, time.monotonic()
+        frontier = any(need.want in (Want.FRONTIER, Want.SNAPSHOT, Want.READ) for _, need in unmet)
+        unknown = any(need.revision > source.head for _, need in unmet)
+        certain = self._revisions(unmet, Want.CERTAIN) if self._lists else set()
         # One bookmark settles every resumed subscriber, where each would need its own list.
-        prefer_bookmark = bookmarks and (len(source.store) > _LARGE or len(certain) > 3)
+        prefer_bookmark = not self._lists or len(source.store) > _LARGE or len(certain) > 3
 
-        if frontier or certain:
-            if not self._lists or prefer_bookmark:
-                await self._prove_by_bookmark(unmet, possible=bookmarks)
-            elif frontier:
-                await self._prove_by_list(unmet)
-            if certain and not prefer_bookmark:
-                await self._prove_exactly(min(certain))
-        elif unmet:
+        if (frontier or certain) and prefer_bookmark and now >= self._next_bookmark:
+            await self._prove_by_bookmark(unmet)
+            return
+        if frontier and self._lists:
+            await self._prove_by_list(unmet)
+        elif unknown:
             self._judge(unmet, await self.current_revision())
+        elif frontier:
+            # Nothing can move the frontier. A list may still show what the state at a revision is.
+            self.cause = _NO_BOOKMARKS
+            self._relist_if(lambda _: True)
+            certain = self._revisions(unmet, Want.READ)
+        if certain and now >= self._next_exact:
+            await self._prove_exactly(min(certain))
+        self._next_proof = max(self._next_proof, now + _MIN_INTERVAL)
 
-    async def _prove_by_list(self, unmet: list[tuple[Waiter, Need]]) -> None:
+    def _revisions(self, unmet: Unmet, want: Want) -> set[int]:
+        """Those wanted that upstream is known to have reached."""
+        return {n.revision for _, n in unmet if n.want is want and n.revision <= self._source.head}
+
+    async def _prove_by_list(self, unmet: Unmet) -> None:
         stream = self._source.stream
         matched, revision = await self._compare("list", 0)
         self._judge(unmet, revision)
         if not matched:
-            self._relist_if(lambda waiter: waiter.blocked_for(self._source) > _RELIST_AFTER)
+            self._relist_if(self._has_waited_long)
             await self._wait_for_stream(stream)
 
     async def _prove_exactly(self, revision: int) -> None:
-        if self._source.is_certain(revision):
+        """Only those who want this revision wait for it, so its failures slow no other proof."""
+        source, stream = self._source, self._source.stream
+        await asyncio.sleep(self._next_proof - time.monotonic())
+        if source.is_certain(revision):
             return
-        await asyncio.sleep(self._not_before - time.monotonic())
-        stream = self._source.stream
         try:
             matched, _ = await self._compare("exact", revision)
         except UpstreamError as error:
-            if error.status not in (400, 410, 422):
-                raise
-            self._source.compacted = max(self._source.compacted, revision)
-            self._on_change()
-        else:
-            if not matched:
-                await self._wait_for_stream(stream)
-
-    async def _prove_by_bookmark(self, unmet: list[tuple[Waiter, Need]], *, possible: bool) -> None:
-        source = self._source
-        if possible or any(need.revision > source.head for _, need in unmet):
-            # The read also brings upstream's watch cache, and so its next bookmark, up to date.
-            current = await self.current_revision()
-            self._judge(unmet, current)
-            if not self._unmet() or source.stream >= current:
-                return
-        if possible:
-            self.requests["bookmark"] += 1
-            self.cause = self.cause or "the API server has not sent the bookmark that was asked for"
-            answered = await self._reflector.follower.solicit(current)
-            if answered:
-                self.cause = ""
-            elif answered is None:
-                self._relist_if(lambda waiter: waiter.blocked_for(source) > _RELIST_AFTER)
-                self._not_before = time.monotonic() + 1
+            self.cause = str(error)
+            if error.status in (400, 410, 422):
+                source.compacted = max(source.compacted, revision)
+                self._on_change()
             else:
-                self._bookmarkless_until = time.monotonic() + (300 if self._lists else 10)
-                if not self._lists:
-                    self.cause = "it sends no bookmarks, so --proofs=stream cannot order it"
-        else:
-            self._relist_if(lambda _: True)
-            self._not_before = time.monotonic() + 1
+                self._next_exact = time.monotonic() + self._exact_backoff.delay(error.retry_after)
+            return
+        self._exact_backoff.reset()
+        if not matched:
+            await self._wait_for_stream(stream)
+
+    async def _prove_by_bookmark(self, unmet: Unmet) -> None:
+        source = self._source
+        busy = source.log.newest > max(self._newest_at_last_bookmark, source.log.start)
+        self._newest_at_last_bookmark = source.log.newest
+        if busy and await self._until(lambda: all(need.met for _, need in unmet), _GRACE):
+            return
+        # The read also brings upstream's watch cache, and so its next bookmark, up to date.
+        current = await self.current_revision()
+        self._judge(unmet, current)
+        if not self._unmet() or source.stream >= current:
+            return
+        self.requests["bookmark"] += 1
+        self.cause = self.cause or "the API server has not sent the bookmark that was asked for"
+        self._next_proof = time.monotonic() + 1
+        match await self._reflector.follower.solicit(current):
+            case True:
+                self.cause = ""
+            case False:
+                self._next_bookmark = time.monotonic() + (300 if self._lists else 10)
+            case None:
+                self._relist_if(self._has_waited_long)
 
     async def _compare(self, kind: str, exactly: int) -> tuple[bool, int]:
         self.requests[kind] += 1
         source, started = self._source, time.monotonic()
-        self._not_before = started + max(_MIN_INTERVAL, len(source.store) * _INTERVAL_PER_OBJECT)
+        self._next_proof = started + max(_MIN_INTERVAL, len(source.store) * _INTERVAL_PER_OBJECT)
         listed, revision = await self._reflector.collection.identities(exactly=exactly)
-        if matched := source.compare(listed, revision):
-            self._behind_since, self.cause = None, ""
+        if matched := source.compare(listed, revision, as_proof=self._lists):
+            self._behind, self.cause = None, ""
         else:
             self.cause = "the API server has changes that its watch has not delivered"
         return matched, revision
 
     async def _read_revision(self) -> int:
+        if self.read_error and time.monotonic() < self._next_read:
+            raise self.read_error.with_traceback(None)
         self.requests["revision"] += 1
         epoch = self._source.epoch
-        revision = await self._reflector.collection.revision()
+        try:
+            revision = await self._reflector.collection.revision()
+        except UpstreamError as error:
+            self.read_error, self._next_read = error, time.monotonic() + (error.retry_after or 0)
+            raise
+        self.read_error = None
         if self._source.epoch == epoch:
             self._source.head = max(self._source.head, revision)
         return revision
 
-    def _judge(self, unmet: list[tuple[Waiter, Need]], current: int) -> None:
+    def _judge(self, unmet: Unmet, current: int) -> None:
         for waiter in {waiter for waiter, need in unmet if need.revision > current}:
             if waiter in self.waiters:
                 waiter.not_reached(self._source, current)
 
+    def _has_waited_long(self, waiter: Waiter) -> bool:
+        return waiter.blocked_for(self._source) > _RELIST_AFTER
+
     def _relist_if(self, worth_it: Callable[[Waiter], bool]) -> None:
-        floors = [
-            need.revision
-            for waiter, need in self._unmet()
-            if need.want is Want.SNAPSHOT
-            and need.revision <= self._source.head
-            and worth_it(waiter)
-        ]
+        floors = self._revisions([u for u in self._unmet() if worth_it(u[0])], Want.SNAPSHOT)
         if floors and not self._reflector.health.failing:
             # At exactly that revision: a later one would leave the other sources behind in turn.
             self._reflector.relist(max(floors), "a snapshot needed more than could be proved")
 
     async def _wait_for_stream(self, stream: int) -> None:
         """The missing events should be on their way. Another list is useless until they come."""
-        source, now = self._source, time.monotonic()
-        if self._behind_since is None or stream != self._behind_at:
-            self._behind_since, self._behind_at, self._patience = now, stream, _PATIENCE
-        elif now - self._behind_since > self._patience:
-            self._behind_since, self._patience = now, min(self._patience * 2, 60)
+        now = time.monotonic()
+        if self._behind is None or self._behind[0] != stream:
+            self._behind = stream, now, _PATIENCE
+        elif now - self._behind[1] > self._behind[2]:
+            self._behind = stream, now, min(self._behind[2] * 2, 60)
             self._reflector.follower.interrupt()
+        await self._until(lambda: self._source.stream != stream or not self._unmet(), 1)
+
+    async def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                while source.stream == stream and self._unmet():
+            async with asyncio.timeout(seconds):
+                while not condition():
                     self._wake.clear()
                     await self._wake.wait()
+        return condition()

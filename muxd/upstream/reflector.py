@@ -122,14 +122,13 @@ class Reflector:
                 found = None
         if found is None:
             raise UpstreamError("404 Not Found", status=404)
-        scope = self.collection.scope
         if (
             found.name != known.name
             or known.version not in ("", found.version)
-            or (scope.namespace and not found.namespaced)
+            or found.namespaced != known.namespaced
         ):
             raise Superseded(f"{self.source.name} is now served as {found.name} {found.version}")
-        self.collection = Collection(self.collection.client, found, scope)
+        self.collection = Collection(self.collection.client, found, self.collection.scope)
         self._installed = True
 
     async def _sync(self, exactly: int) -> None:
@@ -140,7 +139,8 @@ class Reflector:
             try:
                 return await self._sync_by_watch()
             except UpstreamError as error:
-                if self.source.epoch != epoch or error.status in (401, 403, 404, 429):
+                refused = error.status in (401, 403, 404, 429) or error.retry_after
+                if refused or self.source.epoch != epoch:
                     raise
                 log.debug("%s: listing, because the watch-list failed: %s", self.source.name, error)
         try:
@@ -167,6 +167,7 @@ class Reflector:
     def _load(self, records: list[Record], revision: int) -> None:
         source = self.source
         # Whatever might be an aggregated API is treated as one.
+        source.polled = False
         source.exclusive = self.aggregated is False
         source.shared = not source.exclusive or source.storage == "events"
         source.load(records, revision)
@@ -193,8 +194,7 @@ class Reflector:
         await asyncio.sleep(self._config.resync_interval)
 
     def _synced(self, state: State) -> None:
-        self._outdated = False
-        self._fruitless = 0
+        self._outdated, self._relist_at, self._fruitless = False, None, 0
         self.health.report(state)
         self._on_change()
 
@@ -212,7 +212,7 @@ class Reflector:
         elif error.status == 404:
             state, source.serving = State.MISSING, False
             cause = "the resource is not installed"
-            self._installed = False
+            self._installed, self.polled_because = False, ""
             self._outdate("the resource was removed")
         elif error.status == 405 and not self._outdated:
             self._start_polling("it refuses to be watched")

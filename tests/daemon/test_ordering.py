@@ -195,3 +195,31 @@ async def test_source_order_resets_one_resource_at_a_time(sim, muxd):
     assert [e.resource for e in subscriber.of(EventType.RESET)] == ["secrets"]
     assert [e.name for e in subscriber.of(EventType.ADDED)].count("c") == 1
     assert subscriber.names == {"c", "s"}
+
+
+async def test_a_busy_source_is_not_reopened_for_each_event(sim, start):
+    muxd = await start(proofs="stream")
+    subscriber = await muxd.subscribe("configmaps", "secrets").synced()
+    await subscriber.reached(sim.cluster.apply("secrets", "s"))
+    for _ in range(20):
+        revision = behind_an_unwatched_write(sim)
+        await until(lambda: muxd.daemon.hub.status().subscriptions[0].held_by)
+        sim.cluster.apply("secrets", "s")
+        await subscriber.reached(revision)
+    assert (await muxd.source("secrets")).proofs.get("bookmark", 0) < 5
+
+
+async def test_events_are_never_reopened_for_a_bookmark(sim, muxd):
+    for i in range(5001):
+        sim.cluster.apply("events", f"e{i}")
+    subscriber = await muxd.subscribe("configmaps", "events").synced()
+    await subscriber.reached(behind_an_unwatched_write(sim))
+    assert "bookmark" not in (await muxd.source("events")).proofs
+
+
+async def test_a_failing_domain_check_says_what_it_cannot_read(sim, muxd):
+    sim.faults.fail("configmaps", 500, verb="list")
+    subscriber = muxd.subscribe("configmaps", "secrets")
+    await subscriber.told("stalled", "must read configmaps: 500")
+    sim.faults.clear()
+    await subscriber.synced()

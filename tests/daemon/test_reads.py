@@ -15,6 +15,7 @@ from muxd_client import (
     OutOfRangeError,
     Reference,
     Selection,
+    UnavailableError,
 )
 from muxd_client.v1 import muxd_pb2 as pb
 from muxd_client.v1.muxd_pb2_grpc import MuxdServiceStub
@@ -147,3 +148,38 @@ async def test_a_bad_request_starts_no_source(muxd, selections, error, saying):
     with pytest.raises(error, match=saying):
         await muxd.client.list(*selections)
     assert not (await muxd.client.status()).sources
+
+
+async def test_a_fresh_list_resets_nobody_where_nothing_can_be_proved(sim, start):
+    muxd = await start(proofs="stream")
+    bystander = await muxd.subscribe("events").synced()
+    for name in "ab":
+        sim.cluster.apply("events", name)
+        revision = sim.cluster.apply("services", "unwatched")
+        listed = await muxd.client.list("events", page_size=1)
+        assert (listed.revision, listed.objects[-1].name) == (revision, name)
+    assert not bystander.resets
+    assert (await muxd.source("events")).frontier < revision
+
+
+async def test_fresh_reads_obey_retry_after(sim, muxd):
+    await muxd.client.list("cm")
+    sim.faults.fail("configmaps", 429, verb="list", retry_after=30)
+    sim.requests.clear()
+    for _ in range(5):
+        with pytest.raises(UnavailableError, match="429"):
+            await muxd.client.list("cm")
+    assert len(sim.requests) == 1
+
+
+async def test_get_refuses_two_versions_of_one_resource(muxd):
+    names = ("events", "events.events.k8s.io")
+    with pytest.raises(InvalidArgumentError, match="two versions"):
+        await muxd.client.get(*(Reference(name, "e", namespace="default") for name in names))
+
+
+async def test_a_request_that_is_not_protobuf_is_an_invalid_argument(muxd):
+    async with grpc.aio.insecure_channel(str(muxd.daemon.grpc_address)) as channel:
+        with pytest.raises(grpc.aio.AioRpcError) as refusal:
+            await channel.unary_unary("/muxd.v1.MuxdService/List")(b"\xff\xff")
+    assert refusal.value.code() is grpc.StatusCode.INVALID_ARGUMENT

@@ -7,7 +7,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from muxd.config import ConfigError, SourceConfig
 from muxd.core.selectors import LabelSelector
-from muxd_client import EventType, PermissionDeniedError, Selection
+from muxd_client import EventType, PermissionDeniedError, Selection, UnavailableError
 from tests.harness.wait import until
 
 
@@ -104,3 +104,10 @@ async def test_a_quiet_subscriber_is_not_reset_by_history_that_it_would_have_ski
         await busy.reached(sim.cluster.apply("configmaps", "c", data={"k": f"{i:01000}"}))
     await quiet.reached(sim.cluster.apply("configmaps", "q", "quiet"))
     assert (len(quiet.changes), quiet.resets) == (1, [])
+
+
+async def test_a_failed_probe_is_not_taken_for_access_to_all_namespaces(sim, muxd):
+    sim.faults.fail("configmaps", 500, verb="list", times=1)
+    with pytest.raises(UnavailableError, match="500"):
+        await muxd.client.list(Selection("cm", namespaces="a"))
+    assert not (await muxd.client.status()).sources

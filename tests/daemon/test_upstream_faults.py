@@ -1,5 +1,6 @@
 """Each way that upstream can misbehave, and what subscribers see of it."""
 
+import asyncio
 import json
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from muxd_client import (
     FailedPreconditionError,
     Order,
     PermissionDeniedError,
+    Selection,
     UnavailableError,
 )
 from tests.harness.wait import until
@@ -313,3 +315,28 @@ async def test_a_removed_resource_is_reported_and_picked_up_again(sim, muxd):
     sim.cluster.apply("things", "u")
     await until(lambda: subscriber.names == {"u"})
     assert json.loads(subscriber.state["things.demo.example", "u"].raw)["kind"] == "Thing"
+
+
+async def test_a_namespace_is_ignored_once_the_awaited_resource_turns_out_to_have_none(sim, muxd):
+    subscriber = muxd.subscribe(Selection("things.demo.example", namespaces="default"))
+    await subscriber.told("missing")
+    sim.cluster.install(ResourceType("things", "Thing", group="demo.example", namespaced=False))
+    sim.cluster.apply("things", "t")
+    await until(lambda: subscriber.names == {"t"})
+
+
+async def test_watches_that_keep_breaking_before_they_deliver_are_reported(sim, start):
+    muxd = await start(stall_after=1.5)
+    subscriber = await muxd.subscribe("configmaps").synced()
+    sim.faults.hold("configmaps")
+    revision = sim.cluster.apply("configmaps", "c")
+
+    async def break_another():
+        await until(lambda: sim.open_watches("configmaps"))
+        await asyncio.sleep(0.7)  # The fault itself: each watch lives long enough to look well.
+        sim.faults.cut()
+        return subscriber.of(EventType.STATUS)
+
+    assert (await until(break_another))[0].state == "stale"
+    sim.faults.release("configmaps")
+    await subscriber.reached(revision)
