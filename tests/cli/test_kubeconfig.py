@@ -1,0 +1,62 @@
+"""`muxd kubeconfig`, as kubectl reads it. No daemon runs, and nothing is connected to."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.harness import tools
+
+
+@pytest.fixture
+def printed(muxd, tmp_path):
+    """Runs the command, and returns the server and namespace that kubectl finds in its output."""
+
+    async def run(*arguments):
+        path = tmp_path / "kubeconfig"
+        path.write_text(await (await muxd("kubeconfig", *arguments)).output())
+        flags = [f"--kubeconfig={path}", f"--cache-dir={tmp_path / 'cache'}"]
+        view = [tools.find("kubectl"), *flags, "config", "view", "--minify", "-o", "json"]
+        config = json.loads(subprocess.check_output(view))
+        [cluster], [context], [user] = config["clusters"], config["contexts"], config["users"]
+        assert user["user"] == {}
+        return cluster["cluster"]["server"], context["context"]["namespace"]
+
+    return run
+
+
+async def test_the_defaults(printed):
+    assert await printed() == ("http://127.0.0.1:7080", "default")
+
+
+@pytest.mark.parametrize("address", ["localhost:8001", "[::1]:8001", "127.0.0.1:7070"])
+async def test_an_address(printed, address):
+    assert await printed("--http-listen", address) == (f"http://{address}", "default")
+
+
+@pytest.mark.parametrize("namespace", ["shop", "y", "1e3"])
+async def test_a_namespace_stays_a_string(printed, namespace):
+    assert (await printed("-n", namespace))[1] == namespace
+
+
+async def test_the_flag_overrides_the_file(printed, tmp_path):
+    file = tmp_path / "muxd.yaml"
+    file.write_text("httpListen: 127.0.0.1:8001\n")
+    assert (await printed("--config", file))[0] == "http://127.0.0.1:8001"
+    server, _ = await printed("--config", file, "--http-listen", "127.0.0.1:8002")
+    assert server == "http://127.0.0.1:8002"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--http-listen", "unix:muxd.sock"], "cannot name a Unix socket"),
+        (["--http-listen", "127.0.0.1:0"], "cannot name port 0"),
+        (["--http-listen", "7080"], "--http-listen: expected host:port"),
+        (["--http-listen", ":7080"], "expected a loopback address"),
+        (["--config", "absent.yaml"], "absent.yaml"),
+        (["-n", "Not a name"], "namespace"),
+    ],
+)
+async def test_bad_usage(muxd, tmp_path, arguments, message):
+    assert message in await (await muxd("kubeconfig", *arguments, cwd=tmp_path)).failure(2)
