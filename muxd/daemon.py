@@ -38,7 +38,7 @@ class Daemon:
             enter = stack.enter_async_context
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
             self.hub = await enter(Hub(client, config))
-            self.http_address = await enter(shim.serve(self.hub, config.http_listen))
+            self.http_address = await enter(shim.serve(self.hub, config))
             self.grpc_address = await enter(rpc.serve(self.hub, config.grpc_listen))
             self._stack = stack.pop_all()
         listening = f"gRPC on {self.grpc_address}, HTTP on {self.http_address}"

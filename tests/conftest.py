@@ -1,12 +1,16 @@
 """Fixtures for every test. Each control plane starts when first asked for, and is then shared."""
 
+import contextlib
+import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 
 import pytest
 
+from muxd.sim import Simulator
 from tests.harness.api import Api
 from tests.harness.cluster import ControlPlane
+from tests.harness.daemon import running
 from tests.harness.proxy import FaultProxy
 
 
@@ -58,6 +62,35 @@ async def namespace(api: Api) -> str:
 async def proxy(cluster: ControlPlane) -> AsyncIterator[FaultProxy]:
     async with FaultProxy(cluster) as fault_proxy:
         yield fault_proxy
+
+
+@pytest.fixture
+async def sim():
+    async with Simulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture
+async def start(sim, tmp_path):
+    """Starts a daemon, on the simulator unless given another kubeconfig."""
+    default = sim.write_kubeconfig(tmp_path / "kubeconfig")
+    async with contextlib.AsyncExitStack() as stack:
+        yield lambda kubeconfig=default, **settings: stack.enter_async_context(
+            running(kubeconfig, **settings)
+        )
+
+
+@pytest.fixture
+async def muxd(start):
+    return await start()
+
+
+@pytest.fixture(autouse=True)
+def no_tracebacks(caplog):
+    """A source that crashes is started again, which could hide the bug from a test."""
+    yield
+    records = [r for when in ("setup", "call", "teardown") for r in caplog.get_records(when)]
+    assert not [r.getMessage() for r in records if r.levelno >= logging.ERROR and r.exc_info]
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

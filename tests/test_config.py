@@ -27,6 +27,9 @@ stallAfter: 500ms
 bookmarkInterval: 1.5s
 watchTimeout: 2m
 proofRate: 12.5
+forwardWrites: true
+unreachableAfter: 5s
+writeTimeout: 10s
 sources:
   - nodes
   - resource: secrets
@@ -66,6 +69,9 @@ def test_every_key(read):
         bookmark_interval=1.5,
         watch_timeout=120,
         proof_rate=12.5,
+        forward_writes=True,
+        unreachable_after=5,
+        write_timeout=10,
         sources=(
             SourceConfig(resource="nodes"),
             SourceConfig(

@@ -22,6 +22,10 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     "serve",
     params=[
         click.Option([flag_of(name)], metavar=setting.metavar, help=setting.help)
+        if setting.metavar
+        else click.Option(
+            [flag_of(name)], is_flag=False, flag_value="true", metavar="", help=setting.help
+        )
         for name, setting in SETTINGS.items()
         if setting.help
     ],

@@ -26,7 +26,10 @@ class SettingError(ConfigError):
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    """How a field is read from text. One with `help` is also a flag of `muxd serve`."""
+    """How a field is read from text. One with `help` is also a flag of `muxd serve`.
+
+    A flag without a `metavar` is a switch, whose value is optional.
+    """
 
     parse: Callable[[str], object]
     metavar: str = ""
@@ -82,6 +85,10 @@ class Config:
         float,
         Setting(duration("10ms"), "DURATION", "How long to serve without upstream. Default: 1h."),
     ] = 3600.0
+    forward_writes: Annotated[
+        bool,
+        Setting(values.boolean, help="Pass writes to the HTTP API on, with muxd's credentials."),
+    ] = False
 
     sources: tuple[SourceConfig, ...] = ()
     # Whether a request may start a source that is not listed.
@@ -96,6 +103,10 @@ class Config:
     watch_timeout: Annotated[float, Setting(duration("1s", "1h"))] = 60.0
     # Proof requests a second, for the whole daemon.
     proof_rate: Annotated[float, Setting(values.number(0.1, 10_000))] = 50.0
+    # HTTP requests that need the API server fail once it has answered nobody for this long.
+    unreachable_after: Annotated[float, Setting(duration("100ms", "1h"))] = 1.5
+    # An HTTP client that takes no bytes for this long is dropped.
+    write_timeout: Annotated[float, Setting(duration("100ms", "1h"))] = 30.0
 
     def __post_init__(self) -> None:
         for name, address in ("grpc_listen", self.grpc_listen), ("http_listen", self.http_listen):

@@ -78,4 +78,5 @@ class Batch(msgspec.Struct):
 
     events: list[Event]
     before: Places | None = None  # If set, the place to resume from until an event gives one.
+    last: bool = False  # It held every change that could be released.
     encodings: dict[Hashable, bytes] = {}

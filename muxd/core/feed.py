@@ -68,7 +68,7 @@ class Feed:
         moved = list(places)
         for i, frontier in known.items():
             moved[i] = _at_least(places[i], watermark if self.ordered else frontier)
-        return Step(Batch(events) if events else None, tuple(moved), held)
+        return Step(Batch(events, last=True) if events else None, tuple(moved), held)
 
     def _matches(self, i: int, place: Place) -> Iterator[tuple[int, int, EventType, Change]]:
         lane = self.lanes[i]

@@ -116,15 +116,18 @@ class Lane:
 
     def objects(self, revision: int, after: str = "") -> Iterator[Record]:
         """The matching objects as of a revision, in key order."""
-        namespace, name = self.filter.namespace, self.filter.fields.exact("metadata.name")
-        if namespace and name:
-            record = self.source.get(key_of(namespace, name), revision)
-            records = iter([record] if record and record.key > after else [])
-        else:
-            records = self.source.objects(revision, namespace, after)
+        records = self.candidates(revision, after)
         if self.filter.labels or self.filter.fields:
             return filter(self.filter.matches, records)
         return records
+
+    def candidates(self, revision: int, after: str = "") -> Iterator[Record]:
+        """The same, and whichever others it would take reading each to rule out."""
+        namespace, name = self.filter.namespace, self.filter.fields.exact("metadata.name")
+        if namespace and name:
+            record = self.source.get(key_of(namespace, name), revision)
+            return iter([record] if record and record.key > after else [])
+        return self.source.objects(revision, namespace, after)
 
     def _marks_after(self, revision: int) -> list[int] | None:
         if self._notify is None or revision < self._marked_after:
@@ -133,7 +136,7 @@ class Lane:
 
 
 def _narrowest_term(filter: Filter) -> Term | None:
-    for path in ("metadata.name", "metadata.namespace"):
+    for path in ("metadata.name", "spec.nodeName", "metadata.namespace"):
         if (value := filter.fields.exact(path)) is not None:
             return path, value
     return ("metadata.namespace", filter.namespace) if filter.namespace else None

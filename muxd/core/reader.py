@@ -69,6 +69,10 @@ class Reader:
         for merge in self._merges_with(source):
             self._owed[merge] = max(revision, self._owed.get(merge, 0))
 
+    @property
+    def owes_bookmark(self) -> bool:
+        return bool(self._owed)
+
     def forgive_bookmarks(self) -> None:
         self._owed.clear()
 

@@ -1,6 +1,5 @@
 """One state of one object: the bytes that arrived, and the few fields that muxd reads."""
 
-import sys
 from collections.abc import Mapping
 
 import msgspec
@@ -16,10 +15,13 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     revision: int  # Zero if the object has no ordered resourceVersion.
     labels: Mapping[str, str]
     body: bytes
+    fields: Mapping[str, str] = msgspec.field(default_factory=dict)  # Those that are not empty.
 
     def field(self, path: str) -> str:
         """The value that a field selector sees."""
-        return self.name if path == "metadata.name" else self.namespace
+        if path == "metadata.name":
+            return self.name
+        return self.namespace if path == "metadata.namespace" else self.fields.get(path, "")
 
 
 def key_of(namespace: str, name: str) -> str:
@@ -35,12 +37,6 @@ def parse_revision(text: str) -> int:
     return revision if revision <= MAX_REVISION else 0
 
 
-def make_record(
-    namespace: str, name: str, uid: str, revision: int, labels: Mapping[str, str], body: bytes
-) -> Record:
-    return Record(key_of(namespace, name), sys.intern(namespace), name, uid, revision, labels, body)
-
-
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.encode
 
@@ -49,6 +45,12 @@ def metadata_of(body: bytes) -> bytes:
     """The object with nothing but its apiVersion, kind and metadata."""
     members = _members(body)
     return _encode({k: members[k] for k in ("kind", "apiVersion", "metadata") if k in members})
+
+
+def partial_metadata(body: bytes) -> bytes:
+    """The object as a PartialObjectMetadata."""
+    head = b'{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":%b}'
+    return head % bytes(_members(body)["metadata"])
 
 
 def restamp(body: bytes, revision: int) -> bytes:

@@ -164,13 +164,8 @@ class Source:
 
         Use it up before the source changes.
         """
-        # "0" is the character after "/".
-        low, high = (max(after, f"{namespace}/"), f"{namespace}0") if namespace else (after, None)
-        undone: dict[str, Record | None] = {}
-        for change in self.log.after(revision):
-            key = change.record.key
-            if low < key and (high is None or key < high):
-                undone.setdefault(key, change.previous)
+        low, high = _bounds(namespace, after)
+        undone = self._undo(revision, low, high)
         current = self.store.between(low, high)
         if not undone:
             return current
@@ -180,9 +175,30 @@ class Source:
             key=_key,
         )
 
+    def count(self, revision: int, namespace: str = "", after: str = "") -> int:
+        """How many `objects` would give."""
+        low, high = _bounds(namespace, after)
+        undone = self._undo(revision, low, high).items()
+        since = sum((self.store.get(key) is not None) - (then is not None) for key, then in undone)
+        return self.store.count(low, high) - since
+
+    def _undo(self, revision: int, low: str, high: str | None) -> dict[str, Record | None]:
+        """The state at a revision of each key within bounds that has changed since."""
+        undone: dict[str, Record | None] = {}
+        for change in self.log.after(revision):
+            key = change.record.key
+            if low < key and (high is None or key < high):
+                undone.setdefault(key, change.previous)
+        return undone
+
     def _contradict(self, reason: Reason, message: str, *, disorder: bool = False) -> Contradiction:
         self.discard(reason, message)
         return Contradiction(reason, message, disorder=disorder)
+
+
+def _bounds(namespace: str, after: str) -> tuple[str, str | None]:
+    # "0" is the character after "/".
+    return (max(after, f"{namespace}/"), f"{namespace}0") if namespace else (after, None)
 
 
 def _kind(change: Change) -> EventType:

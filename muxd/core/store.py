@@ -31,6 +31,11 @@ class Store:
         self.bytes -= len(self._records.pop(key).body)
         self._keys.remove(key)
 
+    def count(self, low: str, high: str | None) -> int:
+        """How many records have low < key < high."""
+        end = len(self._keys) if high is None else self._keys.bisect_left(high)
+        return max(0, end - self._keys.bisect_right(low))
+
     def between(self, low: str, high: str | None) -> Iterator[Record]:
         """The records with low < key < high. Use it up before the store changes."""
         return map(self._records.__getitem__, self._keys.irange(low, high, (False, False)))

@@ -43,6 +43,10 @@ class Unavailable(HubError):
     """The same request may succeed later."""
 
 
+class Unreachable(Unavailable):
+    """The API server is not answering at all, so asking it directly would not help."""
+
+
 @contextlib.asynccontextmanager
 async def asking_upstream() -> AsyncIterator[None]:
     """Around requests that a caller is waiting for: they fail as Unavailable, and never hang."""

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import partial
 from typing import Self
 
 from muxd.config import Config
@@ -12,13 +13,16 @@ from muxd.core.feed import Feed
 from muxd.core.lane import Lane
 from muxd.core.reader import Reader
 from muxd.core.record import Record, key_of
-from muxd.core.selectors import FieldTerm
+from muxd.core.resource import Resource
+from muxd.core.selectors import FieldTerm, LabelSelector
 from muxd.hub import status
 from muxd.hub.configured import Configured
 from muxd.hub.errors import Denied, Invalid, NotFound, Unavailable, asking_upstream
+from muxd.hub.forwarding import Forwarding
 from muxd.hub.plan import Plan, make_plan
 from muxd.hub.read import Page, Read
 from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
+from muxd.hub.single import Single
 from muxd.hub.sources import Sources
 from muxd.hub.subscription import Registry, Subscription
 from muxd.upstream.client import Client
@@ -35,6 +39,7 @@ class Hub:
         self._registry = Registry(config)
         self._configured = Configured(self._sources)
         self.ready = self._configured.ready
+        self.upstream = Forwarding(client, config.unreachable_after)
 
     async def __aenter__(self) -> Self:
         await self._configured.start()
@@ -44,6 +49,7 @@ class Hub:
     async def __aexit__(self, *_: object) -> None:
         self._keeper.cancel()
         await self._sources.stop()
+        await self.upstream.reachability.close()
         await asyncio.gather(self._keeper, *self._registry.domains.cancel(), return_exceptions=True)
 
     def drain(self) -> None:
@@ -60,16 +66,27 @@ class Hub:
         plan.refuse_repeats()
         with self._read(plan, order) as read:
             begin = await self._starter(read, start)
-            read.raise_failure()
-            return Subscription(
-                self._registry,
-                read.feed,
-                read.runners.values(),
-                begin,
-                resources=plan.resources,
-                order=order,
-                caller=caller,
-            )
+            return self._subscribe(read, plan, order, caller, begin)
+
+    async def find(self, group: str, version: str, plural: str) -> Resource | None:
+        """A resource that can be listed, by its exact name."""
+        async with asking_upstream():
+            return await self._sources.discovery.lookup(group, version, plural)
+
+    def configured_resources(self) -> Sequence[Resource]:
+        return [target.resource for target in self._sources.configured if target.resource.version]
+
+    def require_allowed(self, resource: Resource, namespace: str, labels: LabelSelector) -> None:
+        """Refuse what the configuration keeps muxd from serving."""
+        self._configured.require_resolved()
+        self._sources.configured_scope(resource, namespace, labels)
+
+    @contextlib.asynccontextmanager
+    async def single(self, selection: Selection, *, caller: str) -> AsyncIterator[Single]:
+        """Hold the source for a selection in at most one namespace."""
+        plan = await self._plan([selection])
+        with self._read(plan, Order.REVISION) as read:
+            yield Single(read, partial(self._subscribe, read, plan, Order.REVISION, caller))
 
     async def list(
         self,
@@ -135,6 +152,20 @@ class Hub:
 
     def status(self) -> status.Status:
         return status.describe(self._client.server, self._sources, self._registry)
+
+    def _subscribe(
+        self, read: Read, plan: Plan, order: Order, caller: str, begin: Callable[[Feed], Reader]
+    ) -> Subscription:
+        read.raise_failure()
+        return Subscription(
+            self._registry,
+            read.feed,
+            read.runners.values(),
+            begin,
+            resources=plan.resources,
+            order=order,
+            caller=caller,
+        )
 
     async def _starter(self, read: Read, start: Start) -> Callable[[Feed], Reader]:
         """How to begin reading a feed."""

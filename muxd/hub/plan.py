@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from muxd.core.fields import METADATA_FIELDS, Field
 from muxd.core.lane import Filter
 from muxd.core.resource import Resource
 from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.hub.errors import Invalid
 from muxd.hub.request import Selection
 from muxd.hub.sources import Sources, Target
+from muxd.upstream.traits import built_in_fields
 
 MAX_LANES = 256
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_FIELDS = ("metadata.name", "metadata.namespace")
 
 
 @dataclass
@@ -45,12 +46,22 @@ async def make_plan(
         target = await sources.resolve(selection.resource, may_be_missing=may_be_missing)
         resource = target.resource
         plan.resources.append(resource)
+        if (known := built_in_fields(resource)) is not None:
+            require_fields(resource.name, fields, known)
         namespaces = sorted(set(selection.namespaces)) if resource.namespaced else []
         for namespace in namespaces or [""]:
             only = namespace or _selected_namespace(resource, fields)
             narrowed = await sources.narrow(target, only, labels)
             plan.lanes.append((narrowed, Filter(resource.name, namespace, labels, fields)))
     return plan
+
+
+def require_fields(resource: str, selector: FieldSelector, known: Sequence[Field]) -> None:
+    names = [*METADATA_FIELDS, *(field.name for field in known)]
+    for term in selector.terms:
+        if term.field not in names:
+            wanted = repr(term.field[:80])
+            raise Invalid(f"cannot select by {wanted}: {resource} has only {', '.join(names)}")
 
 
 def _parse(selection: Selection) -> tuple[LabelSelector, FieldSelector]:
@@ -65,9 +76,6 @@ def _parse(selection: Selection) -> tuple[LabelSelector, FieldSelector]:
         fields = FieldSelector.parse(selection.fields)
     except SelectorError as error:
         raise Invalid(str(error)) from None
-    for term in fields.terms:
-        if term.field not in _FIELDS:
-            raise Invalid(f"cannot select by {term.field[:80]!r}, only by {' and '.join(_FIELDS)}")
     return labels, fields
 
 

@@ -60,10 +60,10 @@ class Read(Waiter):
 
         return await asyncio.gather(*(read(lanes[0].source) for lanes in self._merges))
 
-    async def places(self, consistency: Consistency) -> Places:
+    async def places(self, consistency: Consistency, seconds: float = PROOF_SECONDS) -> Places:
         """Wait until the sources can be read as asked. Read them before awaiting again."""
         await self.serving()
-        async with self._deadline():
+        async with self._deadline(seconds):
             await self._until(lambda: [n for lanes in self._merges for n in merge_needs(lanes)])
             match consistency:
                 case Fresh():
@@ -136,6 +136,7 @@ class Read(Waiter):
 
     def _raise_trouble(self) -> None:
         self.raise_failure()
+        self._require_fields(self.feed.lanes)
         for source, runner in self.runners.items():
             if not source.serving and runner.health.failing:
                 kinds = {State.MISSING: NotFound, State.FORBIDDEN: Denied}

@@ -3,10 +3,12 @@
 import enum
 from dataclasses import dataclass
 
+from muxd.core.resource import Resource
+
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    resource: str
+    resource: str | Resource  # A spelling, or what one has resolved to.
     namespaces: tuple[str, ...] = ()
     labels: str = ""
     fields: str = ""

@@ -35,7 +35,7 @@ class Target:
 class Sources:
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
-        self._discovery = Discovery(client)
+        self.discovery = Discovery(client)
         self._config = config
         self._history = History(config.history_bytes)
         self._budget = Budget(config.proof_rate)
@@ -56,11 +56,13 @@ class Sources:
             targets += [replace(target, scope=Scope(ns, entry.labels)) for ns in namespaces or [""]]
         self.configured = targets
 
-    async def resolve(self, spelling: str, *, may_be_missing: bool) -> Target:
+    async def resolve(self, spelling: str | Resource, *, may_be_missing: bool) -> Target:
         if self.cluster is None:
-            self.cluster = await self._discovery.cluster_id()
+            self.cluster = await self.discovery.cluster_id()
+        if isinstance(spelling, Resource):
+            return Target(spelling, spelling.name)
         try:
-            return Target(await self._discovery.resolve(spelling), spelling.lower())
+            return Target(await self.discovery.resolve(spelling), spelling.lower())
         except UnknownResource as error:
             if may_be_missing and error.placeholder:
                 return Target(error.placeholder, spelling.lower())
@@ -70,18 +72,25 @@ class Sources:
 
     async def narrow(self, target: Target, namespace: str, labels: LabelSelector) -> Target:
         """The source that answers a request in full: the widest that muxd may have."""
-        resource = target.resource
+        if scope := self.configured_scope(target.resource, namespace, labels):
+            return replace(target, scope=scope)
+        if namespace and await self._is_confined(target, namespace):
+            return replace(target, scope=Scope(namespace))
+        return target
+
+    def configured_scope(
+        self, resource: Resource, namespace: str, labels: LabelSelector
+    ) -> Scope | None:
+        """The configured source that covers a request. None leaves it to one on demand."""
         scopes = [t.scope for t in self.configured if t.resource.storage == resource.storage]
+        if scope := next((s for s in scopes if s.covers(namespace, labels)), None):
+            return scope
         if scopes:
-            if scope := next((s for s in scopes if s.covers(namespace, labels)), None):
-                return replace(target, scope=scope)
             have = " and".join(map(str, scopes))
             raise Denied(f"muxd is configured to watch {resource.name} only{have}")
         if not self._config.on_demand:
             raise Denied(f"{resource.name} is not among the sources in muxd's configuration")
-        if namespace and await self._is_confined(target, namespace):
-            return replace(target, scope=Scope(namespace))
-        return target
+        return None
 
     def start(self, target: Target) -> Runner:
         """The source, started if need be. Acquire it before awaiting anything."""
@@ -90,7 +99,7 @@ class Sources:
         runner = Runner(
             Collection(self._client, target.resource, target.scope),
             target.spelling,
-            discovery=self._discovery,
+            discovery=self.discovery,
             history=self._history,
             budget=self._budget,
             config=self._config,

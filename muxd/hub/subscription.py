@@ -51,6 +51,9 @@ class Subscription(Waiter):
         self.resources = resources
         self.order = order
         self.caller = caller
+        # A transport may replace these before it first polls.
+        self.on_wake: Callable[[], None] = self._ready.set
+        self.bookmark_interval: float | None = registry.config.bookmark_interval
         self.reader = start(registry.feeds.join(feed, self.wake))
         self._registry = registry
         self._config = registry.config
@@ -94,11 +97,15 @@ class Subscription(Waiter):
             self._bookmark_due = False
             batch = self.reader.bookmarks()
         if batch is None:
-            self._schedule(self._bookmark, self._config.bookmark_interval)
+            if self.bookmark_interval:
+                self._schedule(self._bookmark, self.bookmark_interval)
         elif batch.events[0].type is EventType.RESET:
             resets = (e.reason for e in batch.events if isinstance(e, Notice) and e.reason)
             self._registry.resets.update(resets)
         return batch
+
+    def wake(self) -> None:
+        self.on_wake()
 
     def review(self) -> None:
         self._review_due = True
@@ -123,6 +130,7 @@ class Subscription(Waiter):
     def _review(self) -> list[Event]:
         """A STATUS for each source whose condition differs from what the subscriber knows."""
         self._review_due = False
+        self._require_fields(self.reader.feed.lanes)
         statuses: list[Event] = []
         for source, runner in self.runners.items():
             self._refuse_if_hopeless(source, runner)

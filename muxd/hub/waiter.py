@@ -5,10 +5,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
+from muxd.core.lane import Lane
 from muxd.core.need import Need, Want
 from muxd.core.source import Source
 from muxd.hub.domains import Domains
 from muxd.hub.errors import HubError
+from muxd.hub.plan import require_fields
 from muxd.hub.runner import Runner
 
 
@@ -69,6 +71,13 @@ class Waiter(ABC):
                 if error := self.runners[side].prover.read_error:
                     return f"to compare revisions, muxd must read {side.name}: {error}"
         return runner.prover.cause or "the API server has not answered a request for proof"
+
+    def _require_fields(self, lanes: Iterable[Lane]) -> None:
+        """A custom resource's fields are known only once it has synced, and can change."""
+        for lane in lanes:
+            if lane.filter.fields and lane.source.serving:
+                known = self.runners[lane.source].reflector.traits.fields
+                require_fields(lane.filter.resource, lane.filter.fields, known)
 
     def _wait_for(self, needs: list[Need]) -> None:
         if not needs and not self._needs:

@@ -1,4 +1,4 @@
-"""The HTTP transport."""
+"""The Kubernetes HTTP API, served from memory where that is exact."""
 
 from muxd.shim.server import serve
 

@@ -1,14 +1,16 @@
-"""GET requests to the API server, whole or streamed. Every failure is an UpstreamError."""
+"""Requests to the API server, whole or streamed. Every failure is an UpstreamError."""
 
 import asyncio
 import contextlib
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Self
 
 import aiohttp
+from yarl import URL
 
 from muxd.upstream.credentials import Credentials
 from muxd.upstream.errors import CredentialsError, UpstreamError
@@ -42,6 +44,7 @@ class Client:
         self.server = credentials.endpoint.url
         self._credentials = credentials
         self._user_agent = user_agent
+        self.last_answer = 0.0  # When headers last came, with any status.
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -86,6 +89,26 @@ class Client:
         with contextlib.closing(LineStream(response)) as lines:
             yield lines
 
+    async def relay(
+        self,
+        method: str,
+        target: str,
+        headers: Sequence[tuple[str, str]],
+        body: bytes,
+        timeout: float,
+    ) -> aiohttp.ClientResponse:
+        """Send someone else's request. Any status is an answer, and its body stays encoded."""
+
+        async def send(identity: Identity) -> aiohttp.ClientResponse:
+            url = URL(self.server + target, encoded=True)
+            response = await self._send(method, url, headers, identity, body, decompress=False)
+            if response.status == 401:
+                raise await _refusal(response, identity)
+            return response
+
+        async with self._attempt(timeout):
+            return await self._signed(send)
+
     @contextlib.asynccontextmanager
     async def _attempt(self, timeout: float) -> AsyncIterator[None]:
         try:
@@ -100,9 +123,21 @@ class Client:
     async def _open(
         self, path: str, params: Params, headers: list[tuple[str, str]]
     ) -> aiohttp.ClientResponse:
+        async def send(identity: Identity) -> aiohttp.ClientResponse:
+            url = URL(self.server + path).with_query(params)
+            response = await self._send("GET", url, headers, identity)
+            if response.status != 200:
+                raise await _refusal(response, identity)
+            return response
+
+        return await self._signed(send)
+
+    async def _signed(
+        self, send: Callable[[Identity], Awaitable[aiohttp.ClientResponse]]
+    ) -> aiohttp.ClientResponse:
         identity = await self._credentials.identity.current()
         try:
-            return await self._send(path, params, headers, identity)
+            return await send(identity)
         except UpstreamError as refusal:
             if refusal.status != 401:
                 raise
@@ -113,36 +148,44 @@ class Client:
                 raise UpstreamError(message, status=401, reason=refusal.reason) from None
             if renewed == identity:
                 raise
-        return await self._send(path, params, headers, renewed)
+        return await send(renewed)
 
     async def _send(
-        self, path: str, params: Params, headers: list[tuple[str, str]], identity: Identity
+        self,
+        method: str,
+        url: URL,
+        headers: Sequence[tuple[str, str]],
+        identity: Identity,
+        body: bytes = b"",
+        *,
+        decompress: bool = True,
     ) -> aiohttp.ClientResponse:
         if self._session.closed:
             raise UpstreamError(f"the client for {self.server} is closed")
         endpoint = self._credentials.endpoint
-        headers = headers + self._credentials.impersonation
+        headers = [*headers, *self._credentials.impersonation]
         if identity.authorization:
             headers.append(("Authorization", identity.authorization))
-        response = await self._session.get(
-            self.server + path,
-            params=params,
+        response = await self._session.request(
+            method,
+            url,
             headers=headers,
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type"),
+            data=body or None,
+            auto_decompress=decompress,
             ssl=identity.tls,
             server_hostname=endpoint.server_name,
             proxy=endpoint.proxy,
             allow_redirects=False,  # An aggregated API could send us, and our token, anywhere.
         )
-        if response.status == 200:
-            return response
-        async with response:
-            raise await _refusal(response, identity)
+        self.last_answer = time.monotonic()
+        return response
 
 
 async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> UpstreamError:
     body = b""
     with contextlib.suppress(*_FAILURES):  # The status says enough by itself.
-        async with asyncio.timeout(2):
+        async with response, asyncio.timeout(2):
             while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
                 body += chunk
     # Some proxies echo the request. A very short token would match ordinary words.

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 
+from muxd.core.fields import Extractor, Field, extractor
 from muxd.core.record import Record
 from muxd.core.resource import Resource
 from muxd.core.selectors import LabelSelector
@@ -39,13 +41,15 @@ class Scope:
 
 
 class Watch:
-    def __init__(self, stream: LineStream, resource: Resource) -> None:
+    def __init__(self, stream: LineStream, resource: Resource, fields: Extractor) -> None:
         self._stream = stream
         self._resource = resource
+        self._fields = fields
 
     async def read(self) -> list[decode.Frame]:
         """The frames that have arrived. Empty at a clean end."""
-        return [decode.frame(line, self._resource) for line in await self._stream.read()]
+        lines = await self._stream.read()
+        return [decode.frame(line, self._resource, self._fields) for line in lines]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +59,12 @@ class Collection:
     client: Client
     resource: Resource
     scope: Scope
+    fields: tuple[Field, ...] = ()  # To keep beside each object.
 
     async def records(self, *, exactly: int = 0) -> tuple[list[Record], int]:
         """Every object and the list's revision, which is zero if it has none."""
-        return await self._list(
-            lambda item: decode.record(item, self.resource), _FULL, 500, exactly, timeout=60
-        )
+        read = partial(decode.record, resource=self.resource, fields=extractor(self.fields))
+        return await self._list(read, _FULL, 500, exactly, timeout=60)
 
     async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
         """Every object's UID and revision, by key, and the list's revision."""
@@ -90,7 +94,7 @@ class Collection:
         else:
             params["resourceVersion"] = str(after)
         async with self.client.stream(self._path, params, timeout=_PROOF_TIMEOUT) as stream:
-            yield Watch(stream, self.resource)
+            yield Watch(stream, self.resource, extractor(self.fields))
 
     @property
     def _path(self) -> str:

@@ -1,13 +1,15 @@
 """Reads what upstream sends. Objects are skimmed for their metadata, never rebuilt."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from muxd.core.events import EventType
-from muxd.core.record import Record, key_of, make_record, parse_revision
+from muxd.core.fields import Extractor
+from muxd.core.record import Record, key_of, parse_revision
 from muxd.core.resource import Resource
 from muxd.upstream.errors import UpstreamError
 
@@ -100,7 +102,7 @@ def identity(item: msgspec.Raw) -> tuple[str, tuple[str, int]]:
     return key_of(meta.namespace, meta.name), (meta.uid, parse_revision(meta.resource_version))
 
 
-def record(item: msgspec.Raw, resource: Resource) -> Record:
+def record(item: msgspec.Raw, resource: Resource, fields: Extractor) -> Record:
     decoded = _read_object(item)
     meta, body = decoded.metadata, bytes(item)
     if not meta.name or decoded.kind not in (resource.kind, None, ""):
@@ -111,14 +113,20 @@ def record(item: msgspec.Raw, resource: Resource) -> Record:
         body = msgspec.json.format(body, indent=-1)  # Clients print one object to a line.
     revision = parse_revision(meta.resource_version)
     labels = _labels(bytes(meta.labels))
-    return make_record(meta.namespace, meta.name, meta.uid, revision, labels, body)
+    try:
+        selectable = fields(body)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise Garbage(f"the API server sent a malformed {resource.kind}: {error}") from None
+    namespace = sys.intern(meta.namespace)
+    key = key_of(namespace, meta.name)
+    return Record(key, namespace, meta.name, meta.uid, revision, labels, body, selectable)
 
 
-def frame(line: bytes, resource: Resource) -> Frame:
+def frame(line: bytes, resource: Resource, fields: Extractor) -> Frame:
     try:
         decoded = _read_frame(line)
         if kind := _CHANGES.get(decoded.type):
-            return kind, record(decoded.object, resource)
+            return kind, record(decoded.object, resource, fields)
         if decoded.type == "BOOKMARK":
             meta = _read_object(decoded.object).metadata
             notes = {} if meta.annotations == _NULL else _read_strings(meta.annotations)

@@ -88,20 +88,29 @@ class Discovery:
                 raise item.failure()
         return None
 
+    async def lookup(self, group: str, version: str, plural: str) -> Resource | None:
+        """Like `find`, but a resource that is already known is taken from the cache."""
+        for item in self._catalog:
+            for entry in item.entries if (item.group, item.version) == (group, version) else ():
+                if entry.resource.plural == plural:
+                    return entry.resource if entry.listable else None
+        return await self.find(group, plural, version)
+
     async def is_aggregated(self, resource: Resource) -> bool | None:
         """Whether another API server serves it. None if its APIService cannot be read."""
         if resource.group in BUILT_IN_GROUPS:
             return False
         name = quote(f"{resource.version}.{resource.group}", safe="")
-        found = await self._read(f"/apis/apiregistration.k8s.io/v1/apiservices/{name}", _APIService)
+        found = await self.read(f"/apis/apiregistration.k8s.io/v1/apiservices/{name}", _APIService)
         return None if found is None else found.spec.service is not None
 
     async def cluster_id(self) -> str:
         """The UID of kube-system, or "" if that cannot be read."""
-        found = await self._read("/api/v1/namespaces/kube-system", _Namespace)
+        found = await self.read("/api/v1/namespaces/kube-system", _Namespace)
         return "" if found is None else found.metadata.uid
 
-    async def _read(self, path: str, shape: type[T]) -> T | None:
+    async def read(self, path: str, shape: type[T]) -> T | None:
+        """One object, or None if it does not exist or muxd may not read it."""
         try:
             return decode(await self._client.get(path, timeout=TIMEOUT), shape, path)
         except UpstreamError as error:

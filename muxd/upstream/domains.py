@@ -9,7 +9,7 @@ def known_obstacle(a: Reflector, b: Reflector) -> str | None:
     for side, other in ((a, b), (b, a)):
         if side.source.polled:
             return f"{side.resource.name} has no ordered revisions"
-        if side.aggregated and side.resource.group != other.resource.group:
+        if side.traits.aggregated and side.resource.group != other.resource.group:
             return f"{side.resource.name} is an aggregated API, with revisions of its own"
     return None
 

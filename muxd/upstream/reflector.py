@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from muxd.config import Config
 from muxd.core.events import Reason, State
@@ -18,6 +19,7 @@ from muxd.upstream.errors import UpstreamError
 from muxd.upstream.follower import EmptyWatch, Follower
 from muxd.upstream.health import Health
 from muxd.upstream.pacing import Backoff
+from muxd.upstream.traits import Traits, read_traits
 from muxd.upstream.watchlist import read_initial_state
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,7 @@ class Reflector:
         self.collection = collection
         self.health = Health(source.name, on_change)
         self.follower = Follower(source, config.watch_timeout, self._flowing)
-        self.aggregated: bool | None = None  # None where muxd may not read APIServices.
+        self.traits = Traits()  # Of the state that is loaded.
         self.late_events = 0
         self._spelling = spelling
         self._discovery = discovery
@@ -59,6 +61,7 @@ class Reflector:
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
         self._watch_list = True
         self.polled_because = ""
+        self._next_traits = Traits()
         self._fruitless = 0
         self._disorders: list[float] = []
 
@@ -128,12 +131,13 @@ class Reflector:
             or found.namespaced != known.namespaced
         ):
             raise Superseded(f"{self.source.name} is now served as {found.name} {found.version}")
-        self.collection = Collection(self.collection.client, found, self.collection.scope)
+        self.collection = replace(self.collection, resource=found)
         self._installed = True
 
     async def _sync(self, exactly: int) -> None:
         """Replace the state: by watch-list, or where that fails, by a paged list."""
-        self.aggregated = await self._discovery.is_aggregated(self.resource)
+        self._next_traits = await read_traits(self._discovery, self.resource)
+        self.collection = replace(self.collection, fields=self._next_traits.fields)
         if self._watch_list and not exactly:
             epoch = self.source.epoch
             try:
@@ -166,9 +170,9 @@ class Reflector:
 
     def _load(self, records: list[Record], revision: int) -> None:
         source = self.source
+        self.traits, source.polled = self._next_traits, False
         # Whatever might be an aggregated API is treated as one.
-        source.polled = False
-        source.exclusive = self.aggregated is False
+        source.exclusive = self.traits.aggregated is False
         source.shared = not source.exclusive or source.storage == "events"
         source.load(records, revision)
         log.info("%s: %d objects at revision %d", source.name, len(records), revision)
@@ -184,6 +188,7 @@ class Reflector:
     async def _poll(self, records: list[Record]) -> None:
         source = self.source
         if self._outdated:
+            self.traits = self._next_traits
             source.polled, source.shared, source.exclusive = True, False, False
             polling.load(source, records)
         else:

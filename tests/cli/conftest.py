@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.cli.command import Command
-from tests.client.fixtures import daemon, kubeconfig, sim, socket_path, start_daemon  # noqa: F401
+from tests.client.fixtures import daemon, kubeconfig, socket_path, start_daemon  # noqa: F401
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-from tests.client.fixtures import daemon, kubeconfig, sim, socket_path, start_daemon  # noqa: F401
+from tests.client.fixtures import daemon, kubeconfig, socket_path, start_daemon  # noqa: F401

@@ -6,14 +6,7 @@ from pathlib import Path
 import pytest
 
 from muxd.config import Address
-from muxd.sim import Simulator
 from tests.harness.daemon import daemon_for
-
-
-@pytest.fixture
-async def sim():
-    async with Simulator() as simulator:
-        yield simulator
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import pytest
 from muxd.core import domain
 from muxd.core.events import EventType
 from muxd.core.log import History
-from muxd.core.record import make_record
 from muxd.core.source import Source
 from tests.core.model.cluster import Cluster
 from tests.core.model.subscription import Selection, Subscription
+from tests.core.records import make_record
 from tests.core.scene import read, replica, subscribe
 
 KEYS = [f"{namespace}/{name}" for namespace in ("a", "a-b", "a0", "b") for name in "xy"]

@@ -10,10 +10,10 @@ from muxd.core.cursor import Place
 from muxd.core.events import EventType
 from muxd.core.lane import Lane
 from muxd.core.log import History
-from muxd.core.record import make_record
 from muxd.core.source import Source
 from tests.core.model.cluster import Cluster
 from tests.core.model.subscription import Selection
+from tests.core.records import make_record
 from tests.core.scene import replica
 
 

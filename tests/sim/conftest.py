@@ -8,12 +8,6 @@ from tests.harness.api import Api
 
 
 @pytest.fixture
-async def sim() -> AsyncIterator[Simulator]:
-    async with Simulator() as simulator:
-        yield simulator
-
-
-@pytest.fixture
 async def client(sim: Simulator) -> AsyncIterator[Api]:
     async with Api(sim.url) as api:
         yield api

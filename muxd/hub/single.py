@@ -1,0 +1,54 @@
+"""One resource through one filter, read and watched by plain revisions as Kubernetes does."""
+
+import asyncio
+from collections.abc import Callable
+
+from muxd.core.cursor import Place
+from muxd.core.feed import Feed
+from muxd.core.reader import Reader
+from muxd.hub.errors import Unavailable
+from muxd.hub.read import Read
+from muxd.hub.request import Consistency
+from muxd.hub.subscription import Subscription
+from muxd.upstream.traits import Traits
+
+# As long as kube-apiserver waits for its own cache.
+BARRIER_SECONDS = 3.0
+
+
+class Single:
+    def __init__(
+        self, read: Read, subscribe: Callable[[Callable[[Feed], Reader]], Subscription]
+    ) -> None:
+        self._read = read
+        self._subscribe = subscribe
+        (self.lane,) = read.feed.lanes
+        self._runner = read.runners[self.lane.source]
+
+    @property
+    def traits(self) -> Traits:
+        return self._runner.reflector.traits
+
+    @property
+    def trouble(self) -> str:
+        """Why what it holds may be old, if it may."""
+        return self._runner.health.last_error if self._runner.health.failing else ""
+
+    async def serving(self, seconds: float | None = None) -> None:
+        """Wait for the source's first list. One without ordered revisions is refused."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self._read.serving()
+        except TimeoutError:
+            raise Unavailable(f"{self.lane.source.name}: its list has not finished") from None
+        self._read.require_revisions()
+
+    async def revision(self, consistency: Consistency) -> int:
+        """A revision at which the lane can be read as asked, until the caller next awaits."""
+        (place,) = await self._read.places(consistency, BARRIER_SECONDS)
+        self._read.require_revisions()
+        return place.revision
+
+    def subscribe(self, after: int) -> Subscription:
+        """The changes above a revision. The caller must close it."""
+        return self._subscribe(lambda feed: Reader(feed, (Place(after),)))

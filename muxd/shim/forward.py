@@ -1,0 +1,152 @@
+"""Relays requests to the API server, and keeps the last copy of discovery for when it is gone."""
+
+import asyncio
+import contextlib
+import secrets
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+
+from muxd.hub import Hub
+from muxd.hub.errors import Unreachable
+from muxd.shim.headers import SERVED_FROM, from_memory
+from muxd.shim.request import Target
+from muxd.shim.status import StatusError
+from muxd.shim.stream import Stream
+
+# Only these pass, so that nothing can speak for the caller or for muxd by accident.
+_REQUEST_HEADERS = (
+    "Accept",
+    "Accept-Encoding",
+    "Content-Type",
+    "If-Modified-Since",
+    "If-None-Match",
+    "Kubectl-Command",
+    "Kubectl-Session",
+    "User-Agent",  # The default field manager of a write comes from it.
+    "Via",
+)
+_RESPONSE_HEADERS = (
+    "Audit-Id",
+    "Cache-Control",
+    "Content-Encoding",
+    "Content-Length",
+    "Content-Type",
+    "ETag",
+    "Expires",
+    "Last-Modified",
+    "Location",
+    "Retry-After",
+    "Vary",
+    "Warning",
+    "X-Content-Type-Options",
+)
+_AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_MAX_COPIES_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Copy:
+    content_type: str
+    body: bytes
+
+
+class Forwarder:
+    def __init__(self, hub: Hub, write_timeout: float) -> None:
+        self._hub = hub
+        self._write_timeout = write_timeout
+        self._via = f"1.1 muxd-{secrets.token_hex(4)}"
+        # By path, and whether aggregated discovery was asked for.
+        self._copies: OrderedDict[tuple[str, bool], _Copy] = OrderedDict()
+        self._fetches: dict[tuple[str, bool], asyncio.Task[None]] = {}
+
+    async def forward(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
+        if self._via in ",".join(request.headers.getall("Via", ())):
+            raise StatusError(508, "muxd's kubeconfig points at muxd itself")
+        headers = [(name, v) for name in _REQUEST_HEADERS for v in request.headers.getall(name, ())]
+        headers.append(("Via", self._via))
+        if request.method == "GET" and _is_copied(target, request.headers.get("Accept", "")):
+            return await self._discovery(request, target, headers)
+        body = await request.read()
+        async with await self._hub.upstream.send(
+            request.method, target.url, headers, body
+        ) as answer:
+            return await self._relay(request, answer)
+
+    def remember(self, group: str, version: str) -> None:
+        """Fetch what a client needs to find a resource, in case none asks before an outage."""
+        own = f"/apis/{group}/{version}" if group else f"/api/{version}"
+        roots = [(path, aggregated) for path in ("/api", "/apis") for aggregated in (False, True)]
+        for key in (*roots, ("/version", False), (own, False)):
+            if key not in self._copies and key not in self._fetches:
+                self._fetches[key] = asyncio.create_task(self._fetch(*key), name="discovery copy")
+
+    async def close(self) -> None:
+        if fetches := [task for task in self._fetches.values() if task.cancel()]:
+            await asyncio.wait(fetches)
+
+    async def _relay(
+        self, request: web.BaseRequest, answer: aiohttp.ClientResponse
+    ) -> web.StreamResponse:
+        stream = Stream(request, self._write_timeout)
+        await stream.open(_passed(answer), answer.status)
+        try:
+            async for data in answer.content.iter_any():
+                await stream.write(data)
+        except aiohttp.ClientError:
+            stream.abort()
+        return stream.response
+
+    async def _discovery(
+        self, request: web.BaseRequest, target: Target, headers: list[tuple[str, str]]
+    ) -> web.StreamResponse:
+        aggregated = "as=APIGroupDiscoveryList" in request.headers.get("Accept", "")
+        key = (target.path, aggregated and len(target.segments) == 1)
+        plain = [(name, value) for name, value in headers if name != "Accept-Encoding"]
+        try:
+            answer, body = await self._get(key, target.url, plain)
+        except Unreachable as error:
+            if (copy := self._copies.get(key)) is None:
+                raise
+            kept = from_memory(str(error)) | {"Content-Type": copy.content_type}
+            return web.Response(body=copy.body, headers=kept)
+        return web.Response(status=answer.status, body=body, headers=_passed(answer))
+
+    async def _fetch(self, path: str, aggregated: bool) -> None:
+        accept = f"{_AGGREGATED},application/json" if aggregated else "application/json"
+        try:
+            with contextlib.suppress(Unreachable):
+                await self._get((path, aggregated), path, [("Accept", accept), ("Via", self._via)])
+            if (path, aggregated) not in self._copies:
+                await asyncio.sleep(10)  # Before anyone may try again.
+        finally:
+            del self._fetches[path, aggregated]
+
+    async def _get(
+        self, key: tuple[str, bool], url: str, headers: list[tuple[str, str]]
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        async with await self._hub.upstream.send("GET", url, headers) as answer:
+            try:
+                body = await answer.read()
+            except aiohttp.ClientError:
+                raise Unreachable("the API server's answer was cut short") from None
+        if answer.status == 200 and answer.content_type == "application/json":
+            self._copies[key] = _Copy(answer.headers["Content-Type"], body)
+            while sum(len(copy.body) for copy in self._copies.values()) > _MAX_COPIES_BYTES:
+                self._copies.popitem(last=False)
+        elif answer.status == 404:
+            self._copies.pop(key, None)
+        return answer, body
+
+
+def _is_copied(target: Target, accept: str) -> bool:
+    takes_json = not accept or "application/json" in accept or "*/*" in accept
+    return not target.plural and target.segments[:1] != ("openapi",) and takes_json
+
+
+def _passed(answer: aiohttp.ClientResponse) -> CIMultiDict[str]:
+    headers = [(name, v) for name in _RESPONSE_HEADERS for v in answer.headers.getall(name, ())]
+    return CIMultiDict([*headers, (SERVED_FROM, "upstream")])

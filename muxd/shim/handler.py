@@ -1,0 +1,179 @@
+"""Answers a Kubernetes request from memory if that can be done exactly, or else forwards it."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from muxd.config import Config
+from muxd.core.record import key_of
+from muxd.core.resource import Resource
+from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.hub import Hub, HubError
+from muxd.hub.errors import Denied, Unavailable, Unreachable
+from muxd.hub.request import Selection
+from muxd.hub.single import Single
+from muxd.shim import guard, lists, watches
+from muxd.shim.accept import accepts_gzip, wants_metadata
+from muxd.shim.forward import Forwarder
+from muxd.shim.headers import from_memory
+from muxd.shim.options import AskUpstream, Options, at_least, parse_options
+from muxd.shim.render import Form
+from muxd.shim.request import Target, parse_target
+from muxd.shim.status import StatusError, no_such_object
+from muxd.shim.stream import Stream
+
+# A list waits this long for a source that has just started. A watch waits for as long as that
+# takes: forwarding would give each of a crowd of new informers an upstream watch of its own.
+_FIRST_LIST_SECONDS = 10.0
+
+
+class Handler:
+    def __init__(self, hub: Hub, forwarder: Forwarder, config: Config) -> None:
+        self._hub = hub
+        self._forwarder = forwarder
+        self._config = config
+
+    async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            if not self._config.http_listen.path:
+                guard.require_local(request)
+            target = parse_target(request.raw_path)
+            guard.require_permitted(request, target, self._config)
+            if target.plural:
+                self._require_allowed(request, target)
+            if target.plural and request.method == "GET" and not target.subresource:
+                with contextlib.suppress(AskUpstream):
+                    return await self._from_memory(request, target)
+            return await self._forwarder.forward(request, target)
+        except StatusError as error:
+            return error.response()
+        except Denied as error:
+            return StatusError(403, str(error)).response()
+        except Unavailable as error:
+            # Without Retry-After, and not as 429 or 504: client-go would wait, not fall back.
+            return StatusError(503, str(error)).response()
+        except web.HTTPRequestEntityTooLarge:
+            return StatusError(413, "the request is larger than the API server accepts").response()
+        except ConnectionError:
+            return web.Response()  # The client has gone, and nothing more is sent.
+
+    def _require_allowed(self, request: web.BaseRequest, target: Target) -> None:
+        """What the configuration excludes is not forwarded either."""
+        labels, namespace = LabelSelector(), target.namespace
+        # Upstream ignores selectors on anything but a read or deletion of a collection.
+        if not target.name and request.method in (*guard.READS, "DELETE"):
+            with contextlib.suppress(SelectorError):
+                labels = LabelSelector.parse(target.query.get("labelSelector", ""))
+                fields = FieldSelector.parse(target.query.get("fieldSelector", ""))
+                namespace = namespace or fields.exact("metadata.namespace") or ""
+        resource = Resource(group=target.group, plural=target.plural)
+        self._hub.require_allowed(resource, namespace, labels)
+
+    async def _from_memory(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
+        one_object = bool(target.name) and not target.prefix
+        if one_object and not target.query.get("resourceVersion"):
+            raise AskUpstream  # Proving a whole source costs more than one GET.
+        resource = await self._resource(target)
+        if one_object:
+            return await self._get(request, target, resource)
+        options = parse_options(target)
+        accept = request.headers.get("Accept", "")
+        form = Form(resource, wants_metadata(accept, of_list=not options.watch))
+        # Cluster-scoped resources disagree on whether they have this field.
+        if not resource.namespaced and any(
+            t.field == "metadata.namespace" for t in options.fields.terms
+        ):
+            raise AskUpstream
+        if options.watch:
+            return await self._watch(request, target, options, form)
+        async with self._single(request, target, resource, options) as single:
+            listing = await lists.take_listing(single, options, form)
+        gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
+        pieces = lists.list_pieces(listing, single, form)
+        return await lists.send(self._stream(request), pieces, self._headers(single), gzip=gzip)
+
+    async def _resource(self, target: Target) -> Resource:
+        async with self._waiting():
+            resource = await self._hub.find(target.group, target.version, target.plural)
+        if resource is None or not resource.watchable or "shardSelector" in target.query:
+            raise AskUpstream
+        misplaced = (
+            target.namespace if not resource.namespaced else target.name and not target.namespace
+        )
+        if misplaced:
+            raise AskUpstream
+        self._forwarder.remember(resource.group, resource.version)
+        return resource
+
+    async def _get(
+        self, request: web.BaseRequest, target: Target, resource: Resource
+    ) -> web.StreamResponse:
+        form = Form(resource, wants_metadata(request.headers.get("Accept", ""), of_list=False))
+        consistency = at_least(target.query["resourceVersion"])
+        if "export" in target.query or "%" in target.name:
+            raise AskUpstream
+        async with self._single(request, target, resource, None) as single:
+            revision = await single.revision(consistency)
+            record = single.lane.source.get(key_of(target.namespace, target.name), revision)
+        if record is None:
+            response = no_such_object(resource.group, resource.plural, target.name).response()
+            response.headers.update(self._headers(single))
+            return response
+        gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
+        pieces = (form.body(record.body), b"\n")
+        return await lists.send(self._stream(request), pieces, self._headers(single), gzip=gzip)
+
+    async def _watch(
+        self, request: web.BaseRequest, target: Target, options: Options, form: Form
+    ) -> web.StreamResponse:
+        # All that can fail comes before the 200, so that a watch-list that starts also ends.
+        async with self._single(request, target, form.resource, options) as single:
+            revision, state = await watches.take_start(single, options)
+            subscription = single.subscribe(revision)
+        with contextlib.closing(subscription):
+            stream = self._stream(request)
+            watch = watches.Watch(subscription, stream, options, form)
+            await stream.open(self._headers(single))
+            if state is not None:
+                await watch.send_state(revision, state)
+            await watch.follow()
+        return stream.response
+
+    @contextlib.asynccontextmanager
+    async def _single(
+        self, request: web.BaseRequest, target: Target, resource: Resource, options: Options | None
+    ) -> AsyncIterator[Single]:
+        selection = Selection(
+            resource,
+            (target.namespace,) if target.namespace else (),
+            *((str(options.labels), str(options.fields)) if options else ()),
+        )
+        caller = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
+        watching = options is not None and options.watch
+        async with self._waiting(), self._hub.single(selection, caller=caller) as single:
+            try:
+                await single.serving(None if watching else _FIRST_LIST_SECONDS)
+            except Unavailable as error:
+                if watching:
+                    raise StatusError(503, str(error)) from None
+                raise
+            yield single
+
+    @contextlib.asynccontextmanager
+    async def _waiting(self) -> AsyncIterator[None]:
+        """Whatever memory turns out not to have, upstream may, unless it is gone."""
+        try:
+            async with self._hub.upstream.unless_unreachable():
+                yield
+        except Unreachable:
+            raise
+        except HubError:
+            raise AskUpstream from None
+
+    def _headers(self, single: Single) -> dict[str, str]:
+        silent = self._hub.upstream.reachability.silent
+        return from_memory(single.trouble or ("the API server is not answering" if silent else ""))
+
+    def _stream(self, request: web.BaseRequest) -> Stream:
+        return Stream(request, self._config.write_timeout)

@@ -1,0 +1,172 @@
+"""The options of a read: parsed, defaulted and validated as kube-apiserver does."""
+
+import base64
+import re
+from dataclasses import dataclass
+
+import msgspec
+
+from muxd.core.record import parse_revision
+from muxd.core.selectors import FieldSelector, FieldTerm, LabelSelector, SelectorError
+from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
+from muxd.shim.request import Target
+from muxd.shim.status import StatusError, invalid_options
+
+_INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+
+
+class AskUpstream(Exception):
+    """muxd cannot answer this exactly from memory."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    watch: bool
+    labels: LabelSelector
+    fields: FieldSelector
+    version: str  # The resourceVersion, as given.
+    match: str
+    limit: int
+    token: str
+    timeout: int
+    bookmarks: bool
+    initial_events: bool | None
+
+    @property
+    def consistency(self) -> Consistency:
+        """The state that a list, or a watch's initial events, must show."""
+        consistency = at_least(self.version)
+        # Without a match, a limit has always made a list exact.
+        exact = self.match == "Exact" or (not self.match and self.limit > 0 and not self.watch)
+        if exact and isinstance(consistency, AtLeast) and consistency.revision:
+            return Exactly(consistency.revision)
+        return consistency
+
+
+def at_least(version: str) -> Consistency:
+    if not version:
+        return Fresh()
+    revision = parse_revision(version)
+    if not revision and version != "0":
+        raise AskUpstream  # Its answer differs by verb and by resource.
+    return AtLeast(revision)
+
+
+def parse_options(target: Target) -> Options:
+    query = target.query
+    try:
+        labels = LabelSelector.parse(query.get("labelSelector", ""))
+        fields = FieldSelector.parse(query.get("fieldSelector", ""))
+    except SelectorError as error:
+        raise StatusError(400, str(error)) from None
+    limit, timeout = _integer(query, "limit"), _integer(query, "timeoutSeconds")
+    watch, initial = bool(_boolean(query, "watch")), _boolean(query, "sendInitialEvents")
+    version, match = query.get("resourceVersion", ""), query.get("resourceVersionMatch", "")
+    token = query.get("continue", "")
+    if watch and initial is None and not match and version in ("", "0"):
+        initial, match = True, "NotOlderThan"
+    check = _watch_faults if watch else _list_faults
+    if causes := check(version, match, token, initial):
+        raise invalid_options(causes)
+    if target.name and not fields:
+        fields = FieldSelector((FieldTerm("metadata.name", target.name, equal=True),))
+    elif target.name and fields.exact("metadata.name") != target.name:
+        raise StatusError(400, "fieldSelector metadata.name doesn't match requested name")
+    return Options(
+        watch=watch or target.prefix == "watch",
+        labels=labels,
+        fields=fields,
+        version=version,
+        match=match,
+        limit=limit,
+        token=token,
+        timeout=timeout,
+        bookmarks=bool(_boolean(query, "allowWatchBookmarks")),
+        initial_events=initial,
+    )
+
+
+class _Token(msgspec.Struct):
+    """kube-apiserver's own format, so that either server can continue the other's list."""
+
+    v: str
+    rv: int
+    start: str
+
+
+def make_token(revision: int, last: str) -> str:
+    token = msgspec.json.encode(_Token("meta.k8s.io/v1", revision, f"{last}\0"))
+    return base64.urlsafe_b64encode(token).rstrip(b"=").decode()
+
+
+def read_token(text: str) -> tuple[int, str]:
+    """A list's revision and its last key, relative to the namespace listed."""
+    try:
+        token = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Token)
+    except (ValueError, msgspec.DecodeError):
+        raise AskUpstream from None
+    last = token.start.removesuffix("\0")
+    plain = all(part not in ("", ".", "..") for part in last.split("/"))
+    if not (plain and 0 < token.rv < 2**63 and make_token(token.rv, last) == text):
+        raise AskUpstream
+    return token.rv, last
+
+
+def _boolean(query: dict[str, str], key: str) -> bool | None:
+    return query[key].lower() not in ("0", "false") if key in query else None
+
+
+def _integer(query: dict[str, str], key: str) -> int:
+    text = query.get(key, "0")
+    if len(text) > 100 or not (_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63):
+        raise StatusError(400, f"{key}: {text[:80]!r} is not a 64-bit integer")
+    return int(text)
+
+
+def _list_faults(
+    version: str, match: str, token: str, initial: bool | None
+) -> list[dict[str, str]]:
+    causes = []
+    if match and not version:
+        causes.append(_forbidden("is forbidden unless resourceVersion is provided"))
+    if match and token:
+        causes.append(_forbidden("is forbidden when continue is provided"))
+    if match not in ("", "Exact", "NotOlderThan"):
+        causes.append(_unsupported(match, '"Exact", "NotOlderThan", ""'))
+    if match == "Exact" and version == "0":
+        causes.append(_forbidden('"exact" is forbidden for resourceVersion "0"'))
+    if initial is not None:
+        causes.append(_forbidden("is forbidden for list", "sendInitialEvents"))
+    return causes
+
+
+def _watch_faults(
+    version: str, match: str, token: str, initial: bool | None
+) -> list[dict[str, str]]:
+    causes = []
+    if initial is not None and match != "NotOlderThan":
+        message = (
+            "Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan"
+        )
+        causes.append(_cause("FieldValueForbidden", message, "resourceVersionMatch"))
+    if match and initial is None:
+        causes.append(_forbidden("is forbidden for watch unless sendInitialEvents is provided"))
+    if match not in ("", "NotOlderThan"):
+        causes.append(_unsupported(match, '"NotOlderThan"'))
+    if match and token:
+        causes.append(_forbidden("is forbidden when continue is provided"))
+    return causes
+
+
+def _forbidden(why: str, field: str = "resourceVersionMatch") -> dict[str, str]:
+    return _cause("FieldValueForbidden", f"Forbidden: {field} {why}", field)
+
+
+def _unsupported(match: str, supported: str) -> dict[str, str]:
+    quoted = msgspec.json.encode(match).decode()
+    message = f"Unsupported value: {quoted}: supported values: {supported}"
+    return _cause("FieldValueNotSupported", message, "resourceVersionMatch")
+
+
+def _cause(reason: str, message: str, field: str) -> dict[str, str]:
+    return {"reason": reason, "message": message, "field": field}

@@ -1,0 +1,79 @@
+"""A response body written in pieces, at the pace that its reader takes them."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+
+from aiohttp import web
+
+CHUNK_BYTES = 128 << 10
+
+
+class Stream:
+    def __init__(self, request: web.BaseRequest, timeout: float) -> None:
+        self._request = request
+        self._timeout = timeout
+        self.response = web.StreamResponse()
+        self.chunked = False
+
+    async def open(self, headers: Mapping[str, str], status: int = 200) -> None:
+        self.response.set_status(status)
+        self.response.headers.extend(headers)
+        await self.response.prepare(self._request)
+        self.chunked = self.response.headers.get("Transfer-Encoding") == "chunked"
+        transport = self._request.transport
+        if transport is None:
+            raise ConnectionResetError
+        self._transport = transport
+        # Keeps the backlog out of the kernel, where it would hide a reader's progress.
+        with contextlib.suppress(AttributeError, OSError):
+            sock = transport.get_extra_info("socket")
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, CHUNK_BYTES)
+
+    @property
+    def congested(self) -> bool:
+        return self._request.protocol.writing_paused or self._transport.is_closing()
+
+    def framed(self, data: bytes) -> bytes:
+        return b"%x\r\n%b\r\n" % (len(data), data) if self.chunked else data
+
+    def write_framed(self, framed: bytes) -> None:
+        """Write at once, with no task in between. The caller looks at `congested` first."""
+        self._transport.write(framed)
+
+    async def write(self, data: bytes) -> None:
+        await self.drain()
+        if data:
+            self.write_framed(self.framed(data))
+        await asyncio.sleep(0)  # A fast reader of a long answer must not hold up everyone else.
+
+    async def drain(self) -> None:
+        """Wait until the reader has room. One that has stopped reading is dropped."""
+        while self.congested:
+            if self._transport.is_closing():
+                raise ConnectionResetError
+            backlog = self._transport.get_write_buffer_size()
+            try:
+                async with asyncio.timeout(self._timeout):
+                    await self._request.writer.drain()
+            except TimeoutError:
+                if self._transport.get_write_buffer_size() >= backlog:
+                    self.abort()
+
+    def abort(self) -> None:
+        """Break the connection, so that what was sent cannot pass for a whole answer."""
+        self._transport.abort()
+
+
+def chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Join pieces into chunks, bounded in work as well as size: a piece may be empty."""
+    parts: list[bytes] = []
+    size = 0
+    for piece in pieces:
+        parts.append(piece)
+        size += len(piece)
+        if size >= CHUNK_BYTES or len(parts) >= 4096:
+            yield b"".join(parts)
+            parts, size = [], 0
+    yield b"".join(parts)

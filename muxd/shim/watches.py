@@ -1,0 +1,168 @@
+"""WATCH from memory."""
+
+import asyncio
+import random
+from collections.abc import Iterator
+from operator import attrgetter
+
+from muxd.core.batch import Batch, Notice
+from muxd.core.events import EventType, State
+from muxd.core.record import Record
+from muxd.hub import HubError, Subscription
+from muxd.hub.errors import Denied
+from muxd.hub.request import AtLeast
+from muxd.hub.single import Single
+from muxd.shim.options import Options
+from muxd.shim.render import Form, error_frame, frame
+from muxd.shim.status import StatusError
+from muxd.shim.stream import Stream, chunks
+
+# These are kube-apiserver's. Clients, muxd among them, count on the last bookmark's timing.
+_BOOKMARK_INTERVAL = 60.0
+_LAST_BOOKMARK = 2.0
+_DEFAULT_TIMEOUT = (1800, 3600)
+
+
+async def take_start(single: Single, options: Options) -> tuple[int, list[Record] | None]:
+    """The revision that a watch continues from, and the state there if it wants that first."""
+    consistency = options.consistency
+    exact = consistency.revision if isinstance(consistency, AtLeast) else 0
+    if exact and not options.initial_events:
+        return exact, None
+    revision = await single.revision(consistency)
+    if options.initial_events is False:
+        return revision, None
+    return revision, list(single.lane.candidates(revision))
+
+
+class Watch:
+    """Live events go straight to the socket. The task runs only while the socket is full."""
+
+    def __init__(
+        self, subscription: Subscription, stream: Stream, options: Options, form: Form
+    ) -> None:
+        self._subscription = subscription
+        self._stream = stream
+        self._options = options
+        self._form = form
+        (self._lane,) = subscription.reader.feed.lanes
+        self._loop = asyncio.get_running_loop()
+        seconds = options.timeout or random.uniform(*_DEFAULT_TIMEOUT)
+        self._deadline = self._loop.time() + min(seconds, 10**7)
+        self._timer: asyncio.TimerHandle | None = None
+        self._attention = asyncio.Event()
+        self._direct = False
+        self._woken = False
+        self._over = False
+        subscription.bookmark_interval = None
+        subscription.on_wake = self._wake
+
+    async def send_state(self, revision: int, candidates: list[Record]) -> None:
+        """In revision order, which protects a client that resumes from the last one it saw."""
+
+        def frames() -> Iterator[bytes]:
+            for record in records:
+                yield frame(EventType.ADDED, self._form.body(record.body))
+            if self._options.initial_events and self._options.bookmarks:
+                yield self._form.bookmark(revision, ends_initial_events=True)
+
+        records: list[Record] = []
+        for start in range(0, len(candidates), 8192):
+            records += filter(self._lane.filter.matches, candidates[start : start + 8192])
+            await asyncio.sleep(0)
+        candidates.clear()
+        records.sort(key=attrgetter("revision"))
+        for chunk in chunks(frames()):
+            await self._stream.write(chunk)
+
+    async def follow(self) -> None:
+        self._schedule_bookmark()
+        try:
+            while not self._over:
+                await self._stream.drain()
+                self._attention.clear()
+                self._pump()
+                if self._loop.time() >= self._deadline:
+                    break
+                if self._direct:
+                    timer = self._loop.call_at(self._deadline + 0.001, self._attention.set)
+                    try:
+                        await self._attention.wait()
+                    finally:
+                        timer.cancel()
+                else:
+                    await asyncio.sleep(0)
+        finally:
+            self._direct = False
+            if self._timer:
+                self._timer.cancel()
+
+    def _wake(self) -> None:
+        if self._direct:
+            self._pump()
+        else:
+            self._woken = True
+
+    def _pump(self) -> None:
+        """Write a batch. If there may be more to do than that, leave it to the task."""
+        self._direct = self._woken = False
+        if self._stream.congested or self._over:
+            self._attention.set()
+            return
+        try:
+            batch = self._subscription.poll()
+        except HubError as error:
+            batch, self._over = None, True
+            if isinstance(error, Denied):
+                self._stream.write_framed(self._stream.framed(_error(403, str(error))))
+        if batch and (data := self._encode(batch)):
+            self._stream.write_framed(data)
+        behind = batch is not None and (not batch.last or self._subscription.reader.owes_bookmark)
+        if self._over or behind or self._woken or self._stream.congested:
+            self._attention.set()
+        else:
+            self._direct = True
+
+    def _encode(self, batch: Batch) -> bytes:
+        form = self._form
+        key = ("http", form.metadata_only, self._stream.chunked)
+        if key in batch.encodings:
+            return batch.encodings[key]
+        frames = []
+        for event in batch.events:
+            if isinstance(event, Notice):
+                frames.append(self._notice(event))
+            else:
+                frames.append(frame(event.type, form.body(event.body(metadata_only=False))))
+        data = b"".join(frames)
+        # Only batches of changes are shared, and those read the same to every watcher.
+        batch.encodings[key] = self._stream.framed(data) if data else b""
+        return batch.encodings[key]
+
+    def _notice(self, notice: Notice) -> bytes:
+        if notice.type is EventType.BOOKMARK and self._options.bookmarks:
+            return self._form.bookmark(notice.revision)
+        if notice.type is EventType.RESET:
+            self._over = True
+            return _error(410, f"too old resource version: {notice.message}")
+        # Through any other trouble the watch stays open, and so its informer keeps its cache.
+        if notice.state in (State.MISSING, State.FORBIDDEN):
+            self._over = True
+        return _error(403, notice.message) if notice.state is State.FORBIDDEN else b""
+
+    def _schedule_bookmark(self) -> None:
+        def send(*, last: bool) -> None:
+            source = self._lane.source
+            self._subscription.owe_bookmark(source, source.frontier)
+            if not last:
+                self._schedule_bookmark()
+
+        if self._options.bookmarks:
+            remaining = self._deadline - _LAST_BOOKMARK - self._loop.time()
+            delay = _BOOKMARK_INTERVAL * random.uniform(0.9, 1)
+            last = remaining <= delay
+            self._timer = self._loop.call_later(min(delay, remaining), lambda: send(last=last))
+
+
+def _error(code: int, message: str) -> bytes:
+    return error_frame(StatusError(code, message).body())
