@@ -2,7 +2,8 @@
 
 from muxd.shim.options import AskUpstream
 
-_JSON = ("application/json", "application/*", "*/*")
+# Upstream takes application/* for a custom resource only, so that is left to it.
+_JSON = ("application/json", "*/*")
 
 
 def wants_metadata(accept: str, *, of_list: bool) -> bool:

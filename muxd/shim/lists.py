@@ -25,8 +25,11 @@ class Listing:
 
 async def take_listing(single: Single, options: Options, form: Form) -> Listing:
     lane, consistency, limit = single.lane, options.consistency, options.limit
+    # Tokens are relative to the path. A selector narrows the keys that upstream reads, but only
+    # on the first page.
     namespace = lane.filter.namespace
-    if form.resource.namespaced:
+    prefix = key_of(namespace, "")
+    if form.resource.namespaced and not options.token:
         namespace = namespace or options.fields.exact("metadata.namespace") or ""
     # Upstream reads one named object by its key, and pages by other rules.
     keyed = options.fields.exact("metadata.name") and (namespace or not form.resource.namespaced)
@@ -37,7 +40,7 @@ async def take_listing(single: Single, options: Options, form: Form) -> Listing:
         revision, last = read_token(options.token)
         if options.version not in ("", "0"):
             raise StatusError(400, "specifying resource version is not allowed when using continue")
-        consistency, after = Exactly(revision), key_of(namespace, last)
+        consistency, after = Exactly(revision), prefix + last
     # A watch cache ignores the limit at resourceVersion 0. Events have none.
     if keyed or (options.version == "0" and form.resource.storage != "events"):
         limit = 0
@@ -52,7 +55,7 @@ async def take_listing(single: Single, options: Options, form: Form) -> Listing:
         records = list(islice(lane.objects(revision, after), min(limit, 2**31)))
         last = records[-1].key if len(records) == limit else ""
         if remaining := last and lane.source.count(revision, namespace, last):
-            metadata["continue"] = make_token(revision, last.removeprefix(key_of(namespace, "")))
+            metadata["continue"] = make_token(revision, last.removeprefix(prefix))
             if not (options.labels or options.fields):
                 metadata["remainingItemCount"] = remaining
     return Listing(form.list_opening(single.traits.list_kind, metadata), records)

@@ -37,8 +37,8 @@ class Options:
         """The state that a list, or a watch's initial events, must show."""
         consistency = at_least(self.version)
         # Without a match, a limit has always made a list exact.
-        exact = self.match == "Exact" or (not self.match and self.limit > 0 and not self.watch)
-        if exact and isinstance(consistency, AtLeast) and consistency.revision:
+        exact = self.match == "Exact" or (not self.match and self.limit > 0)
+        if exact and not self.watch and isinstance(consistency, AtLeast) and consistency.revision:
             return Exactly(consistency.revision)
         return consistency
 
@@ -100,14 +100,15 @@ def make_token(revision: int, last: str) -> str:
 
 
 def read_token(text: str) -> tuple[int, str]:
-    """A list's revision and its last key, relative to the namespace listed."""
+    """A list's revision and its last key, relative to the namespace in the path."""
     try:
         token = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Token)
     except (ValueError, msgspec.DecodeError):
         raise AskUpstream from None
-    last = token.start.removesuffix("\0")
+    start = token.start.removesuffix("\0")
+    last = start.removeprefix("/")  # Upstream adds one when it pages from its cache.
     plain = all(part not in ("", ".", "..") for part in last.split("/"))
-    if not (plain and 0 < token.rv < 2**63 and make_token(token.rv, last) == text):
+    if not (plain and 0 < token.rv < 2**63 and make_token(token.rv, start) == text):
         raise AskUpstream
     return token.rv, last
 
