@@ -1,0 +1,1 @@
+"""Sends each request to kube-apiserver and to muxd, and compares the answers."""

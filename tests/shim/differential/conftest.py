@@ -1,0 +1,62 @@
+import asyncio
+import ssl
+
+import aiohttp
+import pytest_asyncio
+
+from tests.harness.daemon import running
+from tests.shim.differential.pair import Case, Pair, Server, url
+from tests.shim.differential.scene import GROUP, ROOTS, Scene
+
+shared = pytest_asyncio.fixture(scope="package", loop_scope="package")
+
+
+@shared
+async def stage(cluster):
+    """One daemon for the package, which has watched the scene being played."""
+    async with cluster.api() as api, running(cluster.kubeconfig) as muxd:
+        scene = Scene(api)
+        await scene.prepare()
+        collections = [scene.path(resource, "") for resource in ROOTS]
+        collections.append(f"/apis/{GROUP}/v1beta1/geese")
+        fresh_lists = [Case(url(path, limit=1)) for path in collections]
+
+        def session(**options):
+            connector = aiohttp.TCPConnector(
+                ssl=ssl.create_default_context(cafile=cluster.ca_file), limit=64
+            )
+            unsent = ["Accept", "Accept-Encoding"]
+            return aiohttp.ClientSession(connector=connector, skip_auto_headers=unsent, **options)
+
+        admin = {"Authorization": f"Bearer {cluster.token}"}
+        async with session(headers=admin) as direct, session() as through:
+
+            async def catch_up() -> Pair:
+                """A fresh list starts a cache, and brings it up to the current revision."""
+                pair = Pair(
+                    Server(direct, cluster.url, scene.settled),
+                    Server(through, f"http://{muxd.daemon.http_address}", scene.settled),
+                )
+                for server in (pair.real, pair.muxd):
+                    answers = await asyncio.gather(*map(server.ask, fresh_lists))
+                    assert {answer.status for answer in answers} == {200}
+                return pair
+
+            try:
+                await catch_up()
+                await scene.play()
+                pair = await catch_up()
+                yield scene, pair
+                print(f"\nAnswers by origin: {dict(pair.tally)}")
+            finally:
+                await scene.clear()
+
+
+@shared
+async def scene(stage):
+    return stage[0]
+
+
+@shared
+async def pair(stage):
+    return stage[1]
