@@ -1,7 +1,8 @@
 """Finds the programs that tests need, and installs the missing ones into `.tools/`.
 
 `python -m tests.harness.tools [NAME...]` does so ahead of time and prints their paths, which
-keeps downloads and builds out of the tests' time limits.
+keeps downloads and builds out of the tests' time limits. A NAME is a tool, or the directory of one
+of this tree's Go programs.
 """
 
 import fcntl
@@ -15,6 +16,8 @@ import unittest
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.harness import go
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
@@ -200,15 +203,16 @@ def _checked(tool: _Tool, path: Path) -> Path:
 
 
 def main(names: list[str]) -> int:
-    if unknown := [name for name in names if name not in _TOOLS]:
-        print(f"unknown tool {unknown[0]}: choose from {', '.join(_TOOLS)}", file=sys.stderr)
+    known = dict.fromkeys(_TOOLS, find) | dict.fromkeys(go.programs(), go.build)
+    if unknown := [name for name in names if name not in known]:
+        print(f"unknown tool {unknown[0]}: choose from {', '.join(known)}", file=sys.stderr)
         return 2
     status = 0
-    for name in names or _TOOLS:
+    for name in names or known:
         try:
-            print(find(name), flush=True)
-        except Missing as missing:
-            print(missing, file=sys.stderr)
+            print(known[name](name), flush=True)
+        except (unittest.SkipTest, go.BuildError) as error:
+            print(error, file=sys.stderr)
             status = 1
     return status
 
