@@ -19,6 +19,7 @@ from muxd.cli import demo
 from muxd.demo import merges, sample, story
 from muxd.demo.stage import MONITORS, RELEASES, RESOURCES, new_stage
 from muxd_client import AsyncClient
+from tests.harness import tools
 from tests.harness.daemon import Subscriber
 from tests.harness.wait import until
 
@@ -51,8 +52,11 @@ def in_terminal(command, **options):
         os.close(theirs)
         commands = []
         while "Ctrl-C" not in (line := next(screen)):
-            if "--server" in line:
-                commands.append(line.strip())
+            if line.startswith("  # "):
+                suggestion = next(screen)
+                while suggestion.endswith("\\\n"):
+                    suggestion += next(screen)
+                commands.append(suggestion.strip())
         yield process, commands
 
 
@@ -75,6 +79,7 @@ def test_in_a_pipe_it_tells_the_story_and_exits(env, terminal_input):
     assert re.search(r"releases stalled.*resumes after 99.*receives 100", through_muxd, re.DOTALL)
     assert "STALE" not in through_muxd
     assert "--server" not in through_muxd
+    assert "muxd kubeconfig" in through_muxd
 
 
 @pytest.mark.parametrize(
@@ -106,7 +111,7 @@ def test_in_a_terminal_the_suggested_commands_work_until_ctrl_c(env, tmp_path):
         return started(f"exec {command}", shell=True, env=env, cwd=tmp_path, stdout=subprocess.PIPE)
 
     with in_terminal(["./muxd"], env=env, cwd=home) as (process, commands):
-        watch, watch_json, listing, status = commands
+        watch, watch_json, listing, status, *_ = commands
 
         with pasted(watch) as watcher:
             changes = (line.split() for line in watcher.stdout if "MODIFIED" in line)
@@ -128,6 +133,37 @@ def test_in_a_terminal_the_suggested_commands_work_until_ctrl_c(env, tmp_path):
         process.send_signal(signal.SIGINT)
         assert (process.wait(30), process.stderr.read()) == (0, "")
     assert not list(Path(env["TMPDIR"]).iterdir())
+
+
+def test_the_suggested_kubectl_commands_read_through_muxd(env, tmp_path):
+    home, temporary = tmp_path / "home", tmp_path / "a directory with spaces"
+    home.mkdir()
+    temporary.mkdir()
+    env |= {"HOME": str(home), "TMPDIR": str(temporary), "PATH": str(tools.find("kubectl").parent)}
+
+    def pasted(command):
+        return started(f"exec {command}", shell=True, env=env, stdout=subprocess.PIPE)
+
+    with in_terminal([MUXD], env=env) as (process, commands):
+        *_, status, listing, watch = commands
+
+        with pasted(listing) as reader:
+            versions = dict(line.split() for line in reader.stdout)
+            assert reader.wait() == 0
+        assert list(versions) == ["NAME", "blog", "search", "shop"]
+        assert versions["shop"].isdigit()
+
+        with pasted(watch) as watcher:
+            header, *_, change = (next(watcher.stdout).split() for _ in range(5))
+            assert header == ["NAME", "READY"]
+            assert change[1] in ("1", "2", "3")
+            with pasted(f"{status} -o json") as reader:
+                sources = json.load(reader.stdout)["sources"]
+            assert {s["name"]: s["subscribers"] for s in sources}[MONITORS.name] == 1
+
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stderr.read()) == (0, "")
+    assert not [*home.iterdir(), *temporary.iterdir()]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from muxd.cli.kubeconfig import kubeconfig_for
 from muxd.demo import sample
 from muxd.demo.race import Say
 from muxd.demo.stage import Stage, new_stage
@@ -16,13 +17,13 @@ async def serve(say: Say) -> NoReturn:
     async with new_stage() as stage:
         sample.populate(stage.sim)
         say("\nmuxd is now serving a sample cluster that keeps changing. In another terminal, try:")
-        for purpose, command in _suggestions(stage).items():
+        for purpose, command in (_muxd_commands(stage) | _kubectl_commands(stage)).items():
             say(f"\n  # {purpose}\n  {command}")
         say("\nPress Ctrl-C to stop.")
         await sample.keep_changing(stage.sim)
 
 
-def _suggestions(stage: Stage) -> dict[str, str]:
+def _muxd_commands(stage: Stage) -> dict[str, str]:
     def muxd(arguments: str) -> str:
         return f"{shlex.join(_invocation())} {arguments} --server {stage.daemon.grpc_address}"
 
@@ -33,6 +34,25 @@ def _suggestions(stage: Stage) -> dict[str, str]:
         ),
         "Read three resources at one revision": muxd("list releases monitors configmaps"),
         "See that all clients share one watch of each resource": muxd("status"),
+    }
+
+
+def _kubectl_commands(stage: Stage) -> dict[str, str]:
+    """With a kubeconfig and a cache of their own, so that they leave ~/.kube alone."""
+    kubeconfig = stage.directory / "muxd.kubeconfig"
+    kubeconfig.write_text(kubeconfig_for(stage.daemon.http_address))
+    flags = ["--kubeconfig", str(kubeconfig), "--cache-dir", str(stage.directory / "cache")]
+
+    def kubectl(arguments: str) -> str:
+        return f"kubectl {arguments} \\\n      {shlex.join(flags)}"
+
+    return {
+        "muxd also serves the Kubernetes API: list from its memory with kubectl": kubectl(
+            "get releases -o custom-columns=NAME:.metadata.name,VERSION:.spec.version"
+        ),
+        "Watch with kubectl, through the same shared watch": kubectl(
+            "get monitors --watch -o custom-columns=NAME:.metadata.name,READY:.status.ready"
+        ),
     }
 
 

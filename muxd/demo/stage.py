@@ -20,6 +20,7 @@ RESOURCES = (RELEASES, MONITORS)
 class Stage:
     sim: Simulator
     daemon: Daemon
+    directory: Path  # Removed with the stage.
 
 
 @contextlib.asynccontextmanager
@@ -38,7 +39,7 @@ async def new_stage() -> AsyncIterator[Stage]:
                 stall_after=1,  # The story waits to be told of a stall.
             )
             async with Daemon(config) as daemon:
-                yield Stage(sim, daemon)
+                yield Stage(sim, daemon, Path(directory))
 
 
 def write_release(cluster: Cluster, app: str, *, version: int) -> int:

@@ -35,6 +35,7 @@ async def tell(say: Say) -> None:
         )
     say(f"  Nothing lost: {_listed(outcome.received)} arrived once each, in order.")
     say("  muxd holds an event until it knows that no earlier one is still on its way.")
+    say("\nkubectl and client-go work through muxd too: `muxd kubeconfig` points them at it.")
 
 
 async def _act(title: str, merge: Merge, say: Say) -> Outcome:
