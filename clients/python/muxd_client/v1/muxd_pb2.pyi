@@ -34,6 +34,13 @@ class SourceState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SOURCE_STATE_STALE: _ClassVar[SourceState]
     SOURCE_STATE_MISSING: _ClassVar[SourceState]
     SOURCE_STATE_FORBIDDEN: _ClassVar[SourceState]
+
+class TaskType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TASK_TYPE_UNSPECIFIED: _ClassVar[TaskType]
+    TASK_TYPE_RELATED: _ClassVar[TaskType]
+    TASK_TYPE_BUILD: _ClassVar[TaskType]
+    TASK_TYPE_ON_ERROR: _ClassVar[TaskType]
 ORDER_UNSPECIFIED: Order
 ORDER_REVISION: Order
 ORDER_SOURCE: Order
@@ -53,6 +60,10 @@ SOURCE_STATE_STALLED: SourceState
 SOURCE_STATE_STALE: SourceState
 SOURCE_STATE_MISSING: SourceState
 SOURCE_STATE_FORBIDDEN: SourceState
+TASK_TYPE_UNSPECIFIED: TaskType
+TASK_TYPE_RELATED: TaskType
+TASK_TYPE_BUILD: TaskType
+TASK_TYPE_ON_ERROR: TaskType
 
 class Selection(_message.Message):
     __slots__ = ("resource", "namespaces", "label_selector", "field_selector")
@@ -113,7 +124,7 @@ class Resource(_message.Message):
     def __init__(self, name: _Optional[str] = ..., group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., namespaced: _Optional[bool] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message")
+    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message", "audience", "previous_audience")
     TYPE_FIELD_NUMBER: _ClassVar[int]
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +138,8 @@ class Event(_message.Message):
     STATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    AUDIENCE_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_AUDIENCE_FIELD_NUMBER: _ClassVar[int]
     type: EventType
     resource: str
     revision: int
@@ -140,7 +153,9 @@ class Event(_message.Message):
     state: SourceState
     reason: str
     message: str
-    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+    audience: _containers.RepeatedScalarFieldContainer[str]
+    previous_audience: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., audience: _Optional[_Iterable[str]] = ..., previous_audience: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Consistency(_message.Message):
     __slots__ = ("fresh", "any", "at_least", "exactly")
@@ -155,20 +170,22 @@ class Consistency(_message.Message):
     def __init__(self, fresh: _Optional[bool] = ..., any: _Optional[bool] = ..., at_least: _Optional[int] = ..., exactly: _Optional[int] = ...) -> None: ...
 
 class Object(_message.Message):
-    __slots__ = ("resource", "namespace", "name", "uid", "revision", "object")
+    __slots__ = ("resource", "namespace", "name", "uid", "revision", "object", "audience")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     UID_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     OBJECT_FIELD_NUMBER: _ClassVar[int]
+    AUDIENCE_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
     name: str
     uid: str
     revision: int
     object: bytes
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., revision: _Optional[int] = ..., object: _Optional[bytes] = ...) -> None: ...
+    audience: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., revision: _Optional[int] = ..., object: _Optional[bytes] = ..., audience: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListRequest(_message.Message):
     __slots__ = ("selections", "order", "consistency", "metadata_only", "page_size", "page_token")
@@ -249,7 +266,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets")
+    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets", "views")
     class ResetsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -262,12 +279,14 @@ class StatusResponse(_message.Message):
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     SUBSCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
     RESETS_FIELD_NUMBER: _ClassVar[int]
+    VIEWS_FIELD_NUMBER: _ClassVar[int]
     version: str
     upstream: str
     sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
     subscriptions: _containers.RepeatedCompositeFieldContainer[SubscriptionStatus]
     resets: _containers.ScalarMap[str, int]
-    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    views: _containers.RepeatedCompositeFieldContainer[ViewStatus]
+    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ..., views: _Optional[_Iterable[_Union[ViewStatus, _Mapping]]] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
     __slots__ = ("name", "resource", "state", "message", "frontier", "history_start", "objects", "object_bytes", "history_bytes", "subscribers", "last_error", "proofs", "late_events")
@@ -325,3 +344,149 @@ class SubscriptionStatus(_message.Message):
     held_by: _containers.RepeatedScalarFieldContainer[str]
     held_seconds: float
     def __init__(self, id: _Optional[int] = ..., caller: _Optional[str] = ..., selections: _Optional[_Iterable[str]] = ..., order: _Optional[_Union[Order, str]] = ..., revision: _Optional[int] = ..., lag: _Optional[int] = ..., held_by: _Optional[_Iterable[str]] = ..., held_seconds: _Optional[float] = ...) -> None: ...
+
+class ViewStatus(_message.Message):
+    __slots__ = ("name", "code_version", "worker", "primaries", "lag", "absent_inputs", "failing", "problems")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CODE_VERSION_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    PRIMARIES_FIELD_NUMBER: _ClassVar[int]
+    LAG_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    FAILING_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    code_version: str
+    worker: str
+    primaries: int
+    lag: int
+    absent_inputs: _containers.RepeatedScalarFieldContainer[str]
+    failing: int
+    problems: _containers.RepeatedCompositeFieldContainer[ViewProblem]
+    def __init__(self, name: _Optional[str] = ..., code_version: _Optional[str] = ..., worker: _Optional[str] = ..., primaries: _Optional[int] = ..., lag: _Optional[int] = ..., absent_inputs: _Optional[_Iterable[str]] = ..., failing: _Optional[int] = ..., problems: _Optional[_Iterable[_Union[ViewProblem, _Mapping]]] = ...) -> None: ...
+
+class DeriveRequest(_message.Message):
+    __slots__ = ("definition", "results")
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    definition: ViewDefinition
+    results: _containers.RepeatedCompositeFieldContainer[TaskResult]
+    def __init__(self, definition: _Optional[_Union[ViewDefinition, _Mapping]] = ..., results: _Optional[_Iterable[_Union[TaskResult, _Mapping]]] = ...) -> None: ...
+
+class ViewDefinition(_message.Message):
+    __slots__ = ("group", "version", "plural", "kind", "cluster_scoped", "code_version", "primary", "inputs", "writable", "selectable_fields")
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    PLURAL_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_SCOPED_FIELD_NUMBER: _ClassVar[int]
+    CODE_VERSION_FIELD_NUMBER: _ClassVar[int]
+    PRIMARY_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    WRITABLE_FIELD_NUMBER: _ClassVar[int]
+    SELECTABLE_FIELDS_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    version: str
+    plural: str
+    kind: str
+    cluster_scoped: bool
+    code_version: str
+    primary: Selection
+    inputs: _containers.RepeatedCompositeFieldContainer[ViewInput]
+    writable: bool
+    selectable_fields: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., cluster_scoped: _Optional[bool] = ..., code_version: _Optional[str] = ..., primary: _Optional[_Union[Selection, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[ViewInput, _Mapping]]] = ..., writable: _Optional[bool] = ..., selectable_fields: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ViewInput(_message.Message):
+    __slots__ = ("selection", "optional", "deadline_seconds")
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    selection: Selection
+    optional: bool
+    deadline_seconds: float
+    def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., optional: _Optional[bool] = ..., deadline_seconds: _Optional[float] = ...) -> None: ...
+
+class DeriveResponse(_message.Message):
+    __slots__ = ("objects", "tasks", "problems", "built")
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    BUILT_FIELD_NUMBER: _ClassVar[int]
+    objects: _containers.RepeatedScalarFieldContainer[bytes]
+    tasks: _containers.RepeatedCompositeFieldContainer[Task]
+    problems: _containers.RepeatedCompositeFieldContainer[ViewProblem]
+    built: ViewBuilt
+    def __init__(self, objects: _Optional[_Iterable[bytes]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., problems: _Optional[_Iterable[_Union[ViewProblem, _Mapping]]] = ..., built: _Optional[_Union[ViewBuilt, _Mapping]] = ...) -> None: ...
+
+class Task(_message.Message):
+    __slots__ = ("id", "type", "primary", "related", "error", "absent_inputs")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    PRIMARY_FIELD_NUMBER: _ClassVar[int]
+    RELATED_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    type: TaskType
+    primary: int
+    related: _containers.RepeatedCompositeFieldContainer[Found]
+    error: str
+    absent_inputs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[int] = ..., type: _Optional[_Union[TaskType, str]] = ..., primary: _Optional[int] = ..., related: _Optional[_Iterable[_Union[Found, _Mapping]]] = ..., error: _Optional[str] = ..., absent_inputs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Found(_message.Message):
+    __slots__ = ("input", "objects")
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    input: str
+    objects: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, input: _Optional[str] = ..., objects: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class TaskResult(_message.Message):
+    __slots__ = ("id", "lookups", "outputs", "error")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LOOKUPS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    lookups: _containers.RepeatedCompositeFieldContainer[Lookup]
+    outputs: _containers.RepeatedCompositeFieldContainer[Output]
+    error: str
+    def __init__(self, id: _Optional[int] = ..., lookups: _Optional[_Iterable[_Union[Lookup, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ..., error: _Optional[str] = ...) -> None: ...
+
+class Lookup(_message.Message):
+    __slots__ = ("input", "namespace", "name", "label_selector")
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    input: str
+    namespace: str
+    name: str
+    label_selector: str
+    def __init__(self, input: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., label_selector: _Optional[str] = ...) -> None: ...
+
+class Output(_message.Message):
+    __slots__ = ("object", "audience")
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    AUDIENCE_FIELD_NUMBER: _ClassVar[int]
+    object: bytes
+    audience: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, object: _Optional[bytes] = ..., audience: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ViewProblem(_message.Message):
+    __slots__ = ("primary", "message")
+    PRIMARY_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    primary: str
+    message: str
+    def __init__(self, primary: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+
+class ViewBuilt(_message.Message):
+    __slots__ = ("revision", "absent_inputs")
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    revision: int
+    absent_inputs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, revision: _Optional[int] = ..., absent_inputs: _Optional[_Iterable[str]] = ...) -> None: ...

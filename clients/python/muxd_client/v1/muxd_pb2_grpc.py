@@ -55,6 +55,11 @@ class MuxdServiceStub:
                 request_serializer=muxd_dot_v1_dot_muxd__pb2.ProgressRequest.SerializeToString,
                 response_deserializer=muxd_dot_v1_dot_muxd__pb2.ProgressResponse.FromString,
                 _registered_method=True)
+        self.Derive = channel.stream_stream(
+                '/muxd.v1.MuxdService/Derive',
+                request_serializer=muxd_dot_v1_dot_muxd__pb2.DeriveRequest.SerializeToString,
+                response_deserializer=muxd_dot_v1_dot_muxd__pb2.DeriveResponse.FromString,
+                _registered_method=True)
         self.Status = channel.unary_unary(
                 '/muxd.v1.MuxdService/Status',
                 request_serializer=muxd_dot_v1_dot_muxd__pb2.StatusRequest.SerializeToString,
@@ -103,6 +108,20 @@ class MuxdServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Derive(self, request_iterator, context):
+        """Derive registers a view, and makes the caller its worker. The view is then served like any
+        resource. Send a definition, and answer each task that follows with a result. When the stream
+        ends with anything but INVALID_ARGUMENT, back off and register again.
+
+        INVALID_ARGUMENT     The definition is malformed, or has a real resource's name.
+        ALREADY_EXISTS       The view has a worker. It may be your own last connection.
+        FAILED_PRECONDITION  The inputs cannot be ordered, or on_error failed too. The view is stale.
+        PERMISSION_DENIED    muxd may not read a required input, or does not take views.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Status(self, request, context):
         """Status describes this replica: its sources, its subscriptions and what holds them.
         """
@@ -132,6 +151,11 @@ def add_MuxdServiceServicer_to_server(servicer, server):
                     servicer.Progress,
                     request_deserializer=muxd_dot_v1_dot_muxd__pb2.ProgressRequest.FromString,
                     response_serializer=muxd_dot_v1_dot_muxd__pb2.ProgressResponse.SerializeToString,
+            ),
+            'Derive': grpc.stream_stream_rpc_method_handler(
+                    servicer.Derive,
+                    request_deserializer=muxd_dot_v1_dot_muxd__pb2.DeriveRequest.FromString,
+                    response_serializer=muxd_dot_v1_dot_muxd__pb2.DeriveResponse.SerializeToString,
             ),
             'Status': grpc.unary_unary_rpc_method_handler(
                     servicer.Status,
@@ -248,6 +272,33 @@ class MuxdService:
             '/muxd.v1.MuxdService/Progress',
             muxd_dot_v1_dot_muxd__pb2.ProgressRequest.SerializeToString,
             muxd_dot_v1_dot_muxd__pb2.ProgressResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Derive(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/muxd.v1.MuxdService/Derive',
+            muxd_dot_v1_dot_muxd__pb2.DeriveRequest.SerializeToString,
+            muxd_dot_v1_dot_muxd__pb2.DeriveResponse.FromString,
             options,
             channel_credentials,
             insecure,
