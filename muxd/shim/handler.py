@@ -79,7 +79,9 @@ class Handler:
             return await self._get(request, target, resource)
         options = parse_options(target)
         accept = request.headers.get("Accept", "")
-        form = Form(resource, wants_metadata(accept, of_list=not options.watch))
+        form = Form(
+            resource, wants_metadata(accept, of_list=not options.watch), "protobuf" in accept
+        )
         # Cluster-scoped resources disagree on whether they have this field.
         if not resource.namespaced and any(
             t.field == "metadata.namespace" for t in options.fields.terms

@@ -19,6 +19,7 @@ class Form:
 
     resource: Resource
     metadata_only: bool
+    for_protobuf: bool = False  # The client would rather have had that.
 
     def body(self, body: bytes) -> bytes:
         return partial_metadata(body) if self.metadata_only else body
@@ -27,7 +28,10 @@ class Form:
         """Typed servers leave kind and apiVersion out of a list's items. They also put them first,
         whereas a custom resource, whose items keep them, has its keys in alphabetical order."""
         if self.metadata_only:
-            return partial_metadata(body)
+            body = partial_metadata(body)
+            # In protobuf these lack them too, and client-go's consistency detector relies on that.
+            if not self.for_protobuf:
+                return body
         return b"{" + body[len(self._typed) :] if body.startswith(self._typed) else body
 
     def list_opening(self, list_kind: str, metadata: dict[str, object]) -> bytes:
@@ -39,8 +43,11 @@ class Form:
         metadata: dict[str, object] = {"resourceVersion": str(revision)}
         if ends_initial_events:
             metadata["annotations"] = {"k8s.io/initial-events-end": "true"}
-        head = self._type("PartialObjectMetadata" if self.metadata_only else self.resource.kind)
-        return frame(EventType.BOOKMARK, _encode(head | {"metadata": metadata}))
+        return frame(EventType.BOOKMARK, _encode(self._object_type | {"metadata": metadata}))
+
+    @property
+    def _object_type(self) -> dict[str, object]:
+        return self._type("PartialObjectMetadata" if self.metadata_only else self.resource.kind)
 
     def _type(self, kind: str) -> dict[str, object]:
         api_version = "meta.k8s.io/v1" if self.metadata_only else self.resource.api_version
@@ -48,7 +55,7 @@ class Form:
 
     @cached_property
     def _typed(self) -> bytes:
-        return _encode(self._type(self.resource.kind))[:-1] + b","
+        return _encode(self._object_type)[:-1] + b","
 
 
 def frame(kind: EventType, body: bytes) -> bytes:
