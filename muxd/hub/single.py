@@ -1,6 +1,7 @@
 """One resource through one filter, read and watched by plain revisions as Kubernetes does."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 
 from muxd.core.cursor import Place
@@ -8,12 +9,13 @@ from muxd.core.feed import Feed
 from muxd.core.reader import Reader
 from muxd.hub.errors import Unavailable
 from muxd.hub.read import Read
-from muxd.hub.request import Consistency
+from muxd.hub.request import AtLeast, Consistency
 from muxd.hub.subscription import Subscription
 from muxd.upstream.traits import Traits
 
 # As long as kube-apiserver waits for its own cache.
 BARRIER_SECONDS = 3.0
+_NEWEST_SECONDS = 0.2
 
 
 class Single:
@@ -45,6 +47,12 @@ class Single:
 
     async def revision(self, consistency: Consistency) -> int:
         """A revision at which the lane can be read as asked, until the caller next awaits."""
+        source = self.lane.source
+        if isinstance(consistency, AtLeast) and source.log.newest > source.frontier:
+            # The newest change of a shared revision is readable only once that is proved whole.
+            with contextlib.suppress(Unavailable):
+                if not self.trouble:
+                    await self._read.prove([source.log.newest], _NEWEST_SECONDS)
         (place,) = await self._read.places(consistency, BARRIER_SECONDS)
         self._read.require_revisions()
         return place.revision

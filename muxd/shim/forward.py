@@ -70,7 +70,7 @@ class Forwarder:
         headers.append(("Via", self._via))
         if request.method == "GET" and _is_copied(target, request.headers.get("Accept", "")):
             return await self._discovery(request, target, headers)
-        body = await request.read()
+        body = await _body(request)
         async with await self._hub.upstream.send(
             request.method, target.url, headers, body
         ) as answer:
@@ -98,7 +98,7 @@ class Forwarder:
                 await stream.write(data)
         except aiohttp.ClientError:
             stream.abort()
-        return stream.response
+        return await stream.finish()
 
     async def _discovery(
         self, request: web.BaseRequest, target: Target, headers: list[tuple[str, str]]
@@ -140,6 +140,17 @@ class Forwarder:
         elif answer.status == 404:
             self._copies.pop(key, None)
         return answer, body
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    try:
+        return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise StatusError(413, "the request is larger than the API server accepts") from None
+    except web.RequestPayloadError:
+        raise StatusError(400, "the request's body is cut short or wrongly encoded") from None
 
 
 def _is_copied(target: Target, accept: str) -> bool:

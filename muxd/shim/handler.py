@@ -53,8 +53,6 @@ class Handler:
         except Unavailable as error:
             # Without Retry-After, and not as 429 or 504: client-go would wait, not fall back.
             return StatusError(503, str(error)).response()
-        except web.HTTPRequestEntityTooLarge:
-            return StatusError(413, "the request is larger than the API server accepts").response()
         except ConnectionError:
             return web.Response()  # The client has gone, and nothing more is sent.
 
@@ -140,7 +138,7 @@ class Handler:
             if state is not None:
                 await watch.send_state(revision, state)
             await watch.follow()
-        return stream.response
+        return await stream.finish()
 
     @contextlib.asynccontextmanager
     async def _single(
@@ -156,11 +154,11 @@ class Handler:
         async with self._waiting(), self._hub.single(selection, caller=caller) as single:
             try:
                 await single.serving(None if watching else _FIRST_LIST_SECONDS)
-            except Unavailable as error:
-                if watching:
+                yield single
+            except HubError as error:
+                if options and watching and not watches.may_forward(single, options, error):
                     raise StatusError(503, str(error)) from None
                 raise
-            yield single
 
     @contextlib.asynccontextmanager
     async def _waiting(self) -> AsyncIterator[None]:

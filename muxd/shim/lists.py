@@ -98,4 +98,4 @@ async def send(
         await stream.write(compressor.compress(chunk) if compressor else chunk)
     if compressor:
         await stream.write(compressor.flush())
-    return stream.response
+    return await stream.finish()

@@ -20,7 +20,8 @@ from muxd.shim.handler import Handler
 
 log = logging.getLogger(__name__)
 # aiohttp would log a traceback for each request that is not HTTP.
-log.addFilter(lambda r: not (r.exc_info and isinstance(r.exc_info[1], HttpProcessingError)))
+_MALFORMED = (HttpProcessingError, web.RequestPayloadError)
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _MALFORMED)))
 
 # A little over kube-apiserver's own limit, so that its refusal is the one that users see.
 _MAX_BODY_BYTES = 4 << 20

@@ -50,16 +50,27 @@ class Stream:
 
     async def drain(self) -> None:
         """Wait until the reader has room. One that has stopped reading is dropped."""
-        while self.congested:
-            if self._transport.is_closing():
-                raise ConnectionResetError
-            backlog = self._transport.get_write_buffer_size()
-            try:
-                async with asyncio.timeout(self._timeout):
-                    await self._request.writer.drain()
-            except TimeoutError:
-                if self._transport.get_write_buffer_size() >= backlog:
+        if self._transport.is_closing():
+            raise ConnectionResetError
+        if not self.congested:
+            return
+        # aiohttp's wait cannot be cancelled and begun again, so one task spans all the checks.
+        draining = asyncio.create_task(self._request.writer.drain())
+        try:
+            while not draining.done():
+                backlog = self._transport.get_write_buffer_size()
+                await asyncio.wait([draining], timeout=self._timeout)
+                if not draining.done() and self._transport.get_write_buffer_size() >= backlog:
                     self.abort()
+                    raise ConnectionResetError
+            draining.result()
+        finally:
+            draining.cancel()
+
+    async def finish(self) -> web.StreamResponse:
+        """aiohttp ends the response, but would wait for a stopped reader for ever."""
+        await self.drain()
+        return self.response
 
     def abort(self) -> None:
         """Break the connection, so that what was sent cannot pass for a whole answer."""

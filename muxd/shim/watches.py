@@ -9,7 +9,7 @@ from muxd.core.batch import Batch, Notice
 from muxd.core.events import EventType, State
 from muxd.core.record import Record
 from muxd.hub import HubError, Subscription
-from muxd.hub.errors import Denied
+from muxd.hub.errors import Denied, Unavailable
 from muxd.hub.request import AtLeast
 from muxd.hub.single import Single
 from muxd.shim.options import Options
@@ -21,6 +21,7 @@ from muxd.shim.stream import Stream, chunks
 _BOOKMARK_INTERVAL = 60.0
 _LAST_BOOKMARK = 2.0
 _DEFAULT_TIMEOUT = (1800, 3600)
+_SOLICITING = 5
 
 
 async def take_start(single: Single, options: Options) -> tuple[int, list[Record] | None]:
@@ -35,6 +36,18 @@ async def take_start(single: Single, options: Options) -> tuple[int, list[Record
     return revision, list(single.lane.candidates(revision))
 
 
+def may_forward(single: Single, options: Options, error: HubError) -> bool:
+    """Whether to pass on a watch that memory cannot start. It would stay upstream's for good."""
+    if isinstance(error, Unavailable) and not single.lane.source.serving:
+        return False
+    if not (options.initial_events and options.bookmarks):
+        return True
+    # The client of a watch-list can fall back to a list. That spares upstream a crowd of watches
+    # while it struggles, and the client an add-on server that may never mark the end.
+    doubtful = single.lane.source.serving and not single.lane.source.exclusive
+    return not (doubtful or isinstance(error, Unavailable))
+
+
 class Watch:
     """Live events go straight to the socket. The task runs only while the socket is full."""
 
@@ -46,6 +59,7 @@ class Watch:
         self._options = options
         self._form = form
         (self._lane,) = subscription.reader.feed.lanes
+        self._start = subscription.reader.places[0].revision
         self._loop = asyncio.get_running_loop()
         seconds = options.timeout or random.uniform(*_DEFAULT_TIMEOUT)
         self._deadline = self._loop.time() + min(seconds, 10**7)
@@ -153,7 +167,10 @@ class Watch:
     def _schedule_bookmark(self) -> None:
         def send(*, last: bool) -> None:
             source = self._lane.source
-            self._subscription.owe_bookmark(source, source.frontier)
+            # Passing an uncertain start takes an exact list, and ends in 410 if that is compacted.
+            # Only a watch so short that it is there for its bookmark is worth the risk.
+            far = source.is_certain(self._start) or 0 < self._options.timeout <= _SOLICITING
+            self._subscription.owe_bookmark(source, source.frontier if far else source.sure)
             if not last:
                 self._schedule_bookmark()
 

@@ -58,6 +58,11 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    async def signed_in(self) -> None:
+        """Wait for credentials that are being renewed. If that fails, the next request says so."""
+        with contextlib.suppress(CredentialsError):
+            await self._credentials.identity.current()
+
     async def get(
         self,
         path: str,

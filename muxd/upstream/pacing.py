@@ -1,6 +1,7 @@
 """When to send the next request."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -14,6 +15,7 @@ class Backoff:
 
     def __init__(self) -> None:
         self._ceiling = 0.0
+        self._hurry = asyncio.Event()
 
     def reset(self) -> None:
         self._ceiling = 0.0
@@ -23,7 +25,17 @@ class Backoff:
         return max(self._ceiling * random.uniform(0.5, 1), retry_after or 0)
 
     async def wait(self, retry_after: float | None = None) -> None:
-        await asyncio.sleep(self.delay(retry_after))
+        delay = self.delay(retry_after)
+        least = max(min(delay, 0.5), retry_after or 0)
+        self._hurry.clear()
+        await asyncio.sleep(least)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(delay - least):
+                await self._hurry.wait()
+
+    def hurry(self) -> None:
+        """There is reason to think that the next try will work."""
+        self._hurry.set()
 
 
 class Budget:

@@ -205,6 +205,7 @@ class Prover:
             self.read_error, self._next_read = error, time.monotonic() + (error.retry_after or 0)
             raise
         self.read_error = None
+        self._reflector.hurry()
         if self._source.epoch == epoch:
             self._source.head = max(self._source.head, revision)
         return revision

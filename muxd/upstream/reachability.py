@@ -12,6 +12,7 @@ from muxd.upstream.errors import UpstreamError
 _SUSPICION = 0.25
 # After a silence, probing goes on for this long past the last caller.
 _INTEREST = 30.0
+_PROBE_SECONDS = 10.0
 
 
 class Unreachable(UpstreamError):
@@ -23,9 +24,11 @@ class Reachability:
         self._client = client
         self._patience = max(patience - _SUSPICION, patience / 2)
         self._suspects: set[asyncio.Timeout] = set()
-        self._probing: asyncio.Task[None] | None = None
+        self._probing = False
+        self._tasks: set[asyncio.Task[None]] = set()
         self._asked_at = 0.0
         self._silent_since: float | None = None
+        self._latency = 0.0  # Of the last probe that was answered. A slow server earns patience.
         self._cause = ""
 
     @property
@@ -56,28 +59,42 @@ class Reachability:
             raise Unreachable(self._cause) from None
 
     async def close(self) -> None:
-        if self._probing and self._probing.cancel():
-            await asyncio.wait([self._probing])
+        if tasks := [task for task in self._tasks if task.cancel()]:
+            await asyncio.wait(tasks)
 
     def _suspect(self, deadline: asyncio.Timeout) -> None:
         self._suspects.add(deadline)
-        if self._probing is None or self._probing.done():
-            self._probing = asyncio.create_task(self._probe(), name="reachability")
+        if not self._probing:
+            self._probing = True
+            self._tasks.add(task := asyncio.create_task(self._probe(), name="reachability"))
+            task.add_done_callback(self._tasks.discard)
 
     async def _probe(self) -> None:
-        while self._suspects or (self.silent and time.monotonic() < self._asked_at + _INTEREST):
-            started = time.monotonic()
-            try:
-                # Probes are exempt from API priority and fairness, and any status is an answer.
-                await self._client.get("/livez", {"exclude": "etcd"}, timeout=self._patience)
-            except UpstreamError as error:
-                gateway = error.status in (502, 503, 504)
-                if gateway or (not error.status and self._client.last_answer < started):
-                    timed_out = time.monotonic() - started >= self._patience * 0.9
-                    self._silent_since = started if timed_out else None
-                    self._give_up(str(error))
-            await asyncio.sleep(2 * _SUSPICION)
-        self._silent_since = None
+        """A probe outlives its verdict, so that a late answer can overturn it."""
+        async with asyncio.TaskGroup() as probes:
+            while self._suspects or (self.silent and time.monotonic() < self._asked_at + _INTEREST):
+                await self._client.signed_in()  # A slow credential plugin is not an outage.
+                started = time.monotonic()
+                probe = probes.create_task(self._ask(started))
+                await asyncio.wait([probe], timeout=max(self._patience, 2 * self._latency))
+                if probe.done():
+                    await asyncio.sleep(2 * _SUSPICION)
+                elif self._client.last_answer < started:
+                    self._silent_since = started
+                    self._give_up(f"{self._client.server} is not answering")
+            self._silent_since, self._probing = None, False
+
+    async def _ask(self, started: float) -> None:
+        try:
+            # Probes are exempt from API priority and fairness, and any status is an answer.
+            await self._client.get("/livez", {"exclude": "etcd"}, timeout=_PROBE_SECONDS)
+        except UpstreamError as error:
+            refused = not error.status and self._client.last_answer < started
+            if refused or error.status in (502, 503, 504):
+                self._give_up(str(error))
+            if not error.status:
+                return
+        self._latency = time.monotonic() - started
 
     def _give_up(self, cause: str) -> None:
         self._cause = cause

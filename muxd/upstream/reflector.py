@@ -60,6 +60,7 @@ class Reflector:
         self._outdated = True  # The watch cannot continue from the state held.
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
         self._watch_list = True
+        self._out_of_reach = False
         self.polled_because = ""
         self._next_traits = Traits()
         self._fruitless = 0
@@ -74,6 +75,11 @@ class Reflector:
         self.source.ending = (Reason.RELISTED, why)
         self._relist_at = revision
         self.follower.interrupt()
+
+    def hurry(self) -> None:
+        """Upstream has just answered. If it was only out of reach, do not sit out the backoff."""
+        if self._out_of_reach:
+            self._backoff.hurry()
 
     def contradicted(self, contradiction: Contradiction) -> None:
         log.warning("%s: relisting, because %s", self.source.name, contradiction)
@@ -212,6 +218,7 @@ class Reflector:
 
     def _failed(self, error: UpstreamError) -> None:
         source, state, cause = self.source, State.STALE, str(error)
+        self._out_of_reach = type(error) is UpstreamError and error.status in (0, 502, 503)
         if error.status == 403:
             state, source.serving = State.FORBIDDEN, False
         elif error.status == 404:

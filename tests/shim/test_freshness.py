@@ -44,8 +44,37 @@ async def test_a_fresh_read_is_forwarded_when_the_watch_stays_behind(sim, shim):
     assert await listed(fresh) == ([], "upstream")
     cached = await shim.get(CONFIGMAPS, params={"resourceVersion": "0"})
     assert await listed(cached) == (["doomed"], "memory")
-    sim.faults.release("configmaps")
-    assert (await until_synced(events(watch)))[0] == []
+    # A forwarded watch would stay upstream's for good, and its client can fall back to a list.
+    assert (watch.status, sim.open_watches("configmaps")) == (503, 1)
+
+
+async def test_a_slow_api_server_is_not_taken_for_gone(sim, start, connect, monkeypatch):
+    muxd = await start(unreachable_after=0.4)
+    shim, client = await connect(muxd), muxd.daemon.hub._client
+    send = client._send
+
+    async def slowly(*arguments, **options):
+        await asyncio.sleep(0.7)
+        return await send(*arguments, **options)
+
+    async def answered():
+        return (await shim.get("/api/v1/namespaces/default")).status == 200
+
+    monkeypatch.setattr(client, "_send", slowly)
+    await until(answered)
+    assert await answered()
+
+
+async def test_a_cached_read_of_events_has_the_newest(sim, shim):
+    stream = events(await shim.get("/api/v1/events", params=WATCH_LIST))
+    await until_synced(stream)
+    sim.cluster.apply("events", "e")
+    await anext(stream)
+
+    async def has_it():
+        return await listed(await shim.get("/api/v1/events?resourceVersion=0")) == (["e"], "memory")
+
+    await until(has_it)
 
 
 async def test_concurrent_fresh_reads_share_a_barrier_that_began_after_them(sim, shim, muxd):

@@ -147,3 +147,26 @@ async def test_framing_follows_the_clients_http_version(sim, muxd, version):
     body = (await reader.read()).partition(b"\r\n\r\n")[2]
     writer.close()
     assert body.endswith(b"}\n" if version == "1.0" else b"}\n\r\n0\r\n\r\n")
+
+
+async def test_a_reader_slower_than_the_write_timeout_per_object_is_kept(sim, start):
+    muxd = await start(write_timeout=0.5)
+    sim.cluster.apply("configmaps", "big", data={"k": "v" * 3_000_000})
+    sim.cluster.apply("configmaps", "last")
+    reader, writer = await asyncio.open_connection("127.0.0.1", muxd.daemon.http_address.port)
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    writer.write(f"GET {CONFIGMAPS} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
+    body = b""
+    while piece := await reader.read(1 << 16):
+        body += piece
+        await asyncio.sleep(0.03)  # The slowness under test.
+    writer.close()
+    assert body.endswith(b"]}\n")
+
+
+async def test_a_watch_list_is_not_left_to_a_server_without_revisions(sim, shim):
+    sim.cluster.install(
+        ResourceType("gauges", "Gauge", group="m.example", resource_versions="none")
+    )
+    assert (await shim.get("/apis/m.example/v1/gauges", params=WATCH_LIST)).status == 503
+    assert await listed(await shim.get("/apis/m.example/v1/gauges")) == ([], "upstream")
