@@ -1,5 +1,8 @@
-"""Generate the Python code for proto/, or with --check, fail if what is committed differs."""
+"""Generate the code for proto/, or with --check, fail if what is committed differs."""
 
+import os
+import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -7,29 +10,59 @@ from pathlib import Path
 from grpc_tools import protoc
 
 ROOT = Path(__file__).resolve().parent.parent
-TARGET = ROOT / "clients/python/muxd_client/v1"
+PYTHON = ROOT / "clients/python/muxd_client/v1"
+GO = ROOT / "clients/go"
 
 
-def generate() -> dict[Path, str]:
+def compile_proto(kinds: tuple[str, ...], *flags: str) -> dict[str, str]:
+    """Return the text of each generated file, by its name."""
     with tempfile.TemporaryDirectory() as out:
-        outputs = [f"--{kind}_out={out}" for kind in ("python", "pyi", "grpc_python")]
-        if protoc.main(["protoc", f"-I{ROOT / 'proto'}", *outputs, "muxd/v1/muxd.proto"]):
+        outputs = [f"--{kind}_out={out}" for kind in kinds]
+        if protoc.main(["protoc", f"-I{ROOT / 'proto'}", *flags, *outputs, "muxd/v1/muxd.proto"]):
             sys.exit("protoc failed")
-        # protoc names modules after the proto package, but the client must not import the daemon.
-        return {
-            TARGET / file.name: file.read_text()
-            .replace("from muxd.v1 import", "from muxd_client.v1 import")
-            .replace("'muxd.v1.muxd_pb2'", "'muxd_client.v1.muxd_pb2'")
-            for file in Path(out, "muxd/v1").iterdir()
-        }
+        return {file.name: file.read_text() for file in Path(out).rglob("*") if file.is_file()}
+
+
+def python_code() -> dict[Path, str]:
+    # protoc names modules after the proto package, but the client must not import the daemon.
+    return {
+        PYTHON / name: text.replace("from muxd.v1 import", "from muxd_client.v1 import").replace(
+            "'muxd.v1.muxd_pb2'", "'muxd_client.v1.muxd_pb2'"
+        )
+        for name, text in compile_proto(("python", "pyi", "grpc_python")).items()
+    }
+
+
+def go_code() -> dict[Path, str]:
+    if not shutil.which("go"):
+        print("skipped the Go code: install Go", file=sys.stderr)
+        if os.environ.get("CI") == "true":
+            sys.exit(1)
+        return {}
+    kinds = ("go", "go-grpc")
+    plugins = [f"--plugin=protoc-gen-{kind}={go_tool(f'protoc-gen-{kind}')}" for kind in kinds]
+    return {GO / "muxdv1" / name: text for name, text in compile_proto(kinds, *plugins).items()}
+
+
+def go_tool(name: str) -> str:
+    """Build a tool at the version that go.mod pins, and return its path."""
+    command = ["go", "tool", "-n", name]
+    # A first build is named by a temporary path. Later ones are found in Go's cache.
+    for _ in range(2):
+        done = subprocess.run(command, cwd=GO, stdout=subprocess.PIPE, text=True)
+        if done.returncode:
+            sys.exit(f"{name} does not build")
+    return done.stdout.strip()
 
 
 def main() -> None:
-    for path, text in generate().items():
-        if "--check" not in sys.argv:
-            path.write_text(text)
-        elif not path.exists() or path.read_text() != text:
+    for path, text in (python_code() | go_code()).items():
+        if path.exists() and path.read_text() == text:
+            continue
+        if "--check" in sys.argv:
             sys.exit(f"{path.relative_to(ROOT)} is out of date: run `make generate`")
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
 
 
 if __name__ == "__main__":
