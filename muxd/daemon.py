@@ -11,6 +11,7 @@ from muxd.listen import StartError
 from muxd.upstream.client import Client
 from muxd.upstream.credentials import Credentials
 from muxd.upstream.errors import CredentialsError
+from muxd.views import Views
 
 __all__ = ["Daemon", "StartError"]
 
@@ -39,7 +40,9 @@ class Daemon:
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
             self.hub = await enter(Hub(client, config))
             self.http_address = await enter(shim.serve(self.hub, config))
-            self.grpc_address = await enter(rpc.serve(self.hub, config.grpc_listen))
+            self.grpc_address = await enter(
+                rpc.serve(self.hub, Views(self.hub, config), config.grpc_listen)
+            )
             self._stack = stack.pop_all()
         listening = f"gRPC on {self.grpc_address}, HTTP on {self.http_address}"
         log.info("serving %s: %s", client.server, listening)

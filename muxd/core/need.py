@@ -61,7 +61,7 @@ def frontier_needs(lanes: Sequence[Lane], want: Want, revision: int) -> list[Nee
     return merge_needs(lanes) or [
         need
         for source in dict.fromkeys(lane.source for lane in lanes)
-        if not source.polled and not (need := Need(source, want, revision)).met
+        if not source.polled and not (need := Need(source, want, source.align(revision))).met
     ]
 
 
@@ -74,7 +74,7 @@ def floor(lanes: Sequence[Lane], minimum: int) -> int:
     """The earliest revision, from a minimum on, as of which all the lanes could be read."""
     if lanes[0].source.polled:
         return lanes[0].source.frontier
-    return max(minimum, *(lane.source.log.start for lane in lanes))
+    return max(lanes[0].source.align(minimum), *(lane.source.log.start for lane in lanes))
 
 
 def watermark(lanes: Sequence[Lane]) -> int:

@@ -147,6 +147,8 @@ class Reader:
 
     def _review_doubt(self, merge: range, i: int) -> tuple[Reason, str] | None:
         source, (revision, key, _) = self.feed.lanes[i].source, self._doubts[i]
+        if source.align(revision) != revision:
+            return Reason.REBUILT, f"{source.name}: that revision is from another version of it"
         if source.log.find(revision, key) if key else source.is_certain(revision):
             del self._doubts[i]
         elif key and source.sure >= revision:
@@ -157,7 +159,8 @@ class Reader:
 
     def _needs_lists(self, merge: range) -> bool:
         """Whether the merge could wait for ever if it ignored list proofs."""
-        return merge in self._owed or len({lane.source for lane in self.feed.lanes_of(merge)}) > 1
+        sources = {lane.source for lane in self.feed.lanes_of(merge)}
+        return merge in self._owed or len(sources) > 1 or sources.pop().derived
 
     def _snapshot_part(self) -> Batch | None:
         if self._snapshot and (batch := next(self._snapshot[1], None)):

@@ -16,6 +16,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     labels: Mapping[str, str]
     body: bytes
     fields: Mapping[str, str] = msgspec.field(default_factory=dict)  # Those that are not empty.
+    audience: tuple[str, ...] = ()  # Of a view's object.
 
     def field(self, path: str) -> str:
         """The value that a field selector sees."""

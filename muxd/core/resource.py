@@ -11,6 +11,7 @@ class Resource:
     kind: str = ""
     namespaced: bool = True
     watchable: bool = True
+    derived: bool = False  # A view. Only muxd knows of it.
 
     @property
     def name(self) -> str:

@@ -36,6 +36,8 @@ class Contradiction(Exception):
 
 
 class Source:
+    derived = False  # Its events are computed from other sources', and only as sure as those.
+
     def __init__(self, name: str, storage: str, history: History) -> None:
         self.name = name
         self.storage = storage
@@ -143,6 +145,10 @@ class Source:
             frontier = self.domain.skip_others(frontier, self.storage)
         self.sure, self.frontier, self.head = sure, frontier, max(self.head, frontier)
         self.on_advance()
+
+    def align(self, revision: int) -> int:
+        """The revision of this source that stands for the same moment as one given by a client."""
+        return revision
 
     def is_certain(self, revision: int) -> bool:
         """Whether its state at exactly this revision is known to be the true one."""

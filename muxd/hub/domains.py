@@ -1,11 +1,13 @@
-"""Joins sources into one revision domain, when someone first wants them ordered."""
+"""Joins sources into one revision domain, when someone first wants them ordered.
+
+No Kubernetes API says which resources share an etcd, so muxd measures it.
+"""
 
 import asyncio
 from typing import Protocol
 
 from muxd.hub.errors import HubError, Unordered
 from muxd.hub.runner import Runner
-from muxd.upstream.domains import known_obstacle, measured_obstacle
 from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff
 
@@ -52,8 +54,7 @@ class Domains:
         while applicants:
             epochs = a.source.epoch, b.source.epoch
             try:
-                obstacle = known_obstacle(a.reflector, b.reflector)
-                obstacle = obstacle or await measured_obstacle(a.prover, b.prover)
+                obstacle = _known_obstacle(a, b) or await _measured_obstacle(a, b)
             except UpstreamError as error:
                 await backoff.wait(error.retry_after)
                 applicants -= {applicant for applicant in applicants if applicant.closed}
@@ -62,3 +63,24 @@ class Domains:
                 a.source.domain.absorb(b.source.domain)
             return obstacle
         return None
+
+
+def _known_obstacle(a: Runner, b: Runner) -> str | None:
+    for side, other in ((a, b), (b, a)):
+        if side.source.polled:
+            return f"{side.resource.name} has no ordered revisions"
+        if side.source.derived:
+            return f"{side.resource.name} is a view, with revisions of its own"
+        if side.traits.aggregated and side.resource.group != other.resource.group:
+            return f"{side.resource.name} is an aggregated API, with revisions of its own"
+    return None
+
+
+async def _measured_obstacle(a: Runner, b: Runner) -> str | None:
+    """Read the revision of A, then B, then A again. In one store, B's falls between."""
+    before = await a.current_revision()
+    between = await b.current_revision()
+    after = await a.current_revision()
+    if before <= between <= after:
+        return None
+    return f"they are in different stores, at revisions {after} and {between}"

@@ -25,7 +25,15 @@ class Denied(HubError):
     """muxd's credentials or its configuration do not cover the request."""
 
 
-class Unordered(HubError):
+class Taken(HubError):
+    """Someone else holds what was asked for."""
+
+
+class Unusable(HubError):
+    """The request is well formed, but what it depends on is not in a state to serve it."""
+
+
+class Unordered(Unusable):
     """The resources cannot be put in revision order."""
 
     def __init__(self, resources: str, why: str) -> None:
@@ -37,6 +45,10 @@ class Unordered(HubError):
 
 class OutOfRange(HubError):
     """The revision is before muxd's history, or after the cluster's."""
+
+
+class NotReached(OutOfRange):
+    """The revision is after the cluster's."""
 
 
 class Unavailable(HubError):

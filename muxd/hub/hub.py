@@ -35,9 +35,9 @@ _CATCH_UP_SECONDS = 1.0
 class Hub:
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
-        self._sources = Sources(client, config)
-        self._registry = Registry(config)
-        self._configured = Configured(self._sources)
+        self.sources = Sources(client, config)
+        self.registry = Registry(config)
+        self._configured = Configured(self.sources)
         self.ready = self._configured.ready
         self.upstream = Forwarding(client, config.unreachable_after)
 
@@ -48,13 +48,13 @@ class Hub:
 
     async def __aexit__(self, *_: object) -> None:
         self._keeper.cancel()
-        await self._sources.stop()
+        await self.sources.stop()
         await self.upstream.reachability.close()
-        await asyncio.gather(self._keeper, *self._registry.domains.cancel(), return_exceptions=True)
+        await asyncio.gather(self._keeper, *self.registry.domains.cancel(), return_exceptions=True)
 
     def drain(self) -> None:
         """End every request, so that its client resumes elsewhere."""
-        for runner in self._sources:
+        for runner in self.sources:
             for user in list(runner.users):
                 user.fail(Unavailable("muxd is stopping"))
 
@@ -70,16 +70,22 @@ class Hub:
 
     async def find(self, group: str, version: str, plural: str) -> Resource | None:
         """A resource that can be listed, by its exact name."""
+        if view := self.sources.views.get(f"{plural}.{group}"):
+            return view.resource if view.resource.version == version else None
         async with asking_upstream():
-            return await self._sources.discovery.lookup(group, version, plural)
+            return await self.sources.discovery.lookup(group, version, plural)
+
+    def views(self) -> Sequence[Resource]:
+        return [runner.resource for runner in self.sources.views.values()]
 
     def configured_resources(self) -> Sequence[Resource]:
-        return [target.resource for target in self._sources.configured if target.resource.version]
+        return [target.resource for target in self.sources.configured if target.resource.version]
 
     def require_allowed(self, resource: Resource, namespace: str, labels: LabelSelector) -> None:
         """Refuse what the configuration keeps muxd from serving."""
-        self._configured.require_resolved()
-        self._sources.configured_scope(resource, namespace, labels)
+        if resource.name not in self.sources.views:
+            self._configured.require_resolved()
+            self.sources.configured_scope(resource, namespace, labels)
 
     @contextlib.asynccontextmanager
     async def single(self, selection: Selection, *, caller: str) -> AsyncIterator[Single]:
@@ -144,21 +150,21 @@ class Hub:
             revisions = [revision] * len(lanes) if revision else await read.current()
             await read.prove(revisions)
             proved = {lane.source.storage: r for lane, r in zip(lanes, revisions, strict=True)}
-            for subscription in self._registry.open.values():
+            for subscription in self.registry.open.values():
                 for source in subscription.runners:
                     if source.storage in proved:
                         subscription.owe_bookmark(source, proved[source.storage])
             return min(lane.source.frontier for lane in lanes)
 
     def status(self) -> status.Status:
-        return status.describe(self._client.server, self._sources, self._registry)
+        return status.describe(self._client.server, self.sources, self.registry)
 
     def _subscribe(
         self, read: Read, plan: Plan, order: Order, caller: str, begin: Callable[[Feed], Reader]
     ) -> Subscription:
         read.raise_failure()
         return Subscription(
-            self._registry,
+            self.registry,
             read.feed,
             read.runners.values(),
             begin,
@@ -195,14 +201,14 @@ class Hub:
     async def _plan(self, selections: Sequence[Selection], *, may_be_missing: bool = False) -> Plan:
         self._configured.require_resolved()
         async with asking_upstream():
-            return await make_plan(self._sources, selections, may_be_missing=may_be_missing)
+            return await make_plan(self.sources, selections, may_be_missing=may_be_missing)
 
     @contextlib.contextmanager
     def _read(self, plan: Plan, order: Order) -> Iterator[Read]:
-        runners = [self._sources.start(target) for target, _ in plan.lanes]
+        runners = [self.sources.start(target) for target, _ in plan.lanes]
         lanes = [Lane(r.source, f) for r, (_, f) in zip(runners, plan.lanes, strict=True)]
-        feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._sources.cluster or "")
-        with contextlib.closing(Read(feed, runners, self._registry.domains)) as read:
+        feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self.sources.cluster or "")
+        with contextlib.closing(Read(feed, runners, self.registry.domains)) as read:
             try:
                 yield read
             except CursorError as error:

@@ -15,7 +15,7 @@ from muxd.core.record import Record
 from muxd.core.resource import Resource
 from muxd.core.source import Source
 from muxd.hub.domains import Domains
-from muxd.hub.errors import Denied, NotFound, OutOfRange, Unavailable, Unordered
+from muxd.hub.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
 from muxd.hub.runner import Runner
 from muxd.hub.waiter import Waiter
@@ -39,7 +39,7 @@ class Read(Waiter):
         self._merges = [feed.lanes_of(merge) for merge in feed.merges]
 
     def not_reached(self, source: Source, current: int) -> None:
-        self.fail(OutOfRange(f"{source.name}: the cluster has only reached revision {current}"))
+        self.fail(NotReached(f"{source.name}: the cluster has only reached revision {current}"))
 
     async def serving(self) -> None:
         """Wait for the sources' first lists, however large, unless one is failing."""
@@ -56,7 +56,7 @@ class Read(Waiter):
         async def read(source: Source) -> int:
             if source.polled or not source.serving:
                 return 0
-            return await self.runners[source].prover.current_revision()
+            return await self.runners[source].current_revision()
 
         return await asyncio.gather(*(read(lanes[0].source) for lanes in self._merges))
 
@@ -86,7 +86,12 @@ class Read(Waiter):
         def needs() -> list[Need]:
             for lane, (revision, _, _) in zip(self.feed.lanes, places, strict=True):
                 source = lane.source
-                if revision < source.log.start or (source.polled and revision > source.frontier):
+                foreign = (
+                    revision > source.frontier
+                    if source.polled
+                    else source.align(revision) != revision
+                )
+                if foreign or revision < source.log.start:
                     raise OutOfRange(f"{source.name}: muxd's history does not reach that far back")
             return self._needs_at(Want.READ, [places[m.start].revision for m in self.feed.merges])
 

@@ -1,20 +1,17 @@
-"""A running source: its state, the tasks that feed and prove it, and who is using it."""
+"""A running source: its state, who is using it, and what they may ask of whatever feeds it."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Protocol
 
-from muxd.config import Config
-from muxd.core.events import State
-from muxd.core.log import History
+from muxd.core.resource import Resource
 from muxd.core.source import Source
 from muxd.hub.errors import HubError, Unavailable
-from muxd.upstream.collection import Collection
-from muxd.upstream.discovery import Discovery
-from muxd.upstream.pacing import Budget
-from muxd.upstream.prover import Prover
-from muxd.upstream.reflector import Reflector, Superseded
+from muxd.upstream import prover
+from muxd.upstream.health import Health
+from muxd.upstream.traits import Traits
 
 log = logging.getLogger(__name__)
 
@@ -29,89 +26,96 @@ class User(Protocol):
     def fail(self, error: HubError) -> None: ...
 
 
-class Runner:
-    def __init__(
-        self,
-        collection: Collection,
-        spelling: str,
-        *,
-        discovery: Discovery,
-        history: History,
-        budget: Budget,
-        config: Config,
-        on_stop: Callable[["Runner"], None],
-    ) -> None:
-        resource = collection.resource
-        self.spelling = spelling
-        self.scope = collection.scope
-        self.source = Source(f"{resource.name}{self.scope}", resource.storage, history)
-        self.source.on_advance = self._advanced
-        self.reflector = Reflector(
-            self.source, collection, spelling, discovery, config, self._changed
-        )
-        self.health = self.reflector.health
-        self.prover = Prover(
-            self.reflector, budget, lists=config.proofs == "all", on_change=self._changed
-        )
+class Waiting(User, prover.Waiter, Protocol):
+    """A user with an unmet need."""
+
+
+class Runner(ABC):
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.source.on_advance = self.advanced
+        self.health = Health(source.name, self.changed)
         self.users: set[User] = set()
-        self.waiting: set[User] = set()  # The users with an unmet need of this source.
-        self._config = config
-        self._on_stop = on_stop
+        self.waiting: set[Waiting] = set()
         self._loop = asyncio.get_running_loop()
         self._waking = False
-        self._idle: asyncio.TimerHandle | None = None
-        self.task = asyncio.create_task(self._run(), name=f"source {self.source.name}")
+        self._stop_cause = f"{source.name} was stopped"
+        self.task = asyncio.create_task(self._run(), name=f"source {source.name}")
         self.task.add_done_callback(self._stopped)
+
+    @property
+    @abstractmethod
+    def resource(self) -> Resource: ...
+
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    @property
+    @abstractmethod
+    def cause(self) -> str:
+        """Why it has not met a need, when it is not failing."""
+
+    @abstractmethod
+    async def current_revision(self) -> int:
+        """A revision that covers every write finished before the call."""
+
+    @abstractmethod
+    def attend(self) -> None:
+        """Look at what those who are waiting need."""
+
+    @abstractmethod
+    async def _run(self) -> None: ...
+
+    # What only a source that makes requests of its own has to report.
+
+    @property
+    def read_error(self) -> Exception | None:
+        return None
+
+    @property
+    def proofs(self) -> Mapping[str, int]:
+        return {}
+
+    @property
+    def late_events(self) -> int:
+        return 0
+
+    @property
+    def polled_because(self) -> str:
+        return ""
 
     def acquire(self, user: User) -> None:
         self.users.add(user)
-        if self._idle:
-            self._idle.cancel()
 
     def release(self, user: User) -> None:
         self.users.discard(user)
-        if self.users or self.task.done():
-            return
-        if self.health.state in (State.MISSING, State.FORBIDDEN) and not self.source.log.start:
-            self.stop()  # It holds nothing that the next user could want.
-        else:
-            self._idle = self._loop.call_later(self._config.source_linger, self.stop)
 
-    def stop(self) -> None:
-        self._on_stop(self)  # At once, so that nobody acquires it while it winds down.
+    def stop(self, cause: str = "") -> None:
+        self._stop_cause = cause or self._stop_cause
         self.task.cancel()
 
-    async def _run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.reflector.run())
-            tasks.create_task(self.prover.run())
-
-    def _stopped(self, task: asyncio.Task[None]) -> None:
-        why = f"{self.source.name} was stopped"
-        if not task.cancelled() and isinstance(error := task.exception(), ExceptionGroup):
-            if isinstance(error.exceptions[0], Superseded):
-                why = str(error.exceptions[0])
-            else:
-                log.error("%s: stopped by a bug", self.source.name, exc_info=error)
-        self._on_stop(self)
-        for user in list(self.users):
-            user.fail(Unavailable(why))
-        if self._idle:
-            self._idle.cancel()
-        self.source.load((), 0)  # Gives its history back, and leaves its domain.
-
-    def _advanced(self) -> None:
+    def advanced(self) -> None:
+        """Wake those who are waiting, once for all that happens in this turn of the loop."""
         if self.waiting and not self._waking:
             self._waking = True
             self._loop.call_soon(self._wake_waiting)
 
+    def changed(self) -> None:
+        self.attend()
+        for user in list(self.users):
+            user.review()
+
     def _wake_waiting(self) -> None:
         self._waking = False
-        self.prover.wake()
+        self.attend()
         for user in list(self.waiting):
             user.wake()
 
-    def _changed(self) -> None:
-        self.prover.wake()
+    def _stopped(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("%s: stopped by a bug", self.source.name, exc_info=error)
+        self.stop()
         for user in list(self.users):
-            user.review()
+            user.fail(Unavailable(self._stop_cause))
+        self.source.load((), 0)  # Gives its history back, and leaves its domain.

@@ -29,7 +29,7 @@ class Single:
 
     @property
     def traits(self) -> Traits:
-        return self._runner.reflector.traits
+        return self._runner.traits
 
     @property
     def trouble(self) -> str:

@@ -10,8 +10,9 @@ from muxd.core.events import State
 from muxd.core.log import History
 from muxd.core.resource import Resource
 from muxd.core.selectors import LabelSelector
-from muxd.hub.errors import Denied, Invalid, NotFound
+from muxd.hub.errors import Denied, Invalid, NotFound, Unavailable
 from muxd.hub.runner import Runner
+from muxd.hub.watched import WatchedRunner
 from muxd.upstream.client import Client
 from muxd.upstream.collection import Collection, Scope
 from muxd.upstream.decode import Garbage
@@ -37,15 +38,17 @@ class Sources:
         self._client = client
         self.discovery = Discovery(client)
         self._config = config
-        self._history = History(config.history_bytes)
+        self.history = History(config.history_bytes)
         self._budget = Budget(config.proof_rate)
-        self._runners: dict[str, list[Runner]] = {}
+        self._runners: dict[str, list[WatchedRunner]] = {}
+        self.views: dict[str, Runner] = {}  # By resource.
         self._confined: dict[str, tuple[bool, float]] = {}  # By resource, with an expiry.
         self.configured: list[Target] = []
         self.cluster: str | None = None  # Known once anything has been resolved.
 
     def __iter__(self) -> Iterator[Runner]:
-        return iter([runner for runners in self._runners.values() for runner in runners])
+        watched = (runner for runners in self._runners.values() for runner in runners)
+        return iter([*watched, *self.views.values()])
 
     async def configure(self) -> None:
         """Resolve the configured sources. Until then, nothing is known to be allowed."""
@@ -61,6 +64,8 @@ class Sources:
             self.cluster = await self.discovery.cluster_id()
         if isinstance(spelling, Resource):
             return Target(spelling, spelling.name)
+        if view := self._view(spelling):
+            return Target(view, view.name)
         try:
             return Target(await self.discovery.resolve(spelling), spelling.lower())
         except UnknownResource as error:
@@ -72,6 +77,8 @@ class Sources:
 
     async def narrow(self, target: Target, namespace: str, labels: LabelSelector) -> Target:
         """The source that answers a request in full: the widest that muxd may have."""
+        if target.resource.derived:
+            return target
         if scope := self.configured_scope(target.resource, namespace, labels):
             return replace(target, scope=scope)
         if namespace and await self._is_confined(target, namespace):
@@ -94,13 +101,18 @@ class Sources:
 
     def start(self, target: Target) -> Runner:
         """The source, started if need be. Acquire it before awaiting anything."""
+        if target.resource.derived:
+            view = self.views.get(target.resource.name)
+            if view is None or view.resource != target.resource:
+                raise Unavailable(f"{target.resource.name} has just been defined anew")
+            return view
         if runner := self._find(target):
             return runner
-        runner = Runner(
+        runner = WatchedRunner(
             Collection(self._client, target.resource, target.scope),
             target.spelling,
             discovery=self.discovery,
-            history=self._history,
+            history=self.history,
             budget=self._budget,
             config=self._config,
             on_stop=self._forget,
@@ -108,22 +120,47 @@ class Sources:
         self._runners.setdefault(target.resource.name, []).append(runner)
         return runner
 
+    def adopt(self, view: Runner) -> None:
+        """Serve a view under its name. Whoever was waiting for that name is sent to ask again."""
+        name = view.resource.name
+        for runner in (*self._runners.get(name, ()), self.views.get(name)):
+            if runner:
+                runner.stop(f"{name} has just been defined as a view")
+        self.views[name] = view
+
+    def _view(self, spelling: str) -> Resource | None:
+        name, _, qualifier = spelling.lower().partition(".")
+        found = [
+            view
+            for view in (runner.resource for runner in self.views.values())
+            if name in (view.plural, view.kind.lower())
+            if qualifier in ("", view.group, f"{view.version}.{view.group}")
+        ]
+        # Without its group, a name means a real resource first.
+        if not found or (not qualifier and self.discovery.knows(spelling)):
+            return None
+        if len(found) > 1:
+            raise Invalid(
+                f"{name!r} is ambiguous: it could be {' or '.join(v.name for v in found)}"
+            )
+        return found[0]
+
     async def stop(self) -> None:
         runners = list(self)
         for runner in runners:
             runner.stop()
         await asyncio.gather(*(runner.task for runner in runners), return_exceptions=True)
 
-    def _find(self, target: Target) -> Runner | None:
+    def _find(self, target: Target) -> WatchedRunner | None:
         for runner in self._runners.get(target.resource.name, ()):
-            have, want = runner.reflector.resource.version, target.resource.version
+            have, want = runner.resource.version, target.resource.version
             same = have == want if have and want else runner.spelling == target.spelling
             if same and runner.scope == target.scope:
                 return runner
         return None
 
-    def _forget(self, runner: Runner) -> None:
-        name = runner.reflector.resource.name
+    def _forget(self, runner: WatchedRunner) -> None:
+        name = runner.resource.name
         if runner in self._runners.get(name, ()):
             self._runners[name].remove(runner)
             if not self._runners[name]:

@@ -63,7 +63,7 @@ def _names(runners: list[Runner]) -> dict[Runner, str]:
     return {
         runner: name
         if plain.count(name) == 1
-        else f"{name} ({runner.reflector.resource.version or runner.spelling})"
+        else f"{name} ({runner.resource.version or 'awaited'})"
         for runner, name in zip(runners, plain, strict=True)
     }
 
@@ -79,10 +79,10 @@ def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
         # A watch that is being reopened is no news.
         state, message = State.POLLING if source.polled else State.LIVE, ""
     if state is State.POLLING:
-        message = runner.reflector.polled_because
+        message = runner.polled_because
     return SourceStatus(
         name=name,
-        resource=runner.reflector.resource.name,
+        resource=runner.resource.name,
         state=state,
         message=message,
         frontier=0 if source.polled else source.frontier,
@@ -92,8 +92,8 @@ def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
         history_bytes=source.log.bytes,
         subscribers=len(subscribers),
         last_error=health.last_error,
-        proofs=dict(runner.prover.requests),
-        late_events=runner.reflector.late_events,
+        proofs=dict(runner.proofs),
+        late_events=runner.late_events,
     )
 
 
@@ -107,11 +107,7 @@ def _subscription(subscription: Subscription, names: dict[Runner, str]) -> Subsc
         selections=[str(lane.filter) for lane in feed.lanes],
         order=Order.REVISION if feed.ordered else Order.SOURCE,
         revision=max(place.revision for place in places) if comparable else 0,
-        lag=sum(
-            lane.source.log.count_after(place.revision)
-            for lane, place in zip(feed.lanes, places, strict=True)
-            if not place.pending and lane.newest > place.revision
-        ),
+        lag=subscription.lag,
         held_by=[names.get(subscription.runners[source], source.name) for source in holders],
         held_seconds=max(holders.values(), default=0),
     )

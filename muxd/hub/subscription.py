@@ -123,6 +123,15 @@ class Subscription(Waiter):
         self._schedule(self._forgive, _OWED_SECONDS)
         self.wake()
 
+    @property
+    def lag(self) -> int:
+        """The changes in its sources that it has yet to pass, whether held or unread."""
+        return sum(
+            lane.source.log.count_after(place.revision)
+            for lane, place in zip(self.reader.feed.lanes, self.reader.places, strict=True)
+            if not place.pending and lane.newest > place.revision
+        )
+
     def holders(self) -> dict[Source, float]:
         """The sources that it is waiting for, and for how long."""
         return {source: held for source in self._blocked if (held := self.blocked_for(source))}

@@ -68,30 +68,27 @@ class Waiter(ABC):
             return "its list has not finished"
         for need in self.needs_of(source):
             for side in (source, need.peer) if need.peer else ():
-                if error := self.runners[side].prover.read_error:
+                if error := self.runners[side].read_error:
                     return f"to compare revisions, muxd must read {side.name}: {error}"
-        return runner.prover.cause or "the API server has not answered a request for proof"
+        return runner.cause
 
     def _require_fields(self, lanes: Iterable[Lane]) -> None:
         """A custom resource's fields are known only once it has synced, and can change."""
         for lane in lanes:
             if lane.filter.fields and lane.source.serving:
-                known = self.runners[lane.source].reflector.traits.fields
+                known = self.runners[lane.source].traits.fields
                 require_fields(lane.filter.resource, lane.filter.fields, known)
 
     def _wait_for(self, needs: list[Need]) -> None:
         if not needs and not self._needs:
             return
         for need in self._needs:
-            runner = self.runners[need.source]
-            runner.waiting.discard(self)
-            runner.prover.waiters.discard(self)
+            self.runners[need.source].waiting.discard(self)
         before, self._blocked, self._needs = self._blocked, {}, needs
         for need in needs:
             runner = self.runners[need.source]
             runner.waiting.add(self)
-            runner.prover.waiters.add(self)
-            runner.prover.wake()
+            runner.attend()
             if need.want is Want.DOMAIN and need.peer:
                 self._domains.join(self.runners[need.peer], runner, self)
             if need.blocking and need.source not in self._blocked:

@@ -13,6 +13,7 @@ from muxd.core.record import Record, metadata_of
 from muxd.core.resource import Resource
 from muxd.hub.read import Page
 from muxd.hub.status import Status
+from muxd.views import ViewStatus
 from muxd_client.v1 import muxd_pb2 as pb
 
 _TYPES = {kind: getattr(pb, f"EVENT_TYPE_{kind.name}") for kind in EventType}
@@ -63,6 +64,7 @@ def object_(lane: Lane, record: Record, *, metadata_only: bool) -> pb.Object:
         uid=record.uid,
         revision=0 if lane.source.polled else record.revision,
         object=metadata_of(record.body) if metadata_only else record.body,
+        audience=record.audience,
     )
 
 
@@ -70,12 +72,14 @@ def absent(lane: Lane, name: str) -> pb.Object:
     return pb.Object(resource=lane.filter.resource, namespace=lane.filter.namespace, name=name)
 
 
-def status(status: Status) -> bytes:
+def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
     response = pb.StatusResponse(
         version=__version__, upstream=status.upstream, resets=status.resets
     )
     for source in status.sources:
         response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
+    for view in views:
+        response.views.add(**dataclasses.asdict(view))
     for subscription in status.subscriptions:
         order = f"ORDER_{subscription.order.name}"
         response.subscriptions.add(**dataclasses.asdict(subscription) | {"order": order})
@@ -88,6 +92,13 @@ def _fill_object(message: pb.Event, event: ObjectEvent, form: Form) -> None:
     message.namespace, message.name, message.uid = record.namespace, record.name, record.uid
     message.object = event.body(metadata_only=form.metadata_only)
     message.left_selector = event.left_selector
+    if event.lane.source.derived:
+        previous = event.change.previous if event.change else None
+        # A deletion shows the last state that was selected, and so the audience of that.
+        shown = previous if previous and event.type is EventType.DELETED else record
+        message.audience.extend(shown.audience)
+        if previous and event.type is EventType.MODIFIED:
+            message.previous_audience.extend(previous.audience)
     if form.previous:
         message.previous = event.previous(metadata_only=form.metadata_only)
 

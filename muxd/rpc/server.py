@@ -14,10 +14,11 @@ from muxd import listen
 from muxd.config import Address
 from muxd.hub import Hub
 from muxd.rpc.service import SERVICE_NAME, Service
+from muxd.views import Views
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or two daemons would share one port unnoticed.
-    ("grpc.max_receive_message_length", 1 << 20),
+    ("grpc.max_receive_message_length", 32 << 20),  # For the results of a view's worker.
     # Free the streams of a peer that has gone without closing, and let clients do the same.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 20_000),
@@ -28,8 +29,8 @@ _OPTIONS = (
 
 
 @contextlib.asynccontextmanager
-async def serve(hub: Hub, address: Address) -> AsyncIterator[Address]:
-    server = grpc.aio.server(handlers=[Service(hub).handler()], options=_OPTIONS)
+async def serve(hub: Hub, views: Views, address: Address) -> AsyncIterator[Address]:
+    server = grpc.aio.server(handlers=[Service(hub, views).handler()], options=_OPTIONS)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME]

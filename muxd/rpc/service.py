@@ -1,15 +1,15 @@
 """The calls of MuxdService, each a translation to and from the hub."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 
 from muxd.hub import Hub, HubError, errors
-from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
-from muxd.rpc import encode
+from muxd.rpc import decode, derive, encode
+from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["MuxdService"].full_name
@@ -21,20 +21,18 @@ _CODES = {
     errors.Invalid: grpc.StatusCode.INVALID_ARGUMENT,
     errors.NotFound: grpc.StatusCode.NOT_FOUND,
     errors.Denied: grpc.StatusCode.PERMISSION_DENIED,
-    errors.Unordered: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.Taken: grpc.StatusCode.ALREADY_EXISTS,
+    errors.Unusable: grpc.StatusCode.FAILED_PRECONDITION,
     errors.OutOfRange: grpc.StatusCode.OUT_OF_RANGE,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
 }
-_ORDERS: dict[int, Order] = {
-    pb.ORDER_UNSPECIFIED: Order.DEFAULT,
-    pb.ORDER_REVISION: Order.REVISION,
-    pb.ORDER_SOURCE: Order.SOURCE,
-}
+_MAX_REQUEST_BYTES = 1 << 20
 
 
 class Service:
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: Hub, views: Views) -> None:
         self._hub = hub
+        self._views = views
 
     def handler(self) -> grpc.GenericRpcHandler:
         """Responses are bytes already, so that subscribers in step can share one encoding."""
@@ -44,6 +42,7 @@ class Service:
             "List": unary(_call(self.list, pb.ListRequest)),
             "Get": unary(_call(self.get, pb.GetRequest)),
             "Progress": unary(_call(self.progress, pb.ProgressRequest)),
+            "Derive": grpc.stream_stream_rpc_method_handler(self.derive),
             "Status": unary(_call(self.status, pb.StatusRequest)),
         }
         return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
@@ -51,9 +50,9 @@ class Service:
     async def watch(self, request: pb.WatchRequest, context: Context) -> None:
         form = encode.Form(request.metadata_only, request.include_previous)
         subscription = await self._hub.watch(
-            _selections(request.selections),
-            _order(request.order),
-            _start(request),
+            [*map(decode.selection, request.selections)],
+            decode.order(request.order),
+            decode.start(request),
             caller=_caller(context),
         )
         with contextlib.closing(subscription):
@@ -65,9 +64,9 @@ class Service:
 
     async def list(self, request: pb.ListRequest, context: Context) -> bytes:
         page = await self._hub.list(
-            _selections(request.selections),
-            _order(request.order),
-            _consistency(request.consistency),
+            [*map(decode.selection, request.selections)],
+            decode.order(request.order),
+            decode.consistency(request.consistency),
             limit=request.page_size,
             token=request.page_token,
         )
@@ -75,7 +74,9 @@ class Service:
 
     async def get(self, request: pb.GetRequest, context: Context) -> bytes:
         references = [(r.resource, r.namespace, r.name) for r in request.references]
-        found, revision, cursor = await self._hub.get(references, _consistency(request.consistency))
+        found, revision, cursor = await self._hub.get(
+            references, decode.consistency(request.consistency)
+        )
         objects = [
             encode.object_(lane, record, metadata_only=request.metadata_only)
             if record
@@ -85,66 +86,41 @@ class Service:
         return pb.GetResponse(objects=objects, revision=revision, cursor=cursor).SerializeToString()
 
     async def progress(self, request: pb.ProgressRequest, context: Context) -> bytes:
-        revision = await self._hub.progress(_selections(request.selections), request.revision)
+        revision = await self._hub.progress(
+            [*map(decode.selection, request.selections)], request.revision
+        )
         return pb.ProgressResponse(revision=revision).SerializeToString()
 
+    async def derive(self, _: object, context: Context) -> None:
+        async with _refusals(context, pb.DeriveRequest):
+            await derive.serve(self._views, context, _caller(context))
+
     async def status(self, request: pb.StatusRequest, context: Context) -> bytes:
-        return encode.status(self._hub.status())
+        return encode.status(self._hub.status(), self._views.status())
 
 
 def _call(
     method: Callable[[_Request, Context], Awaitable[bytes | None]], request_type: type[_Request]
 ) -> Callable[[bytes, Context], Awaitable[bytes | None]]:
-    """Parses the request, and turns each refusal into its status."""
-
     async def call(request: bytes, context: Context) -> bytes | None:
-        try:
+        async with _refusals(context, request_type):
+            if len(request) > _MAX_REQUEST_BYTES:
+                raise errors.Invalid(f"a request may be at most {_MAX_REQUEST_BYTES} bytes")
             return await method(request_type.FromString(request), context)
-        except DecodeError:
-            code, why = grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}"
-        except HubError as error:
-            # The message travels in a header, and clients drop headers of a few kilobytes.
-            code, why = _CODES[type(error)], str(error)[:600]
-        return await context.abort(code, why)
 
     return call
 
 
-def _selections(selections: Iterable[pb.Selection]) -> list[Selection]:
-    return [
-        Selection(s.resource, tuple(s.namespaces), s.label_selector, s.field_selector)
-        for s in selections
-    ]
-
-
-def _order(order: int) -> Order:
-    if order not in _ORDERS:
-        raise errors.Invalid(f"unknown order {order}")
-    return _ORDERS[order]
-
-
-def _start(request: pb.WatchRequest) -> Start:
-    match request.WhichOneof("start"):
-        case "cursor":
-            return Cursor(request.cursor)
-        case "after_revision":
-            return Exactly(request.after_revision)
-        case "now" if request.now:
-            return Fresh()
-        case _:
-            return AtLeast(request.minimum_revision)
-
-
-def _consistency(consistency: pb.Consistency) -> Consistency:
-    match consistency.WhichOneof("rule"):
-        case "any" if consistency.any:
-            return AtLeast()
-        case "at_least":
-            return AtLeast(consistency.at_least)
-        case "exactly":
-            return Exactly(consistency.exactly)
-        case _:
-            return Fresh()
+@contextlib.asynccontextmanager
+async def _refusals(context: Context, request_type: type[Message]) -> AsyncIterator[None]:
+    try:
+        yield
+    except DecodeError:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}")
+    except HubError as error:
+        code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+        # The message travels in a header, and clients drop headers of a few kilobytes.
+        await context.abort(code, str(error)[:600])
 
 
 def _caller(context: Context) -> str:

@@ -1,29 +1,28 @@
 """Content negotiation. From memory, muxd has JSON: whole objects, or their metadata."""
 
-from muxd.shim.options import AskUpstream
+from muxd.core.resource import Resource
+from muxd.shim.render import Form
+from muxd.shim.status import AskUpstream, StatusError
+from muxd.shim.table import TableForm
 
 # Upstream takes application/* for a custom resource only, so that is left to it.
 _JSON = ("application/json", "*/*")
 
 
-def wants_metadata(accept: str, *, of_list: bool) -> bool:
+def negotiate(resource: Resource, accept: str, include: str, *, of_list: bool) -> Form:
     """Follows the client's best JSON choice, passing over protobuf and the like."""
-    if not accept:
-        return False
     metadata = ("PartialObjectMetadata" + "List" * of_list, "meta.k8s.io", "v1")
-    for media_type, params in _clauses(accept):
-        if media_type in _JSON:
-            conversion = tuple(params.get(key) for key in ("as", "g", "v"))
-            if "sv" in params or params.get("stream", "watch") != "watch":
-                break
-            if conversion == (None, None, None):
-                return False
-            if conversion == metadata:
-                return True
+    for media_type, params in _clauses(accept or "*/*"):
+        conversion = tuple(params.get(key) for key in ("as", "g", "v"))
+        if media_type in _JSON and "sv" not in params and params.get("stream", "watch") == "watch":
+            if conversion in ((None, None, None), metadata):
+                return Form(resource, conversion == metadata, "protobuf" in accept)
+            if conversion == ("Table", "meta.k8s.io", "v1") and resource.derived:
+                return TableForm(resource, metadata_only=False, include=include or "Metadata")
+        # Upstream has these, and whoever puts YAML first wants to read it.
+        if media_type in (*_JSON, "application/yaml") and not resource.derived:
             break
-        if media_type == "application/yaml":
-            break  # Whoever puts this first wants to read it.
-    raise AskUpstream
+    raise AskUpstream(StatusError(406, "only application/json is available", {}))
 
 
 def accepts_gzip(accept_encoding: str) -> bool:

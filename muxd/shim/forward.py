@@ -10,8 +10,10 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from muxd.core.resource import Resource
 from muxd.hub import Hub
 from muxd.hub.errors import Unreachable
+from muxd.shim.discovery import views_under, with_views
 from muxd.shim.headers import SERVED_FROM, from_memory
 from muxd.shim.request import Target
 from muxd.shim.status import StatusError
@@ -76,9 +78,9 @@ class Forwarder:
         ) as answer:
             return await self._relay(request, answer)
 
-    def remember(self, group: str, version: str) -> None:
+    def remember(self, resource: Resource) -> None:
         """Fetch what a client needs to find a resource, in case none asks before an outage."""
-        own = f"/apis/{group}/{version}" if group else f"/api/{version}"
+        own = "/version" if resource.derived else resource.path().rpartition("/")[0]
         roots = [(path, aggregated) for path in ("/api", "/apis") for aggregated in (False, True)]
         for key in (*roots, ("/version", False), (own, False)):
             if key not in self._copies and key not in self._fetches:
@@ -105,15 +107,25 @@ class Forwarder:
     ) -> web.StreamResponse:
         aggregated = "as=APIGroupDiscoveryList" in request.headers.get("Accept", "")
         key = (target.path, aggregated and len(target.segments) == 1)
-        plain = [(name, value) for name, value in headers if name != "Accept-Encoding"]
+        views = views_under(target.segments, self._hub.views())
+        # Upstream's validators say nothing about views.
+        dropped = ("Accept-Encoding", *(("If-None-Match", "If-Modified-Since") if views else ()))
         try:
-            answer, body = await self._get(key, target.url, plain)
+            answer, body = await self._get(
+                key, target.url, [h for h in headers if h[0] not in dropped]
+            )
+            if not views or answer.status not in (200, 404):
+                return web.Response(status=answer.status, body=body, headers=_passed(answer))
+            trouble = ""
         except Unreachable as error:
-            if (copy := self._copies.get(key)) is None:
+            if key not in self._copies and not (views and len(target.segments) > 1):
                 raise
-            kept = from_memory(str(error)) | {"Content-Type": copy.content_type}
-            return web.Response(body=copy.body, headers=kept)
-        return web.Response(status=answer.status, body=body, headers=_passed(answer))
+            trouble = str(error)
+        copy = self._copies.get(key, _Copy("application/json", b""))
+        body = with_views(target.segments, copy.body, views) if views else copy.body
+        return web.Response(
+            body=body, headers=from_memory(trouble) | {"Content-Type": copy.content_type}
+        )
 
     async def _fetch(self, path: str, aggregated: bool) -> None:
         accept = f"{_AGGREGATED},application/json" if aggregated else "application/json"

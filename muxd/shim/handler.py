@@ -10,17 +10,17 @@ from muxd.core.record import key_of
 from muxd.core.resource import Resource
 from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.hub import Hub, HubError
-from muxd.hub.errors import Denied, Unavailable, Unreachable
+from muxd.hub.errors import Unreachable
 from muxd.hub.request import Selection
 from muxd.hub.single import Single
 from muxd.shim import guard, lists, watches
-from muxd.shim.accept import accepts_gzip, wants_metadata
+from muxd.shim.accept import accepts_gzip, negotiate
 from muxd.shim.forward import Forwarder
 from muxd.shim.headers import from_memory
-from muxd.shim.options import AskUpstream, Options, at_least, parse_options
+from muxd.shim.options import Options, at_least, parse_options
 from muxd.shim.render import Form
 from muxd.shim.request import Target, parse_target
-from muxd.shim.status import StatusError, no_such_object
+from muxd.shim.status import AskUpstream, StatusError, no_such_object, no_such_path, refusal
 from muxd.shim.stream import Stream
 
 # A list waits this long for a source that has just started. A watch waits for as long as that
@@ -40,21 +40,32 @@ class Handler:
                 guard.require_local(request)
             target = parse_target(request.raw_path)
             guard.require_permitted(request, target, self._config)
-            if target.plural:
-                self._require_allowed(request, target)
-            if target.plural and request.method == "GET" and not target.subresource:
-                with contextlib.suppress(AskUpstream):
-                    return await self._from_memory(request, target)
-            return await self._forwarder.forward(request, target)
+            return await self._answer(request, target)
         except StatusError as error:
             return error.response()
-        except Denied as error:
-            return StatusError(403, str(error)).response()
-        except Unavailable as error:
-            # Without Retry-After, and not as 429 or 504: client-go would wait, not fall back.
-            return StatusError(503, str(error)).response()
+        except HubError as error:
+            return refusal(error).response()
         except ConnectionError:
             return web.Response()  # The client has gone, and nothing more is sent.
+
+    async def _answer(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
+        if not target.plural:
+            return await self._forwarder.forward(request, target)
+        self._require_allowed(request, target)
+        name = (target.group, target.version, target.plural)
+        view = any((v.group, v.version, v.plural) == name for v in self._hub.views())
+        try:
+            if request.method != "GET":
+                raise AskUpstream(StatusError(405, "a view can only be read", {}))
+            if target.subresource:
+                raise AskUpstream(no_such_path())
+            if target.name and not (view or target.prefix or target.query.get("resourceVersion")):
+                raise AskUpstream(no_such_path())  # One GET costs less than proving a source.
+            return await self._from_memory(request, target)
+        except AskUpstream as ask:
+            if view:
+                raise ask.instead from None
+        return await self._forwarder.forward(request, target)
 
     def _require_allowed(self, request: web.BaseRequest, target: Target) -> None:
         """What the configuration excludes is not forwarded either."""
@@ -69,22 +80,15 @@ class Handler:
         self._hub.require_allowed(resource, namespace, labels)
 
     async def _from_memory(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
-        one_object = bool(target.name) and not target.prefix
-        if one_object and not target.query.get("resourceVersion"):
-            raise AskUpstream  # Proving a whole source costs more than one GET.
         resource = await self._resource(target)
-        if one_object:
+        if target.name and not target.prefix:
             return await self._get(request, target, resource)
         options = parse_options(target)
-        accept = request.headers.get("Accept", "")
-        form = Form(
-            resource, wants_metadata(accept, of_list=not options.watch), "protobuf" in accept
-        )
+        form = _form(request, target, resource, of_list=not options.watch)
         # Cluster-scoped resources disagree on whether they have this field.
-        if not resource.namespaced and any(
-            t.field == "metadata.namespace" for t in options.fields.terms
-        ):
-            raise AskUpstream
+        by_namespace = any(term.field == "metadata.namespace" for term in options.fields.terms)
+        if by_namespace and not resource.namespaced:
+            raise AskUpstream(StatusError(400, "field label not supported: metadata.namespace"))
         if options.watch:
             return await self._watch(request, target, options, form)
         async with self._single(request, target, resource, options) as single:
@@ -97,22 +101,22 @@ class Handler:
         async with self._waiting():
             resource = await self._hub.find(target.group, target.version, target.plural)
         if resource is None or not resource.watchable or "shardSelector" in target.query:
-            raise AskUpstream
+            raise AskUpstream(no_such_path())
         misplaced = (
             target.namespace if not resource.namespaced else target.name and not target.namespace
         )
         if misplaced:
-            raise AskUpstream
-        self._forwarder.remember(resource.group, resource.version)
+            raise AskUpstream(no_such_path())
+        self._forwarder.remember(resource)
         return resource
 
     async def _get(
         self, request: web.BaseRequest, target: Target, resource: Resource
     ) -> web.StreamResponse:
-        form = Form(resource, wants_metadata(request.headers.get("Accept", ""), of_list=False))
-        consistency = at_least(target.query["resourceVersion"])
+        form = _form(request, target, resource, of_list=False)
+        consistency = at_least(target.query.get("resourceVersion", ""))
         if "export" in target.query or "%" in target.name:
-            raise AskUpstream
+            raise AskUpstream(StatusError(400, "invalid name or parameter"))
         async with self._single(request, target, resource, None) as single:
             revision = await single.revision(consistency)
             record = single.lane.source.get(key_of(target.namespace, target.name), revision)
@@ -168,8 +172,8 @@ class Handler:
                 yield
         except Unreachable:
             raise
-        except HubError:
-            raise AskUpstream from None
+        except HubError as error:
+            raise AskUpstream(refusal(error)) from None
 
     def _headers(self, single: Single) -> dict[str, str]:
         silent = self._hub.upstream.reachability.silent
@@ -177,3 +181,8 @@ class Handler:
 
     def _stream(self, request: web.BaseRequest) -> Stream:
         return Stream(request, self._config.write_timeout)
+
+
+def _form(request: web.BaseRequest, target: Target, resource: Resource, *, of_list: bool) -> Form:
+    accept, include = request.headers.get("Accept", ""), target.query.get("includeObject", "")
+    return negotiate(resource, accept, include, of_list=of_list)

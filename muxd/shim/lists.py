@@ -11,9 +11,9 @@ from aiohttp import web
 from muxd.core.record import Record, key_of
 from muxd.hub.request import Exactly
 from muxd.hub.single import Single
-from muxd.shim.options import AskUpstream, Options, make_token, read_token
+from muxd.shim.options import Options, bad_token, make_token, read_token
 from muxd.shim.render import Form
-from muxd.shim.status import StatusError
+from muxd.shim.status import AskUpstream, StatusError
 from muxd.shim.stream import CHUNK_BYTES, Stream, chunks
 
 
@@ -33,8 +33,9 @@ async def take_listing(single: Single, options: Options, form: Form) -> Listing:
         namespace = namespace or options.fields.exact("metadata.namespace") or ""
     # Upstream reads one named object by its key, and pages by other rules.
     keyed = options.fields.exact("metadata.name") and (namespace or not form.resource.namespaced)
-    if keyed and (options.token or (isinstance(consistency, Exactly) and not options.match)):
-        raise AskUpstream
+    paged = options.token or (isinstance(consistency, Exactly) and not options.match)
+    if keyed and paged and not form.resource.derived:
+        raise AskUpstream(bad_token())
     after = ""
     if options.token:
         revision, last = read_token(options.token)

@@ -6,17 +6,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from muxd.core.record import parse_revision
+from muxd.core.record import MAX_REVISION, parse_revision
 from muxd.core.selectors import FieldSelector, FieldTerm, LabelSelector, SelectorError
 from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
 from muxd.shim.request import Target
-from muxd.shim.status import StatusError, invalid_options
+from muxd.shim.status import AskUpstream, StatusError, invalid_options
 
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
-
-
-class AskUpstream(Exception):
-    """muxd cannot answer this exactly from memory."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,7 +44,8 @@ def at_least(version: str) -> Consistency:
         return Fresh()
     revision = parse_revision(version)
     if not revision and version != "0":
-        raise AskUpstream  # Its answer differs by verb and by resource.
+        # Upstream's answer differs by verb and by resource.
+        raise AskUpstream(StatusError(400, f"invalid resource version: {version[:80]!r}"))
     return AtLeast(revision)
 
 
@@ -104,13 +101,17 @@ def read_token(text: str) -> tuple[int, str]:
     try:
         token = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Token)
     except (ValueError, msgspec.DecodeError):
-        raise AskUpstream from None
+        raise AskUpstream(bad_token()) from None
     start = token.start.removesuffix("\0")
     last = start.removeprefix("/")  # Upstream adds one when it pages from its cache.
     plain = all(part not in ("", ".", "..") for part in last.split("/"))
-    if not (plain and 0 < token.rv < 2**63 and make_token(token.rv, start) == text):
-        raise AskUpstream
+    if not (plain and 0 < token.rv <= MAX_REVISION and make_token(token.rv, start) == text):
+        raise AskUpstream(bad_token())
     return token.rv, last
+
+
+def bad_token() -> StatusError:
+    return StatusError(400, "invalid continue token")
 
 
 def _boolean(query: dict[str, str], key: str) -> bool | None:

@@ -46,7 +46,7 @@ async def serve(hub: Hub, config: Config) -> AsyncIterator[Address]:
     async def remember_discovery() -> None:
         await hub.ready.wait()
         for resource in hub.configured_resources():
-            forwarder.remember(resource.group, resource.version)
+            forwarder.remember(resource)
 
     listener = listen.bind(config.http_listen, "HTTP")
     server = web.Server(

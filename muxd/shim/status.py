@@ -6,7 +6,15 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-_REASONS = {410: "Expired", 413: "RequestEntityTooLarge", 422: "Invalid", 508: "InternalError"}
+from muxd.hub.errors import Denied, HubError, Invalid, NotFound, NotReached, OutOfRange
+
+_REASONS = {
+    410: "Expired",
+    413: "RequestEntityTooLarge",
+    422: "Invalid",
+    504: "Timeout",
+    508: "InternalError",
+}
 
 
 class StatusError(Exception):
@@ -34,6 +42,13 @@ class StatusError(Exception):
         return web.Response(status=self.code, body=body, content_type="application/json")
 
 
+class AskUpstream(Exception):
+    """muxd cannot answer this exactly from memory. For a view, there is only `instead`."""
+
+    def __init__(self, instead: StatusError) -> None:
+        self.instead = instead
+
+
 def no_such_path() -> StatusError:
     return StatusError(404, "the server could not find the requested resource", {})
 
@@ -42,6 +57,15 @@ def no_such_object(group: str, plural: str, name: str) -> StatusError:
     details = {"name": name, **({"group": group} if group else {}), "kind": plural}
     quoted = msgspec.json.encode(name).decode()
     return StatusError(404, f"{plural}{group and '.'}{group} {quoted} not found", details)
+
+
+def refusal(error: HubError) -> StatusError:
+    if isinstance(error, NotReached):
+        cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
+        return StatusError(504, f"Too large resource version: {error}", {"causes": [cause]})
+    codes = ((Invalid, 400), (Denied, 403), (NotFound, 404), (OutOfRange, 410))
+    # Otherwise 503, and never 429 or a Retry-After: client-go would wait, and not fall back.
+    return StatusError(next((c for kind, c in codes if isinstance(error, kind)), 503), str(error))
 
 
 def invalid_options(causes: list[dict[str, str]]) -> StatusError:

@@ -38,6 +38,8 @@ async def take_start(single: Single, options: Options) -> tuple[int, list[Record
 
 def may_forward(single: Single, options: Options, error: HubError) -> bool:
     """Whether to pass on a watch that memory cannot start. It would stay upstream's for good."""
+    if single.lane.source.derived:
+        return True  # Nothing is forwarded: it gets the error's own status.
     if isinstance(error, Unavailable) and not single.lane.source.serving:
         return False
     if not (options.initial_events and options.bookmarks):
@@ -139,7 +141,7 @@ class Watch:
 
     def _encode(self, batch: Batch) -> bytes:
         form = self._form
-        key = ("http", form.metadata_only, self._stream.chunked)
+        key = (form, self._stream.chunked)
         if key in batch.encodings:
             return batch.encodings[key]
         frames = []

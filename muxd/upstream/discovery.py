@@ -74,6 +74,13 @@ class Discovery:
                 raise item.failure()
         raise name.unknown(catalog)
 
+    def knows(self, spelling: str) -> bool:
+        """Whether a name means something in the catalog as last read."""
+        try:
+            return Spelling(spelling).match(self._catalog) is not None
+        except (ResolveError, UpstreamError):
+            return True
+
     async def find(self, group: str, plural: str, version: str = "") -> Resource | None:
         """Look up an exact name on fresh data. None means that the server does not list it."""
         catalog = await self._fresh()

@@ -35,7 +35,8 @@ class Health:
 
     def fail(self, state: State, cause: str) -> None:
         # One dropped connection is routine. A failure is logged if it lasts, and only once.
-        if (self.failing or state is not State.STALE) and cause != self._logged:
+        lasting = self.failing or state is not State.STALE
+        if lasting and state is not State.SYNCING and cause != self._logged:
             log.warning("%s: %s", self._name, cause)
             self._logged = cause
         if self._failing_since is None:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from muxd.core.need import Need, Want
@@ -42,14 +42,20 @@ Unmet = list[tuple[Waiter, Need]]
 
 class Prover:
     def __init__(
-        self, reflector: Reflector, budget: Budget, *, lists: bool, on_change: Callable[[], None]
+        self,
+        reflector: Reflector,
+        waiters: Collection[Waiter],
+        budget: Budget,
+        *,
+        lists: bool,
+        on_change: Callable[[], None],
     ) -> None:
         self._reflector = reflector
         self._source = reflector.source
         self._budget = budget
         self._lists = lists
         self._on_change = on_change
-        self.waiters: set[Waiter] = set()
+        self._waiters = waiters
         self.requests: Counter[str] = Counter()
         self.cause = ""  # Why the last attempt proved nothing.
         self.current_revision = FreshRead(self._read_revision)
@@ -91,7 +97,7 @@ class Prover:
             return []
         return [
             (waiter, need)
-            for waiter in self.waiters
+            for waiter in self._waiters
             for need in waiter.needs_of(self._source)
             if need.revision and not need.met and self._can_help(need)
         ]
@@ -212,7 +218,7 @@ class Prover:
 
     def _judge(self, unmet: Unmet, current: int) -> None:
         for waiter in {waiter for waiter, need in unmet if need.revision > current}:
-            if waiter in self.waiters:
+            if waiter in self._waiters:
                 waiter.not_reached(self._source, current)
 
     def _has_waited_long(self, waiter: Waiter) -> bool:

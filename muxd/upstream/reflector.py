@@ -39,6 +39,7 @@ class Reflector:
     def __init__(
         self,
         source: Source,
+        health: Health,
         collection: Collection,
         spelling: str,
         discovery: Discovery,
@@ -47,7 +48,7 @@ class Reflector:
     ) -> None:
         self.source = source
         self.collection = collection
-        self.health = Health(source.name, on_change)
+        self.health = health
         self.follower = Follower(source, config.watch_timeout, self._flowing)
         self.traits = Traits()  # Of the state that is loaded.
         self.late_events = 0

@@ -90,7 +90,7 @@ async def test_concurrent_fresh_reads_share_a_barrier_that_began_after_them(sim,
     await until(lists)
     sim.cluster.apply("configmaps", "written-during-a-barrier")
     late = asyncio.gather(*(shim.get(CONFIGMAPS) for _ in range(50)))
-    (runner,) = muxd.daemon.hub._sources
+    (runner,) = muxd.daemon.hub.sources
     await until(lambda: len(runner.users) == 51)
     sim.faults.release_lists("configmaps")
     await early

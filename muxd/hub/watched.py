@@ -1,0 +1,107 @@
+"""A source that is fed from the API server, and that stops some time after its last use."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+
+from muxd.config import Config
+from muxd.core.events import State
+from muxd.core.log import History
+from muxd.core.resource import Resource
+from muxd.core.source import Source
+from muxd.hub.runner import Runner, User
+from muxd.upstream.collection import Collection
+from muxd.upstream.discovery import Discovery
+from muxd.upstream.pacing import Budget
+from muxd.upstream.prover import Prover
+from muxd.upstream.reflector import Reflector, Superseded
+from muxd.upstream.traits import Traits
+
+
+class WatchedRunner(Runner):
+    def __init__(
+        self,
+        collection: Collection,
+        spelling: str,
+        *,
+        discovery: Discovery,
+        history: History,
+        budget: Budget,
+        config: Config,
+        on_stop: Callable[["WatchedRunner"], None],
+    ) -> None:
+        resource = collection.resource
+        super().__init__(Source(f"{resource.name}{collection.scope}", resource.storage, history))
+        self.spelling = spelling
+        self.scope = collection.scope
+        self._reflector = Reflector(
+            self.source, self.health, collection, spelling, discovery, config, self.changed
+        )
+        lists = config.proofs == "all"
+        self._prover = Prover(
+            self._reflector, self.waiting, budget, lists=lists, on_change=self.changed
+        )
+        self._linger = config.source_linger
+        self._on_stop = on_stop
+        self._idle: asyncio.TimerHandle | None = None
+
+    @property
+    def resource(self) -> Resource:
+        return self._reflector.resource
+
+    @property
+    def traits(self) -> Traits:
+        return self._reflector.traits
+
+    @property
+    def cause(self) -> str:
+        return self._prover.cause or "the API server has not answered a request for proof"
+
+    @property
+    def read_error(self) -> Exception | None:
+        return self._prover.read_error
+
+    @property
+    def proofs(self) -> Mapping[str, int]:
+        return self._prover.requests
+
+    @property
+    def late_events(self) -> int:
+        return self._reflector.late_events
+
+    @property
+    def polled_because(self) -> str:
+        return self._reflector.polled_because
+
+    async def current_revision(self) -> int:
+        return await self._prover.current_revision()
+
+    def attend(self) -> None:
+        self._prover.wake()
+
+    def acquire(self, user: User) -> None:
+        super().acquire(user)
+        if self._idle:
+            self._idle.cancel()
+
+    def release(self, user: User) -> None:
+        super().release(user)
+        if self.users or self.task.done():
+            return
+        if self.health.state in (State.MISSING, State.FORBIDDEN) and not self.source.log.start:
+            self.stop()  # It holds nothing that the next user could want.
+        else:
+            self._idle = self._loop.call_later(self._linger, self.stop)
+
+    def stop(self, cause: str = "") -> None:
+        self._on_stop(self)  # At once, so that nobody acquires it while it winds down.
+        if self._idle:
+            self._idle.cancel()
+        super().stop(cause)
+
+    async def _run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._reflector.run())
+                tasks.create_task(self._prover.run())
+        except* Superseded as group:
+            self.stop(str(group.exceptions[0]))

@@ -1,0 +1,106 @@
+"""What a worker says about its view, and the functions that it runs for muxd."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from muxd.core.fields import Field
+from muxd.core.record import Record
+from muxd.core.resource import Resource
+from muxd.hub.errors import Invalid
+from muxd.hub.request import Selection
+
+_LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
+_PATH = re.compile(r"\w{1,63}(\.\w{1,63}){0,7}", re.ASCII)
+_SPELLINGS = {
+    "group": (
+        r"(?=.{1,253}$)[a-z0-9][-a-z0-9]*(\.[a-z0-9][-a-z0-9]*)+",
+        "a domain name with a dot",
+    ),
+    "version": (_LABEL, "a lower-case name such as v1"),
+    "plural": (_LABEL, "a lower-case name"),
+    "kind": (r"[A-Z][A-Za-z0-9]{0,62}", "a name that begins with a capital"),
+}
+_MAX_FIELDS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    selection: Selection
+    optional: bool = False
+    deadline: float = 10.0
+
+    @property
+    def spelling(self) -> str:
+        return str(self.selection.resource)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Definition:
+    resource: Resource
+    code_version: str
+    inputs: tuple[Input, ...]  # The primary comes first.
+    writable: bool = False
+    fields: tuple[Field, ...] = ()
+
+    def __post_init__(self) -> None:
+        for part, (pattern, expected) in _SPELLINGS.items():
+            if not re.fullmatch(pattern, text := getattr(self.resource, part)):
+                raise Invalid(f"a view's {part} must be {expected}, not {text[:80]!r}")
+        if not 0 < len(self.code_version) <= 200:
+            raise Invalid("a view needs a code version, of up to 200 characters")
+        if not all(0 < source.deadline <= 3600 for source in self.inputs):
+            raise Invalid("an optional input's deadline must be positive, and at most an hour")
+        names = [field.name for field in self.fields]
+        if len(names) > _MAX_FIELDS or not all(map(_PATH.fullmatch, names)):
+            raise Invalid(
+                f"a view may have {_MAX_FIELDS} selectable fields, each like status.phase"
+            )
+
+
+class Failure(NamedTuple):
+    """A function raised, or gave an answer that cannot be used."""
+
+    message: str
+
+
+class RawLookup(NamedTuple):
+    input: str
+    namespace: str
+    name: str
+    labels: str
+
+
+class RawOutput(NamedTuple):
+    body: bytes
+    audience: tuple[str, ...]
+
+
+class Job(NamedTuple):
+    """A primary, with what each of its lookups found and in which input."""
+
+    primary: Record
+    related: Sequence[tuple[str, Sequence[Record]]]
+
+
+class Worker(Protocol):
+    """Each call answers in the order asked. Several may be under way at once."""
+
+    name: str
+
+    async def related(self, primaries: Sequence[Record]) -> Sequence[list[RawLookup] | Failure]: ...
+
+    async def build(
+        self, jobs: Sequence[Job], absent: Sequence[str]
+    ) -> Sequence[list[RawOutput] | Failure]: ...
+
+    async def on_error(
+        self, failures: Sequence[tuple[Record, str]]
+    ) -> Sequence[list[RawOutput] | Failure]: ...
+
+    def accept(self) -> None: ...
+
+    def tell_built(self, revision: int, absent: Sequence[str]) -> None: ...
+
+    def tell_problem(self, primary: str, message: str) -> None: ...
