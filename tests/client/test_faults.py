@@ -51,6 +51,8 @@ async def test_what_on_disconnect_raises_reaches_the_reader(tmp_path):
         (StatusCode.FAILED_PRECONDITION, muxd_client.FailedPreconditionError, False),
         (StatusCode.OUT_OF_RANGE, muxd_client.OutOfRangeError, False),
         (StatusCode.UNAVAILABLE, muxd_client.UnavailableError, True),
+        (StatusCode.UNAUTHENTICATED, muxd_client.UnauthenticatedError, False),
+        (StatusCode.RESOURCE_EXHAUSTED, muxd_client.ResourceExhaustedError, True),
         (StatusCode.DATA_LOSS, MuxdError, False),
     ],
 )

@@ -1,13 +1,17 @@
 """The Python client of muxd. It needs only grpcio and protobuf.
 
-async with AsyncClient("unix:/run/muxd.sock") as client:
-    async with client.watch("configmaps", Selection("secrets", namespaces="shop")) as watch:
-        async for event in watch:
-            print(event.type, event.resource, event.name, event.revision)
+with Client("unix:/run/muxd.sock") as client, client.mirror("configmaps", "secrets") as mirror:
+    for key in mirror.changed_keys():
+        view = mirror.view()  # Both resources, at one revision.
+        print(view.revision, key, view.get(*key))
+
+`AsyncClient` is the same for asyncio.
 """
 
-from muxd_client._aio import AsyncClient, AsyncWatch
+from muxd_client._aio import AsyncClient, AsyncKeyQueue, AsyncMirror, AsyncWatch
+from muxd_client._blocking import Client, KeyQueue, Mirror, Watch
 from muxd_client._errors import (
+    ConfigError,
     DeadlineExceededError,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -15,24 +19,37 @@ from muxd_client._errors import (
     NotFoundError,
     OutOfRangeError,
     PermissionDeniedError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
 )
 from muxd_client._events import Event, EventType, SourceState
+from muxd_client._mirror.indexes import Index
+from muxd_client._mirror.store import Change, View
 from muxd_client._query import Consistency, Order, Reference, Selection
-from muxd_client._results import GetResult, ListResult, Object, Resource
+from muxd_client._results import GetResult, Key, ListResult, Object, Resource
 from muxd_client._status import SourceStatus, Status, SubscriptionStatus
 
 __all__ = [
     "AsyncClient",
+    "AsyncKeyQueue",
+    "AsyncMirror",
     "AsyncWatch",
+    "Change",
+    "Client",
+    "ConfigError",
     "Consistency",
     "DeadlineExceededError",
     "Event",
     "EventType",
     "FailedPreconditionError",
     "GetResult",
+    "Index",
     "InvalidArgumentError",
+    "Key",
+    "KeyQueue",
     "ListResult",
+    "Mirror",
     "MuxdError",
     "NotFoundError",
     "Object",
@@ -41,10 +58,14 @@ __all__ = [
     "PermissionDeniedError",
     "Reference",
     "Resource",
+    "ResourceExhaustedError",
     "Selection",
     "SourceState",
     "SourceStatus",
     "Status",
     "SubscriptionStatus",
+    "UnauthenticatedError",
     "UnavailableError",
+    "View",
+    "Watch",
 ]

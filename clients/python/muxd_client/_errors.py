@@ -12,6 +12,14 @@ class MuxdError(Exception):
     retryable: ClassVar[bool] = False
 
 
+class ConfigError(MuxdError, ValueError):
+    """The client cannot work with the arguments or files that it was given."""
+
+
+class UnauthenticatedError(MuxdError):
+    """muxd wants a token, or does not accept this one."""
+
+
 class InvalidArgumentError(MuxdError):
     """A bad selector, an ambiguous or repeated resource, or a corrupt or foreign cursor."""
 
@@ -21,7 +29,7 @@ class NotFoundError(MuxdError):
 
 
 class PermissionDeniedError(MuxdError):
-    """muxd's credentials or its configuration do not cover the request."""
+    """The caller's rights, muxd's own or its configuration do not cover the request."""
 
 
 class FailedPreconditionError(MuxdError):
@@ -38,6 +46,12 @@ class UnavailableError(MuxdError):
     retryable = True
 
 
+class ResourceExhaustedError(MuxdError):
+    """muxd is at one of its limits."""
+
+    retryable = True
+
+
 class DeadlineExceededError(MuxdError):
     """No answer came in time."""
 
@@ -50,6 +64,8 @@ _BY_CODE: dict[grpc.StatusCode, type[MuxdError]] = {
     grpc.StatusCode.PERMISSION_DENIED: PermissionDeniedError,
     grpc.StatusCode.FAILED_PRECONDITION: FailedPreconditionError,
     grpc.StatusCode.OUT_OF_RANGE: OutOfRangeError,
+    grpc.StatusCode.UNAUTHENTICATED: UnauthenticatedError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: ResourceExhaustedError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
     grpc.StatusCode.CANCELLED: UnavailableError,  # by a server or proxy that is stopping
 }
@@ -71,6 +87,8 @@ def translate(code: grpc.StatusCode, details: str | None, address: str) -> MuxdE
         return DeadlineExceededError(f"muxd at {address} did not answer in time")
     if code is grpc.StatusCode.UNIMPLEMENTED:
         return MuxdError(f"the server at {address} is not muxd, or is too old for this call")
+    if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
+        return MuxdError(details)  # gRPC's limit on a message, which no retry will get past.
     if code is grpc.StatusCode.UNAVAILABLE and _DIAL_FAILED.match(details):
         cause = _DIAL_CAUSE.search(details)
         reason = cause[0].lower() if cause else details.rpartition("last error: ")[2]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from muxd_client.v1 import muxd_pb2 as pb
 
@@ -21,6 +21,14 @@ class Resource:
     namespaced: bool
 
 
+class Key(NamedTuple):
+    """Where an object is. A cluster-scoped one has an empty namespace."""
+
+    resource: str
+    namespace: str
+    name: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Object:
     resource: str
@@ -29,6 +37,10 @@ class Object:
     uid: str
     revision: int  # Of its last change.
     raw: bytes = field(repr=False)  # As JSON.
+
+    @property
+    def key(self) -> Key:
+        return Key(self.resource, self.namespace, self.name)
 
     @cached_property
     def object(self) -> dict[str, Any]:
@@ -69,7 +81,7 @@ def decode_resources(resources: Iterable[pb.Resource]) -> tuple[Resource, ...]:
 def decode_list(pages: Sequence[pb.ListResponse]) -> ListResult:
     return ListResult(
         resources=decode_resources(pages[0].resources),
-        objects=tuple(_object(item) for page in pages for item in page.objects),
+        objects=tuple(decode_object(item) for page in pages for item in page.objects),
         revision=pages[-1].revision,
         cursor=pages[-1].cursor,
     )
@@ -77,13 +89,13 @@ def decode_list(pages: Sequence[pb.ListResponse]) -> ListResult:
 
 def decode_get(response: pb.GetResponse) -> GetResult:
     return GetResult(
-        objects=tuple(_object(item) if item.object else None for item in response.objects),
+        objects=tuple(decode_object(item) if item.object else None for item in response.objects),
         revision=response.revision,
         cursor=response.cursor,
     )
 
 
-def _object(item: pb.Object) -> Object:
+def decode_object(item: pb.Object | pb.Event) -> Object:
     return Object(
         resource=item.resource,
         namespace=item.namespace,

@@ -42,6 +42,12 @@ class Subscription:
                 return event
         return None
 
+    def rest_of_batch(self) -> list[pb.Event]:
+        """For a reader that takes whole batches, and so need not pay for an `Event` each."""
+        events = list(self._pending)
+        self.cursor = next((e.cursor for e in reversed(events) if e.cursor), self.cursor)
+        return events
+
     def retry_delay(self, lasted: float) -> float:
         """Seconds to wait after a stream that lasted so long.
 

@@ -1,6 +1,7 @@
-"""The asyncio form of the client. What a blocking form can share is outside this package."""
+"""The asyncio form of the client. What the blocking form shares is outside this package."""
 
 from muxd_client._aio.client import AsyncClient
+from muxd_client._aio.mirror import AsyncKeyQueue, AsyncMirror
 from muxd_client._aio.watch import AsyncWatch
 
-__all__ = ["AsyncClient", "AsyncWatch"]
+__all__ = ["AsyncClient", "AsyncKeyQueue", "AsyncMirror", "AsyncWatch"]

@@ -1,101 +1,30 @@
-"""The calls."""
+"""The calls, awaited."""
 
-from __future__ import annotations
-
-import weakref
-from collections.abc import Awaitable, Callable
-from typing import Any, Self, TypeVar
+import asyncio
+from collections.abc import Sequence
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 
+from muxd_client._aio.mirror import AsyncMirror
 from muxd_client._aio.watch import AsyncWatch
-from muxd_client._channel import options, target
-from muxd_client._errors import MuxdError, OutOfRangeError, translate
-from muxd_client._query import (
-    Consistency,
-    Order,
-    Reference,
-    Selection,
-    encode_consistency,
-    encode_order,
-    encode_references,
-    encode_selections,
-)
-from muxd_client._results import GetResult, ListResult, decode_get, decode_list
-from muxd_client._status import Status, decode_status
-from muxd_client.v1 import muxd_pb2 as pb
-from muxd_client.v1.muxd_pb2_grpc import MuxdServiceStub
+from muxd_client._calls import Call, Rpc
+from muxd_client._client import BaseClient
+from muxd_client._errors import MuxdError, translate
+from muxd_client._mirror.state import MirrorState
+from muxd_client._query import Consistency, Order, Reference, Selection
+from muxd_client._results import GetResult, ListResult
+from muxd_client._status import Status
+from muxd_client._watch import WatchState
 
 T = TypeVar("T")
 
-_LIST_RESTARTS = 2
 
+class AsyncClient(BaseClient[AsyncWatch, AsyncMirror]):
+    """A connection to muxd, dialled on first use, for the tasks of one event loop.
 
-class _Connection:
-    def __init__(self, address: str) -> None:
-        self.channel = grpc.aio.insecure_channel(target(address), options(address))
-        self.muxd: Any = MuxdServiceStub(self.channel)  # type: ignore[no-untyped-call]
-        # Its answer is never decoded, which spares a dependency on the health service's messages.
-        self.health_check: Any = self.channel.unary_unary("/grpc.health.v1.Health/Check")
-
-
-class AsyncClient:
-    """A connection to muxd at `host:port` or `unix:PATH`, dialled on first use.
-
-    `timeout` is the deadline in seconds of each request but a watch, unless the call names its
-    own. Calls raise `MuxdError`. Only a watch retries by itself.
+    Calls try each replica once, and raise `MuxdError`. Watches and mirrors keep trying.
     """
-
-    def __init__(self, address: str, *, timeout: float = 30.0) -> None:
-        self._address = address
-        self._timeout = timeout
-        self._connection: _Connection | None = None
-        self._watches: weakref.WeakSet[AsyncWatch] = weakref.WeakSet()
-        self._closed = False
-
-    def watch(
-        self,
-        *selections: Selection | str,
-        order: Order | None = None,
-        cursor: str | None = None,
-        now: bool = False,
-        after_revision: int | None = None,
-        minimum_revision: int | None = None,
-        metadata_only: bool = False,
-        include_previous: bool = False,
-        on_connect: Callable[[], object] | None = None,
-        on_disconnect: Callable[[MuxdError], object] | None = None,
-    ) -> AsyncWatch:
-        """Follow the changes of several resources, by default in revision order.
-
-        It continues after `cursor` if that is not empty. Otherwise it starts `now`, or
-        `after_revision`, or with a snapshot, which is no older than `minimum_revision`.
-
-        `on_connect` is called when muxd first answers on a stream, and `on_disconnect` for each
-        failed stream or attempt that will be retried. What they raise reaches the reader.
-        """
-        if now + (after_revision is not None) + (minimum_revision is not None) > 1:
-            raise ValueError("now, after_revision and minimum_revision exclude one another")
-        request = pb.WatchRequest(
-            selections=encode_selections(selections),
-            order=encode_order(order),
-            now=now or None,
-            after_revision=after_revision,
-            minimum_revision=minimum_revision,
-            metadata_only=metadata_only,
-            include_previous=include_previous,
-        )
-        if cursor:
-            request.cursor = cursor
-        watch = AsyncWatch(
-            request,
-            address=self._address,
-            dial=lambda request: self._dial().muxd.Watch(request),
-            on_connect=on_connect,
-            on_disconnect=on_disconnect,
-        )
-        self._watches.add(watch)
-        return watch
 
     async def list(
         self,
@@ -107,25 +36,8 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> ListResult:
         """Read several resources at one revision. The deadline is for each page."""
-        request = pb.ListRequest(
-            selections=encode_selections(selections),
-            order=encode_order(order),
-            consistency=encode_consistency(consistency),
-            metadata_only=metadata_only,
-            page_size=page_size,
-        )
-        pages: list[pb.ListResponse] = []
-        restarts = 0
-        while not pages or pages[-1].next_page_token:
-            request.page_token = pages[-1].next_page_token if pages else ""
-            try:
-                pages.append(await self._call(self._dial().muxd.List, request, timeout))
-            except OutOfRangeError:
-                # The list's revision left muxd's history between two pages.
-                if not pages or restarts == _LIST_RESTARTS:
-                    raise
-                pages, restarts = [], restarts + 1
-        return decode_list(pages)
+        call = self._calls.list(selections, order, consistency, metadata_only, page_size, timeout)
+        return await self._run(call)
 
     async def get(
         self,
@@ -135,12 +47,7 @@ class AsyncClient:
         timeout: float | None = None,
     ) -> GetResult:
         """Read several objects at one revision."""
-        request = pb.GetRequest(
-            references=encode_references(references),
-            consistency=encode_consistency(consistency),
-            metadata_only=metadata_only,
-        )
-        return decode_get(await self._call(self._dial().muxd.Get, request, timeout))
+        return await self._run(self._calls.get(references, consistency, metadata_only, timeout))
 
     async def progress(
         self, *selections: Selection | str, revision: int = 0, timeout: float | None = None
@@ -149,28 +56,21 @@ class AsyncClient:
 
         Returns the revision proved. Their watches get a BOOKMARK at or past it.
         """
-        request = pb.ProgressRequest(selections=encode_selections(selections), revision=revision)
-        response: pb.ProgressResponse = await self._call(
-            self._dial().muxd.Progress, request, timeout
-        )
-        return response.revision
+        return await self._run(self._calls.progress(selections, revision, timeout))
 
     async def status(self, *, timeout: float | None = None) -> Status:
-        return decode_status(
-            await self._call(self._dial().muxd.Status, pb.StatusRequest(), timeout)
-        )
+        return await self._run(self._calls.status(timeout))
 
     async def ping(self, *, timeout: float | None = None) -> None:
-        """Raise unless the daemon answers. It need not be ready, nor its API server be up."""
-        await self._call(self._dial().health_check, b"", timeout)
+        """Raise unless a daemon answers. It need not be ready, nor its API server be up."""
+        await self._run(self._calls.ping(timeout))
 
     async def close(self) -> None:
-        """End every watch, and cancel every call in flight."""
-        self._closed = True
-        for watch in tuple(self._watches):
-            await watch.close()
-        if self._connection:
-            await self._connection.channel.close()
+        """End every mirror and watch, and cancel every call in flight."""
+        for stream in self._begin_closing():
+            await stream.close()
+        for channel in self._channels.values():
+            await channel.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -178,16 +78,38 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _dial(self) -> _Connection:
-        if self._closed:
-            raise MuxdError("the client is closed")
-        self._connection = self._connection or _Connection(self._address)
-        return self._connection
+    def _new_watch(self, state: WatchState) -> AsyncWatch:
+        return AsyncWatch(state)
 
-    async def _call(
-        self, method: Callable[..., Awaitable[T]], request: object, timeout: float | None
-    ) -> T:
+    def _new_mirror(self, state: MirrorState, watch: AsyncWatch) -> AsyncMirror:
+        return AsyncMirror(state, watch, self._calls, self._run)
+
+    def _new_channel(self, target: str, options: Sequence[tuple[str, object]]) -> Any:
+        if self._trust:
+            return grpc.aio.secure_channel(target, self._trust, options)
+        return grpc.aio.insecure_channel(target, options)
+
+    async def _run(self, call: Call[T]) -> T:
         try:
-            return await method(request, timeout=self._timeout if timeout is None else timeout)
-        except grpc.aio.AioRpcError as error:
-            raise translate(error.code(), error.details(), self._address) from error
+            rpc = next(call)
+            while True:
+                try:
+                    response = await self._send(rpc)
+                except MuxdError as error:
+                    rpc = call.throw(error)
+                else:
+                    rpc = call.send(response)
+        except StopIteration as done:
+            return cast(T, done.value)
+
+    async def _send(self, rpc: Rpc) -> object:
+        method = getattr(self._stub(rpc.attempt.address), rpc.method)
+        try:
+            return await method(rpc.request, timeout=rpc.timeout, metadata=rpc.attempt.metadata)
+        except asyncio.CancelledError:
+            # gRPC raises this in a task that nobody cancelled, if the channel closes under it.
+            if (task := asyncio.current_task()) and not task.cancelling():
+                self._require_open()
+            raise
+        except grpc.RpcError as error:
+            raise translate(error.code(), error.details(), rpc.attempt.address) from error

@@ -1,25 +1,17 @@
-"""Drives a `Subscription` over one gRPC stream after another."""
-
-from __future__ import annotations
+"""A watch that is awaited."""
 
 import asyncio
 import contextlib
-import time
-from collections.abc import Callable
-from typing import Self, TypeAlias
+from typing import Any, Self
 
 import grpc
 
-from muxd_client._errors import MuxdError, UnavailableError, translate
 from muxd_client._events import Event
-from muxd_client._results import Resource
-from muxd_client._subscription import Subscription
+from muxd_client._watch import BaseWatch, WatchState
 from muxd_client.v1 import muxd_pb2 as pb
 
-_Call: TypeAlias = "grpc.aio.UnaryStreamCall[pb.WatchRequest, pb.WatchResponse]"
 
-
-class AsyncWatch:
+class AsyncWatch(BaseWatch):
     """An endless iterator of events, which reconnects and resumes by itself.
 
     It raises only errors that retrying cannot help, and ends when it or its client is closed.
@@ -27,45 +19,14 @@ class AsyncWatch:
     does, loses nothing and keeps the stream. One task at a time may read.
     """
 
-    def __init__(
-        self,
-        request: pb.WatchRequest,
-        *,
-        address: str,
-        dial: Callable[[pb.WatchRequest], _Call],
-        on_connect: Callable[[], object] | None,
-        on_disconnect: Callable[[MuxdError], object] | None,
-    ) -> None:
-        self._subscription = Subscription(request)
-        self._address = address
-        self._dial = dial
-        self._on_connect = on_connect
-        self._on_disconnect = on_disconnect
-        self._call: _Call | None = None
+    def __init__(self, state: WatchState) -> None:
+        super().__init__(state)
         self._reading: asyncio.Task[object] | None = None
-        self._connected = False
-        self._dialled_at = 0.0
-        self._retry_at = 0.0
         self._closed = asyncio.Event()
-
-    @property
-    def cursor(self) -> str:
-        """Resumes after the last event yielded. Save it once you have handled that event."""
-        return self._subscription.cursor
-
-    @property
-    def resources(self) -> tuple[Resource, ...]:
-        """What the selections resolved to, in their order. Empty until muxd has answered."""
-        return self._subscription.resources
-
-    @property
-    def connected(self) -> bool:
-        """Whether muxd has answered on the current stream, as of the last read."""
-        return self._connected
 
     async def close(self) -> None:
         self._closed.set()
-        self._hang_up()
+        self._state.hang_up()
         if self._reading:
             await asyncio.wait([self._reading])
 
@@ -80,59 +41,40 @@ class AsyncWatch:
 
     async def __anext__(self) -> Event:
         while not self._closed.is_set():
-            if event := self._subscription.next_event():
+            if event := self._state.subscription.next_event():
                 return event
-            if self._call:
-                await self._read(self._call)
-            elif (delay := self._retry_at - time.monotonic()) > 0:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(delay):
-                        await self._closed.wait()
-            else:
-                self._dialled_at = time.monotonic()
-                self._call = self._dial(self._subscription.request())
+            await self._advance()
         raise StopAsyncIteration
 
-    async def _read(self, call: _Call) -> None:
-        # gRPC cancels a call with its reader, so the read is a task that can outlive ours.
-        reading = self._reading = self._reading or asyncio.create_task(_next_response(call))
-        await asyncio.wait([reading])
-        self._reading = None
-        if self._closed.is_set():
-            return
-        match reading.result():
-            case pb.WatchResponse() as response:
-                self._received(response)
-            case grpc.aio.AioRpcError() as error:
-                self._ended(translate(error.code(), error.details(), self._address))
-            case _:
-                self._ended(UnavailableError(f"muxd at {self._address} ended the stream"))
+    async def _next_batch(self) -> list[pb.Event] | None:
+        """The events of the next response, which may have none. None once closed."""
+        while not self._closed.is_set():
+            if await self._advance():
+                return self._state.subscription.rest_of_batch()
+        return None
 
-    def _received(self, response: pb.WatchResponse) -> None:
-        self._subscription.receive(response)
-        if not self._connected:
-            self._connected = True
-            if self._on_connect:
-                self._on_connect()
-
-    def _ended(self, error: MuxdError) -> None:
-        self._hang_up()
-        now = time.monotonic()
-        self._retry_at = now + self._subscription.retry_delay(now - self._dialled_at)
-        if not error.retryable:
-            raise error
-        if self._on_disconnect:
-            self._on_disconnect(error)
-
-    def _hang_up(self) -> None:
-        if self._call:
-            self._call.cancel()
-        self._call, self._connected = None, False
+    async def _advance(self) -> bool:
+        """Back off, dial or read. Returns whether a response came."""
+        state = self._state
+        if state.call is not None:
+            # gRPC cancels a call with its reader, so the read is a task that can outlive ours.
+            reading = self._reading = self._reading or asyncio.create_task(_read(state.call))
+            await asyncio.wait([reading])
+            self._reading = None
+            if not self._closed.is_set():
+                state.received(reading.result())
+        elif state.backoff:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(state.backoff):
+                    await self._closed.wait()
+        else:
+            state.dial()
+        return state.connected
 
 
-async def _next_response(call: _Call) -> object:
+async def _read(call: Any) -> object:
     """An error is returned, since asyncio complains of one that a task's owner never collects."""
     try:
         return await call.read()
-    except grpc.aio.AioRpcError as error:
+    except grpc.RpcError as error:
         return error

@@ -1,0 +1,56 @@
+"""The files that say whom to trust and who is calling."""
+
+import contextlib
+import os
+import re
+import ssl
+from pathlib import Path
+from typing import TypeAlias
+
+import grpc
+
+from muxd_client._errors import ConfigError
+
+File: TypeAlias = str | os.PathLike[str]
+
+_TOKEN = re.compile(rb"[!-~]+")
+
+
+def trust(ca_file: File | None) -> grpc.ChannelCredentials:
+    """Without a file, gRPC's bundle of public authorities."""
+    if ca_file is None:
+        return grpc.ssl_channel_credentials()
+    pem = _read(ca_file, "CA")
+    try:
+        # gRPC would take anything here, and then fail each handshake without saying why.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(os.fspath(ca_file))
+    except OSError:
+        raise ConfigError(f"the CA file {ca_file} holds no PEM certificate") from None
+    return grpc.ssl_channel_credentials(pem)
+
+
+class TokenFile:
+    """Read for every request, which costs less than the request and cannot miss a rotation."""
+
+    def __init__(self, path: File) -> None:
+        self._path = Path(path).absolute()
+        self._token = self._load()
+
+    def current(self) -> str:
+        # A file that is being rewritten can be absent or empty for a moment.
+        with contextlib.suppress(ConfigError):
+            self._token = self._load()
+        return self._token
+
+    def _load(self) -> str:
+        token = _read(self._path, "token").strip()
+        if not _TOKEN.fullmatch(token):
+            raise ConfigError(f"the token file {self._path} must hold one word of ASCII")
+        return token.decode()
+
+
+def _read(path: File, what: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"cannot read the {what} file {path}: {error.strerror}") from None

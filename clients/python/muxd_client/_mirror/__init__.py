@@ -1,0 +1,1 @@
+"""The logic of a mirror, without I/O. The asyncio and blocking forms both drive it."""
