@@ -1,0 +1,147 @@
+package muxd
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+
+	"muxd.example/go/muxdv1"
+)
+
+// Consistency chooses the revision of a read. The zero value reflects every write that finished
+// before the call.
+type Consistency struct{ rule *muxdv1.Consistency }
+
+// AnyRevision reads whatever muxd holds, even while the API server is unreachable.
+func AnyRevision() Consistency {
+	return Consistency{&muxdv1.Consistency{Rule: &muxdv1.Consistency_Any{Any: true}}}
+}
+
+// AtLeast reads at this revision or a later one.
+func AtLeast(revision uint64) Consistency {
+	return Consistency{&muxdv1.Consistency{Rule: &muxdv1.Consistency_AtLeast{AtLeast: revision}}}
+}
+
+// Exactly reads at this revision, if muxd's history still covers it.
+func Exactly(revision uint64) Consistency {
+	return Consistency{&muxdv1.Consistency{Rule: &muxdv1.Consistency_Exactly{Exactly: revision}}}
+}
+
+// ListOptions refine a List.
+type ListOptions struct {
+	Consistency Consistency
+	Order       Order
+	// MetadataOnly leaves each object with its apiVersion, kind and metadata.
+	MetadataOnly bool
+	// Limit is the most objects to return. Zero means all of them.
+	Limit int
+	// Continue is that of the Listing before.
+	Continue string
+}
+
+// Listing is several resources at one revision.
+type Listing struct {
+	Resources []Resource
+	// Objects are sorted by resource, and then by "namespace/name".
+	Objects []*Object
+	// Revision is zero if SourceOrder read the resources at different ones.
+	Revision uint64
+	// Cursor starts a Watch of the same selections exactly after this list.
+	Cursor string
+	// Continue is set if ListOptions.Limit left objects out.
+	Continue string
+}
+
+// List reads several resources at one revision.
+func (c *Client) List(ctx context.Context, selections []Selection, options ListOptions) (*Listing, error) {
+	if options.Limit < 0 {
+		return nil, errorf(codes.InvalidArgument, "the limit is negative")
+	}
+	listing := &Listing{Continue: options.Continue}
+	// muxd also ends a page by size, so even a small limit can take several calls.
+	for {
+		page, err := call(ctx, c, muxdv1.MuxdServiceClient.List, &muxdv1.ListRequest{
+			Selections:   convert(selections, Selection.encode),
+			Order:        muxdv1.Order(options.Order),
+			Consistency:  options.Consistency.rule,
+			MetadataOnly: options.MetadataOnly,
+			PageSize:     uint32(min(max(options.Limit-len(listing.Objects), 0), 1<<30)),
+			PageToken:    listing.Continue,
+		})
+		if err != nil {
+			return nil, err
+		}
+		listing.Resources = convert(page.Resources, decodeResource)
+		listing.Objects = append(listing.Objects, convert(page.Objects, decodeObject)...)
+		listing.Revision, listing.Cursor, listing.Continue = page.Revision, page.Cursor, page.NextPageToken
+		if listing.Continue == "" || options.Limit > 0 && len(listing.Objects) >= options.Limit {
+			return listing, nil
+		}
+	}
+}
+
+// GetOptions refine a Get.
+type GetOptions struct {
+	Consistency  Consistency
+	MetadataOnly bool
+}
+
+// Get reads one object. If there is none, the error satisfies apierrors.IsNotFound.
+func (c *Client) Get(ctx context.Context, key Key, options GetOptions) (*Object, error) {
+	found, err := c.GetMany(ctx, []Key{key}, options)
+	if err != nil {
+		return nil, err
+	}
+	if found.Objects[0] == nil {
+		return nil, notFound(key)
+	}
+	return found.Objects[0], nil
+}
+
+// Found is several objects at one revision.
+type Found struct {
+	// Objects has an entry for each key, which is nil if there was no such object.
+	Objects  []*Object
+	Revision uint64
+	// Cursor starts a Watch that selects each object by its namespace and metadata.name.
+	Cursor string
+}
+
+// GetMany reads several objects at one revision.
+func (c *Client) GetMany(ctx context.Context, keys []Key, options GetOptions) (*Found, error) {
+	response, err := call(ctx, c, muxdv1.MuxdServiceClient.Get, &muxdv1.GetRequest{
+		References: convert(keys, func(k Key) *muxdv1.ObjectReference {
+			return &muxdv1.ObjectReference{Resource: k.Resource, Namespace: k.Namespace, Name: k.Name}
+		}),
+		Consistency:  options.Consistency.rule,
+		MetadataOnly: options.MetadataOnly,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(response.Objects) != len(keys) {
+		return nil, errorf(codes.Internal, "got %d objects for %d keys", len(response.Objects), len(keys))
+	}
+	found := &Found{Objects: make([]*Object, len(keys)), Revision: response.Revision, Cursor: response.Cursor}
+	for i, object := range response.Objects {
+		if len(object.Object) > 0 {
+			found.Objects[i] = decodeObject(object)
+		}
+	}
+	return found, nil
+}
+
+// Progress proves resources complete through a revision, or with zero, through the cluster's
+// current one. It returns the revision proved, and their watches get a Bookmark.
+func (c *Client) Progress(ctx context.Context, selections []Selection, revision uint64) (uint64, error) {
+	request := &muxdv1.ProgressRequest{Selections: convert(selections, Selection.encode), Revision: revision}
+	response, err := call(ctx, c, muxdv1.MuxdServiceClient.Progress, request)
+	return response.GetRevision(), err
+}
+
+// Status describes the replica in use: its sources, its subscriptions and what holds them.
+func (c *Client) Status(ctx context.Context) (*muxdv1.StatusResponse, error) {
+	return call(ctx, c, muxdv1.MuxdServiceClient.Status, &muxdv1.StatusRequest{})
+}
+
+func notFound(key Key) error { return errorf(codes.NotFound, "%s not found", key) }
