@@ -8,7 +8,6 @@ import click
 
 from muxd.cli import remote, render
 from muxd.cli.output import warn, write_line
-from muxd.config import Address
 
 if TYPE_CHECKING:
     from muxd_client import AsyncClient, ListResult
@@ -17,8 +16,8 @@ if TYPE_CHECKING:
 @click.command("list")
 @remote.query_options
 @remote.output_option
-@remote.server_option
-def command(*, query: remote.Query, output: str, server: Address) -> None:
+@remote.server_options
+def command(*, query: remote.Query, output: str, server: remote.Server) -> None:
     """Read resources at one revision.
 
     The list reflects every write that finished before it. RESOURCE is spelled as for kubectl.

@@ -28,23 +28,44 @@ def text(value: str) -> str:
     return value
 
 
-def _address(_ctx: click.Context, _param: click.Parameter, value: str) -> Address:
+def _addresses(_ctx: click.Context, _param: click.Parameter, value: str) -> tuple[Address, ...]:
     try:
-        return Address.parse(value)
+        return tuple(Address.parse(address.strip()) for address in value.split(","))
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
-server_option = click.option(
-    "--server",
-    metavar="ADDR",
-    envvar="MUXD_SERVER",
-    show_envvar=True,
-    default=str(Config().grpc_listen),
-    show_default=True,
-    callback=_address,
-    help="The daemon's gRPC address: host:port or unix:PATH.",
-)
+@dataclass(frozen=True, slots=True)
+class Server:
+    replicas: tuple[Address, ...]
+    ca_file: str | None
+    token_file: str | None
+
+
+def server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that say how to reach the daemon. The command gets them as one `server`."""
+
+    @click.option(
+        "--server",
+        metavar="ADDR",
+        envvar="MUXD_SERVER",
+        show_envvar=True,
+        default=str(Config().grpc_listen),
+        show_default=True,
+        callback=_addresses,
+        help="The daemon's gRPC address: host:port or unix:PATH. Separate replicas with commas.",
+    )
+    @click.option("--ca-file", metavar="FILE", help="Use TLS, and trust these certificates.")
+    @click.option("--token-file", metavar="FILE", help="Send this bearer token. It may change.")
+    @functools.wraps(command)
+    def with_server(
+        *, server: tuple[Address, ...], ca_file: str | None, token_file: str | None, **rest: Any
+    ) -> None:
+        command(server=Server(server, ca_file, token_file), **rest)
+
+    return with_server
+
+
 output_option = click.option(
     "-o",
     "--output",
@@ -127,23 +148,25 @@ def query_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_query
 
 
-def run(server: Address, action: Callable[[AsyncClient], Awaitable[None]]) -> None:
+def run(server: Server, action: Callable[[AsyncClient], Awaitable[None]]) -> None:
     """Run `action` once the daemon has answered, and turn the client's errors into the CLI's."""
     # There is nothing to clean up, and only the kernel is sure to interrupt a blocked write.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     import asyncio
 
-    from muxd_client import AsyncClient, InvalidArgumentError, MuxdError
+    from muxd_client import AsyncClient, ConfigError, InvalidArgumentError, MuxdError
 
     async def connect() -> None:
-        async with AsyncClient(str(server)) as client:
-            await client.ping(timeout=_FIRST_ANSWER_SECONDS)
+        addresses = [str(replica) for replica in server.replicas]
+        client = AsyncClient(addresses, ca_file=server.ca_file, token_file=server.token_file)
+        async with client:
+            await client.ping(timeout=_FIRST_ANSWER_SECONDS * len(addresses))
             await action(client)
 
     try:
         asyncio.run(connect())
-    except InvalidArgumentError as error:
+    except (ConfigError, InvalidArgumentError) as error:
         raise click.UsageError(in_flags(str(error))) from None
     except MuxdError as error:
         raise click.ClickException(in_flags(str(error))) from None

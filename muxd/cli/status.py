@@ -12,7 +12,6 @@ import click
 
 from muxd.cli import remote, render
 from muxd.cli.output import printable, write_line
-from muxd.config import Address
 from muxd.config.settings import key_of
 
 if TYPE_CHECKING:
@@ -26,8 +25,8 @@ _MAX_GROUPS = 20
 
 @click.command("status")
 @remote.output_option
-@remote.server_option
-def command(*, output: str, server: Address) -> None:
+@remote.server_options
+def command(*, output: str, server: remote.Server) -> None:
     """Show sources, subscriptions and what holds them.
 
     Exits 1 if a source is stalled, stale, missing or forbidden.

@@ -10,7 +10,6 @@ import click
 
 from muxd.cli import remote, render
 from muxd.cli.output import exit_with_reader, printable, warn, write_line
-from muxd.config import Address
 
 if TYPE_CHECKING:
     from muxd_client import AsyncClient, AsyncWatch, Event, MuxdError
@@ -32,7 +31,7 @@ def _revision(text: str) -> int:
 )
 @click.option("--now", is_flag=True, help="Skip the snapshot, and show only new changes.")
 @remote.output_option
-@remote.server_option
+@remote.server_options
 def command(
     *,
     query: remote.Query,
@@ -40,7 +39,7 @@ def command(
     cursor: str | None,
     now: bool,
     output: str,
-    server: Address,
+    server: remote.Server,
 ) -> None:
     """Stream changes in revision order.
 
