@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from muxd_client.v1 import muxd_pb2 as pb
@@ -29,24 +28,29 @@ class Key(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, kw_only=True)
+# Not frozen, which would make each much slower to build, and a mirror builds one an event.
+@dataclass(slots=True, unsafe_hash=True)
 class Object:
+    """One state of a Kubernetes object. Treat it as read-only."""
+
     resource: str
     namespace: str
     name: str
     uid: str
     revision: int  # Of its last change.
     raw: bytes = field(repr=False)  # As JSON.
+    _decoded: dict[str, Any] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def key(self) -> Key:
         return Key(self.resource, self.namespace, self.name)
 
-    @cached_property
+    @property
     def object(self) -> dict[str, Any]:
         """Decoded on first use."""
-        decoded: dict[str, Any] = json.loads(self.raw)
-        return decoded
+        if self._decoded is None:
+            self._decoded = json.loads(self.raw)
+        return self._decoded
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,11 +100,4 @@ def decode_get(response: pb.GetResponse) -> GetResult:
 
 
 def decode_object(item: pb.Object | pb.Event) -> Object:
-    return Object(
-        resource=item.resource,
-        namespace=item.namespace,
-        name=item.name,
-        uid=item.uid,
-        revision=item.revision,
-        raw=item.object,
-    )
+    return Object(item.resource, item.namespace, item.name, item.uid, item.revision, item.object)

@@ -24,8 +24,7 @@ class Assembler:
         for event in events:
             kind = event.type
             if kind in _WRITES:
-                item = decode_object(event)
-                self._writes.append(Write(item.key, item, kind == pb.EVENT_TYPE_DELETED))
+                self._writes.append(Write(decode_object(event), kind == pb.EVENT_TYPE_DELETED))
             elif kind == pb.EVENT_TYPE_BOOKMARK and not self.awaiting:
                 yield self._commit(len(self._writes), event.revision)
             elif kind == pb.EVENT_TYPE_RESET:
@@ -33,7 +32,8 @@ class Assembler:
                 self._writes = []
                 self.awaiting = f"waiting for a snapshot after a reset: {event.message}"
             elif kind == pb.EVENT_TYPE_SYNCED:
-                self._writes = list(self._difference())
+                if self.synced:
+                    self._writes = list(self._difference())
                 changes = self._commit(len(self._writes), event.revision)
                 self.synced, self.awaiting = True, ""
                 yield changes
@@ -57,7 +57,7 @@ class Assembler:
             return 0
         earlier = (n for n, w in enumerate(reversed(self._writes)) if w.object.revision != revision)
         count, last = next(earlier, len(self._writes)), self._writes[-1]
-        return count if count > 1 or (last.deleted and last.key.resource in _EVENTS) else 0
+        return count if count > 1 or (last.deleted and last.object.resource in _EVENTS) else 0
 
     def _commit(self, count: int, revision: int) -> list[Change]:
         writes, self._writes = self._writes[:count], self._writes[count:]
@@ -66,9 +66,9 @@ class Assembler:
     def _difference(self) -> Iterator[Write]:
         """What turns the store into the snapshot."""
         held: dict[Key, Object] = {item.key: item for item in self._store.objects()}
-        kept = {write.key for write in self._writes}
-        yield from (Write(key, item, True) for key, item in held.items() if key not in kept)
-        yield from (w for w in self._writes if not _same(held.get(w.key), w.object))
+        kept = {write.object.key for write in self._writes}
+        yield from (Write(item, True) for key, item in held.items() if key not in kept)
+        yield from (w for w in self._writes if not _same(held.get(w.object.key), w.object))
 
 
 def _same(old: Object | None, new: Object) -> bool:

@@ -21,8 +21,7 @@ from muxd_client._results import Key, Object
 _BY_KEY = attrgetter("namespace", "name")
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(NamedTuple):
     type: EventType  # ADDED, MODIFIED or DELETED.
     object: Object  # On DELETED, its last known state.
     previous: Object | None  # What the mirror held until now.
@@ -32,8 +31,8 @@ class Change:
         return self.object.key
 
 
-class Write(NamedTuple):
-    key: Key
+@dataclass(slots=True)
+class Write:
     object: Object
     deleted: bool
 
@@ -66,8 +65,9 @@ class Store:
             self.sightings += self._latest is not None
             self._latest = None
             views = list(self._views)
-            for key, item, deleted in writes:
-                table = self.tables[key.resource]
+            for write in writes:
+                item, deleted = write.object, write.deleted
+                key, table = item.key, self.tables[item.resource]
                 old, new = table.get(key), None if deleted else item
                 if new:
                     table[key] = new
