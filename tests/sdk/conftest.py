@@ -8,7 +8,7 @@ from tests.harness import go
 from tests.sdk.remote import running
 
 
-@pytest.fixture(params=["asyncio", "blocking"])
+@pytest.fixture(params=["asyncio", "blocking", "go"])
 def command(request):
     if request.param == "go":
         return [go.build("clients/go/internal/driver")]
