@@ -8,11 +8,11 @@ import platform
 import sys
 from collections.abc import Sequence
 
-from benchmarks import hold
+from benchmarks import hold, mirror
 from benchmarks.case import Case, Invalid
 from tests.harness.tools import Missing
 
-CASES = (*hold.CASES,)
+CASES = (*hold.CASES, *mirror.CASES)
 
 
 def choose() -> list[Case]:
