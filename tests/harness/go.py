@@ -18,22 +18,44 @@ class BuildError(Exception):
 
 def programs() -> list[str]:
     """Return the packages to build ahead of the tests: each directory that has a `main.go`."""
-    mains = (main for tree in _TREES for main in (_ROOT / tree).rglob("main.go"))
-    return sorted(str(main.parent.relative_to(_ROOT)) for main in mains)
+    return _packages_with("main.go")
+
+
+def tested() -> list[str]:
+    """Return the packages that have Go tests, which are also built ahead."""
+    return _packages_with("*_test.go")
 
 
 @functools.cache
 def build(package: str) -> Path:
     """Return the program made from a directory of any module, such as `tests/go/informer`."""
+    # With default flags, all modules share one compilation of client-go.
+    return _compile(package, "", "build")
+
+
+@functools.cache
+def build_tests(package: str) -> Path:
+    """Return a package's tests as a program, with the race detector.
+
+    That compiles every dependency a second time, so keep client-go out of Go tests.
+    """
+    return _compile(package, ".test", "test", "-c", "-race", "-vet=off")
+
+
+def _packages_with(pattern: str) -> list[str]:
+    files = (file for tree in _TREES for file in (_ROOT / tree).rglob(pattern))
+    return sorted({str(file.parent.relative_to(_ROOT)) for file in files})
+
+
+def _compile(package: str, suffix: str, *verb: str) -> Path:
     if not shutil.which("go"):
         raise unittest.SkipTest(f"{package} cannot be built: install Go, and put it on PATH")
-    program = _OUTPUT / package.replace("/", "-")
+    program = _OUTPUT / (package.replace("/", "-") + suffix)
     _OUTPUT.mkdir(parents=True, exist_ok=True)
     with _OUTPUT.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Another test run may be writing the same file.
-        # With default flags, all modules and `go test` share one compilation of client-go.
-        command = ["go", "build", "-C", _ROOT / package, "-o", program, "."]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = ["go", *verb, "-o", program, "."]
+        done = subprocess.run(command, cwd=_ROOT / package, capture_output=True, text=True)
     if done.returncode:
         raise BuildError(f"{package} does not build:\n{done.stderr.strip()}")
     return program

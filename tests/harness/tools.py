@@ -1,8 +1,8 @@
 """Finds the programs that tests need, and installs the missing ones into `.tools/`.
 
 `python -m tests.harness.tools [NAME...]` does so ahead of time and prints their paths, which
-keeps downloads and builds out of the tests' time limits. A NAME is a tool, or the directory of one
-of this tree's Go programs.
+keeps downloads and builds out of the tests' time limits. A NAME is a tool, the directory of one
+of this tree's Go programs, or that of a Go package followed by `.test`.
 """
 
 import fcntl
@@ -204,6 +204,8 @@ def _checked(tool: _Tool, path: Path) -> Path:
 
 def main(names: list[str]) -> int:
     known = dict.fromkeys(_TOOLS, find) | dict.fromkeys(go.programs(), go.build)
+    for package in go.tested():
+        known[f"{package}.test"] = lambda name: go.build_tests(name.removesuffix(".test"))
     if unknown := [name for name in names if name not in known]:
         print(f"unknown tool {unknown[0]}: choose from {', '.join(known)}", file=sys.stderr)
         return 2

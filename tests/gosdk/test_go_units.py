@@ -1,0 +1,16 @@
+"""The Go tests, under the race detector."""
+
+import subprocess
+
+import pytest
+
+from tests.harness import go, tools
+
+
+@pytest.mark.parametrize("package", go.tested())
+def test_go_package(package):
+    command = [go.build_tests(package), "-test.v", "-test.timeout=150s"]
+    done = subprocess.run(command, cwd=tools.ROOT / package, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "--- PASS" in done.stdout
+    assert "--- SKIP" not in done.stdout
