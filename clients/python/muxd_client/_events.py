@@ -47,6 +47,8 @@ class Event:
     state: SourceState | None = None  # On STATUS.
     reason: str = ""  # On RESET, one word for programs.
     message: str = ""  # On STATUS and RESET, one line for people.
+    audience: tuple[str, ...] = ()  # Of a view's object.
+    previous_audience: tuple[str, ...] = ()  # On MODIFIED.
 
     @cached_property
     def object(self) -> dict[str, Any]:
@@ -90,4 +92,6 @@ def decode_event(event: pb.Event) -> Event | None:
         state=decode_state(event.state) if kind is EventType.STATUS else None,
         reason=event.reason,
         message=event.message,
+        audience=tuple(event.audience),
+        previous_audience=tuple(event.previous_audience),
     )
