@@ -1,0 +1,212 @@
+"""How soon a write shows in a view, and what views cost in events and upstream watches."""
+
+import asyncio
+import contextlib
+import multiprocessing
+import random
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from benchmarks.case import Case, Invalid, spread
+from benchmarks.daemon import serving
+from examples.inventory.worker import SANDBOXES
+from muxd_client import AsyncClient, AsyncWatch, Event, EventType, Selection
+from muxd_client.views import Lookup, Manifest, Related, ViewDefinition, Worker
+from tests.harness.api import Api, revision_of
+from tests.harness.cluster import ControlPlane
+
+PRIMARY, RELATED, UNWATCHED = "configmaps", "secrets", "serviceaccounts"
+SAMPLES = 500
+_PATIENCE = 120
+_SPAN = 10**8  # View revisions for each input revision.
+_CHANGES = (EventType.ADDED, EventType.MODIFIED, EventType.DELETED)
+
+
+def _related(primary: Manifest) -> Iterator[Lookup]:
+    metadata = primary["metadata"]
+    yield Lookup(RELATED, namespace=metadata["namespace"], labels=metadata["labels"])
+
+
+def _build(primary: Manifest, related: Related) -> Iterator[Manifest]:
+    status = {"related": len(related.of(RELATED))}
+    yield {
+        "metadata": {"name": primary["metadata"]["name"]},
+        "spec": primary.get("data"),
+        "status": status,
+    }
+
+
+def _on_error(primary: Manifest, error: str) -> list[Manifest]:
+    raise Invalid(error)
+
+
+APPLICATIONS = ViewDefinition(
+    group="bench.example",
+    version="v1",
+    plural="applications",
+    kind="Application",
+    code_version="1",
+    primary=Selection(PRIMARY, label_selector="app"),
+    inputs=[RELATED],
+    related=_related,
+    build=_build,
+    on_error=_on_error,
+)
+
+
+async def latency(*, primaries: int = 2000, quiet: int = 200) -> dict[str, float]:
+    with ControlPlane() as cluster, serving(cluster) as address:
+        async with cluster.api() as api, AsyncClient(address) as client:
+            await _populate(api, PRIMARY, primaries, "app")
+            await _populate(api, RELATED, quiet, "app", stringData={"payload": "x" * 1024})
+            await api.apply(UNWATCHED, "counter")
+            with _working(address, [APPLICATIONS]):
+                watch = await _synced(client, APPLICATIONS, primaries)
+                async with asyncio.TaskGroup() as tasks:
+                    reading = tasks.create_task(_arrivals(watch))
+                    written = await _write(api, primaries)
+    arrived = reading.result()
+    if list(arrived) != list(written):
+        raise Invalid("events were lost, repeated or reordered")
+    delays = [arrived[revision] - sent for revision, sent in written.items()]
+    return {"samples": len(delays), **spread("write to delivery", delays)}
+
+
+async def fan_out(*, inventories: int = 200, each: int = 250) -> dict[str, float]:
+    data = {f"s{i}": "Running" for i in range(each)}
+    with ControlPlane() as cluster, serving(cluster) as address:
+        async with cluster.api() as api, AsyncClient(address) as client:
+            await _populate(api, PRIMARY, inventories, "inventory", data=data)
+            began = time.monotonic()
+            with _working(address, [SANDBOXES]):
+                watch = await _synced(client, SANDBOXES, inventories * each)
+                sent = time.monotonic()
+                await api.patch(PRIMARY, "n7", {"data": {"s7": "Paused"}})
+                events = [await _next_change(watch)]
+                arrived = time.monotonic()
+                # Whatever else that write caused comes before the next write's event.
+                await api.patch(PRIMARY, "n8", {"data": {"last": "Running"}})
+                while (event := await _next_change(watch)).name != "n8-last":
+                    events.append(event)
+    if "n7-s7" not in (event.name for event in events):
+        raise Invalid("the changed sandbox had no event")
+    return {
+        "events": len(events),
+        "write to delivery, ms": 1000 * (arrived - sent),
+        "worker's start to snapshot, s": sent - began,
+    }
+
+
+async def sharing(*, count: int = 30) -> dict[str, float]:
+    views = [replace(APPLICATIONS, plural=f"apps{i}", kind=f"App{i}") for i in range(count)]
+    with ControlPlane() as cluster, serving(cluster) as address:
+        async with cluster.api() as api, AsyncClient(address) as client:
+            await _populate(api, PRIMARY, 20, "app")
+            before = await _open_watches(api)
+            with _working(address, views):
+                watches = [await _synced(client, view, 20) for view in views]
+                await api.apply(RELATED, "new", labels={"app": "7"})
+                if {(await _next_change(watch)).name for watch in watches} != {"n7"}:
+                    raise Invalid("a view did not follow its related input")
+                return {"views": count, "upstream watches": await _open_watches(api) - before}
+
+
+@contextlib.contextmanager
+def _working(address: str, views: Sequence[ViewDefinition]) -> Iterator[None]:
+    """In a process of its own, as beside a real daemon. gRPC does not survive a plain fork."""
+    names = [(view.plural, view.kind) for view in views]
+    process = multiprocessing.get_context("spawn").Process(target=_work, args=(address, names))
+    process.start()
+    try:
+        yield
+    finally:
+        process.kill()
+        process.join()
+
+
+def _work(address: str, names: Sequence[tuple[str, str]]) -> None:
+    threads = []
+    for plural, kind in names:
+        view = SANDBOXES if kind == SANDBOXES.kind else APPLICATIONS
+        worker = Worker(address, replace(view, plural=plural, kind=kind))
+        threads.append(threading.Thread(target=worker.run))
+        threads[-1].start()
+    for thread in threads:
+        thread.join()
+
+
+async def _populate(api: Api, resource: str, count: int, label: str, **fields: Any) -> None:
+    for i in range(count):
+        metadata = {"name": f"n{i}", "labels": {label: str(i)}}
+        await api.create(resource, {"metadata": metadata, **fields})
+
+
+async def _synced(client: AsyncClient, view: ViewDefinition, expected: int) -> AsyncWatch:
+    watch, seen = client.watch(view.name), 0
+    async with asyncio.timeout(_PATIENCE):
+        while (event := await anext(watch)).type is not EventType.SYNCED:
+            seen += event.type is EventType.ADDED
+    if seen != expected:
+        raise Invalid(f"the snapshot of {view.name} has {seen} objects, not {expected}")
+    return watch
+
+
+async def _next_change(watch: AsyncWatch) -> Event:
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            while (event := await anext(watch)).type not in _CHANGES:
+                if event.type is EventType.RESET:
+                    raise Invalid(f"muxd sent {event}")
+    except TimeoutError:
+        raise Invalid("an event never arrived") from None
+    return event
+
+
+async def _write(api: Api, primaries: int) -> dict[int, float]:
+    """When each revision was sent. As for the hold, it never waits for a delivery."""
+    chance, written = random.Random(0), {}
+    for i in range(SAMPLES):
+        await asyncio.sleep(0.001 * 250 ** chance.random())
+        # This takes a revision that muxd never sees, so only a proof can release the next.
+        await api.patch(UNWATCHED, "counter", {"metadata": {"labels": {"count": str(i)}}})
+        name, sent = f"n{chance.randrange(primaries)}", time.monotonic()
+        written[revision_of(await api.patch(PRIMARY, name, {"data": {"count": str(i)}}))] = sent
+    return written
+
+
+async def _arrivals(watch: AsyncWatch) -> dict[int, float]:
+    return {(await _next_change(watch)).revision // _SPAN: time.monotonic() for _ in range(SAMPLES)}
+
+
+async def _open_watches(api: Api) -> int:
+    """By the API server's own count."""
+    gauge = (
+        rf'^apiserver_longrunning_requests{{.*resource="(?:{PRIMARY}|{RELATED})".*"WATCH".* (\d+)$'
+    )
+    return sum(map(int, re.findall(gauge, await api.request("GET", "/metrics"), re.MULTILINE)))
+
+
+CASES = (
+    Case(
+        name="view-latency",
+        about="From a write to a view's watcher, with 2,000 primaries and 200 quiet related objects",
+        measure=latency,
+        at_most={"write to delivery p99, ms": 300},
+    ),
+    Case(
+        name="view-fan-out",
+        about="The events for changing one of 250 sandboxes in one of 200 inventories",
+        measure=fan_out,
+        at_most={"events": 1},
+    ),
+    Case(
+        name="view-sharing",
+        about="The upstream watches for 30 views over the same two resources",
+        measure=sharing,
+        at_most={"upstream watches": 2},
+    ),
+)
