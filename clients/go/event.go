@@ -53,6 +53,8 @@ type Event struct {
 
 	// Previous is the JSON before the change, if WatchOptions.IncludePrevious asked for it.
 	Previous []byte
+	// PreviousAudience is the Audience before a Modified.
+	PreviousAudience []string
 	// LeftSelector means that a Deleted object still exists.
 	LeftSelector bool
 
@@ -77,13 +79,14 @@ var eventTypes = map[muxdv1.EventType]EventType{
 // decodeEvent leaves Type empty for an event that is newer than this package.
 func decodeEvent(e *muxdv1.Event) Event {
 	event := Event{
-		Type:         eventTypes[e.Type],
-		Object:       Object{Key{e.Resource, e.Namespace, e.Name}, types.UID(e.Uid), e.Revision, e.Object},
-		Cursor:       e.Cursor,
-		Previous:     e.Previous,
-		LeftSelector: e.LeftSelector,
-		Reason:       e.Reason,
-		Message:      e.Message,
+		Type:             eventTypes[e.Type],
+		Object:           Object{Key{e.Resource, e.Namespace, e.Name}, types.UID(e.Uid), e.Revision, e.Object, e.Audience},
+		PreviousAudience: e.PreviousAudience,
+		Cursor:           e.Cursor,
+		Previous:         e.Previous,
+		LeftSelector:     e.LeftSelector,
+		Reason:           e.Reason,
+		Message:          e.Message,
 	}
 	if event.Type == Status {
 		event.State = SourceState(strings.ToLower(strings.TrimPrefix(e.State.String(), "SOURCE_STATE_")))

@@ -30,6 +30,8 @@ type Object struct {
 	// Revision is that of the object's last change.
 	Revision uint64
 	JSON     []byte
+	// Audience says who may see an object of a view.
+	Audience []string
 }
 
 // Decode returns an object as a T, such as corev1.Pod or unstructured.Unstructured. Each call
@@ -70,5 +72,5 @@ func decodeResource(r *muxdv1.Resource) Resource {
 }
 
 func decodeObject(o *muxdv1.Object) *Object {
-	return &Object{Key{o.Resource, o.Namespace, o.Name}, types.UID(o.Uid), o.Revision, o.Object}
+	return &Object{Key{o.Resource, o.Namespace, o.Name}, types.UID(o.Uid), o.Revision, o.Object, o.Audience}
 }
