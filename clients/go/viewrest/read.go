@@ -1,0 +1,106 @@
+package viewrest
+
+import (
+	"context"
+	"math"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	muxd "muxd.example/go"
+)
+
+// Get reads from the view. Without a resourceVersion, it reflects every write that has finished.
+func (s *Storage[P, O]) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
+	consistency, _, err := notOlderThan(options.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	// Client.Get would report a missing view and a missing object alike.
+	key := muxd.Key{Resource: s.Worker.View.Name(), Namespace: request.NamespaceValue(ctx), Name: name}
+	found, err := s.Worker.Client.GetMany(ctx, []muxd.Key{key}, muxd.GetOptions{Consistency: consistency})
+	if err != nil {
+		return nil, translateAtLeast(err)
+	}
+	object := found.Objects[0]
+	if object == nil || !s.sees(ctx, object.Audience) {
+		return nil, apierrors.NewNotFound(s.GroupResource(), name)
+	}
+	return s.decode(object.JSON, object.Revision)
+}
+
+// List reads from the view, with the rules of kube-apiserver for resourceVersion and paging.
+func (s *Storage[P, O]) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
+	consistency, revision, err := notOlderThan(options.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	limit, explain := int(min(max(options.Limit, 0), math.MaxInt32)), translateAtLeast
+	switch match := options.ResourceVersionMatch; {
+	case options.Continue != "" && revision != 0:
+		return nil, apierrors.NewBadRequest("a resourceVersion cannot be combined with continue")
+	case options.Continue != "":
+		explain = translate
+	case options.ResourceVersion == "0":
+		limit = 0 // As from the watch cache.
+	case revision != 0 && (match == metav1.ResourceVersionMatchExact || match == "" && limit > 0):
+		consistency, explain = muxd.Exactly(revision), translate
+	}
+
+	var items []runtime.Object
+	page := &muxd.Listing{Continue: options.Continue}
+	// Asking only for what is still missing ends the page on a visible object. The continue token
+	// names that object, so it gives no hidden name away.
+	for {
+		next := muxd.ListOptions{Consistency: consistency, Limit: max(limit-len(items), 0), Continue: page.Continue}
+		if page, err = s.Worker.Client.List(ctx, s.selections(ctx, options), next); err != nil {
+			return nil, explain(err)
+		}
+		for _, object := range page.Objects {
+			if s.sees(ctx, object.Audience) {
+				item, err := s.decode(object.JSON, object.Revision)
+				if err != nil {
+					return nil, err
+				}
+				items = append(items, item)
+			}
+		}
+		if page.Continue == "" || len(items) >= limit {
+			return s.listOf(items, page)
+		}
+		explain = translate
+	}
+}
+
+func (s *Storage[P, O]) listOf(items []runtime.Object, last *muxd.Listing) (runtime.Object, error) {
+	list := s.NewList()
+	head, err := meta.ListAccessor(list)
+	if err != nil {
+		return nil, err
+	}
+	head.SetResourceVersion(strconv.FormatUint(last.Revision, 10))
+	head.SetContinue(last.Continue)
+	return list, meta.SetList(list, items)
+}
+
+func (s *Storage[P, O]) selections(ctx context.Context, options *internalversion.ListOptions) []muxd.Selection {
+	selections := muxd.Select(request.NamespaceValue(ctx), s.Worker.View.Name())
+	selections[0].Labels, selections[0].Fields = options.LabelSelector, options.FieldSelector
+	return selections
+}
+
+func notOlderThan(resourceVersion string) (muxd.Consistency, uint64, error) {
+	revision, err := parseRevision(resourceVersion)
+	switch {
+	case err != nil || resourceVersion == "":
+		return muxd.Consistency{}, 0, err
+	case revision == 0:
+		return muxd.AnyRevision(), 0, nil
+	}
+	return muxd.AtLeast(revision), revision, nil
+}

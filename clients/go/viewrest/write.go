@@ -1,0 +1,92 @@
+package viewrest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"muxd.example/go/view"
+)
+
+// Ready fails with 503 while Render would. Ask before a write whose answer needs rendering.
+func (s *Storage[P, O]) Ready() error {
+	if !s.Worker.Built() {
+		return translate(view.ErrNotBuilt)
+	}
+	return nil
+}
+
+// Render returns the named output of a primary that was just written, or dry-run, without waiting
+// for the view. The writer gets it whatever its audience.
+func (s *Storage[P, O]) Render(ctx context.Context, primary *P, name string) (*O, error) {
+	output, err := s.render(ctx, primary, name)
+	return output.Object, err
+}
+
+// GetLive reads the primary from the API server and renders it, so a lagging view does not
+// matter. The primary is returned too, for the write that follows. A hidden object is not found.
+func (s *Storage[P, O]) GetLive(ctx context.Context, name string) (*O, *P, error) {
+	primary, err := s.ReadPrimary(ctx, request.NamespaceValue(ctx), name)
+	if apierrors.IsNotFound(err) {
+		return nil, nil, apierrors.NewNotFound(s.GroupResource(), name)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	output, err := s.render(ctx, primary, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !s.sees(ctx, output.Audience) {
+		return nil, nil, apierrors.NewNotFound(s.GroupResource(), name)
+	}
+	return output.Object, primary, nil
+}
+
+// CheckPreconditions fails with 409 unless they hold for what GetLive returned. A resourceVersion
+// holds if the primary has not changed since; changes of related objects do not count. Then write
+// the primary under its own resourceVersion, so that the API server closes the gap.
+func (s *Storage[P, O]) CheckPreconditions(preconditions *metav1.Preconditions, current *O, primary *P) error {
+	if !s.Worker.View.Writable {
+		return apierrors.NewInternalError(errors.New("the view is not declared writable"))
+	}
+	if preconditions == nil {
+		return nil
+	}
+	object := any(current).(Object)
+	if uid := preconditions.UID; uid != nil && *uid != "" && *uid != object.GetUID() {
+		return apierrors.NewConflict(s.GroupResource(), object.GetName(), fmt.Errorf("its UID is %s, not %s", object.GetUID(), *uid))
+	}
+	if preconditions.ResourceVersion == nil || *preconditions.ResourceVersion == "" {
+		return nil
+	}
+	given, err := parseRevision(*preconditions.ResourceVersion)
+	if err != nil {
+		return err
+	}
+	written, err := parseRevision(any(primary).(metav1.Object).GetResourceVersion())
+	if err != nil {
+		return err
+	}
+	if written > view.InputRevision(given) {
+		return apierrors.NewConflict(s.GroupResource(), object.GetName(), errors.New("the object has been modified; read it again and retry"))
+	}
+	return nil
+}
+
+func (s *Storage[P, O]) render(ctx context.Context, primary *P, name string) (view.Output[O], error) {
+	outputs, revision, err := s.Worker.Render(ctx, primary)
+	if err != nil {
+		return view.Output[O]{}, translate(err)
+	}
+	for _, output := range outputs {
+		object := s.present(output.Object, revision)
+		if object.GetName() == name && object.GetNamespace() == request.NamespaceValue(ctx) {
+			return output, nil
+		}
+	}
+	return view.Output[O]{}, apierrors.NewNotFound(s.GroupResource(), name)
+}
