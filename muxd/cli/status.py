@@ -15,7 +15,7 @@ from muxd.cli.output import printable, write_line
 from muxd.config.settings import key_of
 
 if TYPE_CHECKING:
-    from muxd_client import AsyncClient, SourceStatus, Status, SubscriptionStatus
+    from muxd_client import AsyncClient, SourceStatus, Status, SubscriptionStatus, ViewStatus
 
 _TROUBLE = ("stalled", "stale", "missing", "forbidden")
 _REVISIONS = ("frontier", "history_start", "revision")
@@ -67,12 +67,30 @@ def _sections(status: Status) -> Iterator[str]:
         yield _short_table((*header, "HOLDING"), rows, _MAX_SOURCES)
     if notes := [note for source in sources[:_MAX_SOURCES] for note in _notes(source)]:
         yield "\n".join(printable(remote.in_flags(note)) for note in notes)
+    yield from _view_sections(status.views)
     if status.subscriptions:
         header = ("SUBSCRIPTION", "COUNT", "ORDER", "REVISION", "LAG", "HELD BY", "CALLER")
         rows = [_group_row(group) for group in _groups(status.subscriptions)]
         yield _short_table(header, rows, _MAX_GROUPS)
     if status.resets:
         yield printable("Resets: " + ", ".join(f"{n} {why}" for why, n in status.resets.items()))
+
+
+def _view_sections(views: Sequence[ViewStatus]) -> Iterator[str]:
+    views = sorted(views, key=lambda v: bool(v.worker) and not (v.failing or v.absent_inputs))
+    if views:
+        header = ("VIEW", "PRIMARIES", "LAG", "FAILING", "ABSENT INPUTS", "WORKER")
+        rows = [
+            (v.name, v.primaries, v.lag, v.failing, ", ".join(v.absent_inputs), _clip(v.worker, 40))
+            for v in views
+        ]
+        yield _short_table(header, rows, _MAX_SOURCES)
+    if notes := [
+        printable(f"{view.name}: {primary}: {message}")
+        for view in views[:_MAX_SOURCES]
+        for primary, message in view.problems.items()
+    ]:
+        yield "\n".join(notes)
 
 
 def _source_row(source: SourceStatus, holds: Sequence[float]) -> Sequence[object]:

@@ -39,6 +39,7 @@ class Object:
     uid: str
     revision: int  # Of its last change.
     raw: bytes = field(repr=False)  # As JSON.
+    audience: tuple[str, ...] = ()  # Of a view's object.
     _decoded: dict[str, Any] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
@@ -100,4 +101,7 @@ def decode_get(response: pb.GetResponse) -> GetResult:
 
 
 def decode_object(item: pb.Object | pb.Event) -> Object:
-    return Object(item.resource, item.namespace, item.name, item.uid, item.revision, item.object)
+    audience = tuple(item.audience) if item.audience else ()
+    return Object(
+        item.resource, item.namespace, item.name, item.uid, item.revision, item.object, audience
+    )

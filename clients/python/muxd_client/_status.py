@@ -42,6 +42,20 @@ class SubscriptionStatus:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class ViewStatus:
+    """One view. It is among the sources too, under the same name."""
+
+    name: str
+    code_version: str
+    worker: str  # Empty while it has none.
+    primaries: int
+    lag: int  # Changes of its inputs that are not in it yet.
+    absent_inputs: tuple[str, ...]
+    failing: int  # Primaries that failed to build, or claim an object that another has.
+    problems: Mapping[str, str]  # Of up to ten of them, by "namespace/name".
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     """One replica."""
 
@@ -50,6 +64,7 @@ class Status:
     sources: tuple[SourceStatus, ...]
     subscriptions: tuple[SubscriptionStatus, ...]
     resets: Mapping[str, int]  # RESET events sent, by reason.
+    views: tuple[ViewStatus, ...] = ()
 
 
 def decode_status(status: pb.StatusResponse) -> Status:
@@ -59,6 +74,20 @@ def decode_status(status: pb.StatusResponse) -> Status:
         sources=tuple(map(_source, status.sources)),
         subscriptions=tuple(map(_subscription, status.subscriptions)),
         resets=dict(sorted(status.resets.items())),
+        views=tuple(map(_view, status.views)),
+    )
+
+
+def _view(view: pb.ViewStatus) -> ViewStatus:
+    return ViewStatus(
+        name=view.name,
+        code_version=view.code_version,
+        worker=view.worker,
+        primaries=view.primaries,
+        lag=view.lag,
+        absent_inputs=tuple(view.absent_inputs),
+        failing=view.failing,
+        problems={problem.primary: problem.message for problem in view.problems},
     )
 
 
