@@ -8,11 +8,11 @@ import platform
 import sys
 from collections.abc import Sequence
 
-from benchmarks import hold, mirror
+from benchmarks import hold, mirror, views
 from benchmarks.case import Case, Invalid
 from tests.harness.tools import Missing
 
-CASES = (*hold.CASES, *mirror.CASES)
+CASES = (*hold.CASES, *mirror.CASES, *views.CASES)
 
 
 def choose() -> list[Case]:

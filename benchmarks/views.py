@@ -193,7 +193,7 @@ async def _open_watches(api: Api) -> int:
 CASES = (
     Case(
         name="view-latency",
-        about="From a write to a view's watcher, with 2,000 primaries and 200 quiet related objects",
+        about="From a write to a view's watcher: 2,000 primaries and 200 quiet related objects",
         measure=latency,
         at_most={"write to delivery p99, ms": 300},
     ),
