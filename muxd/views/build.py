@@ -52,9 +52,7 @@ class Build:
         self.absent_spellings = [definition.inputs[i].spelling for i in sorted(absent)]
         self.subscription = subscription
         self.built = asyncio.Event()
-        self.troubles: dict[
-            str, str
-        ] = {}  # By input: what its last STATUS said, until it recovers.
+        self.troubles: dict[str, str] = {}  # By input: its last STATUS, until it recovers.
         self.changed = asyncio.Event()  # Of the two above, or of `unanswered_for`.
         self._definition = definition
         self._worker = worker
@@ -91,6 +89,9 @@ class Build:
 
     async def run(self) -> None:
         """Raises a group with Restart, or with the HubError that ends the worker's stream."""
+        # Checked first, since a view that reads itself would wait for ever for its snapshot.
+        if view := next((source for source in self.subscription.runners if source.derived), None):
+            raise Unusable(f"{view.name} cannot be an input: it is a view")
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._commit_all())
             while True:
@@ -151,7 +152,7 @@ class Build:
 
     def _require_suitable_inputs(self) -> None:
         for source, runner in self.subscription.runners.items():
-            if source.derived or source.storage == "events" or runner.traits.aggregated:
+            if source.storage == "events" or runner.traits.aggregated:
                 raise Unusable(
                     f"{source.name} cannot be an input: its revisions are not etcd's own"
                 )
