@@ -78,6 +78,7 @@ def test_in_a_pipe_it_tells_the_story_and_exits(env, terminal_input):
     assert re.findall(r"receives (\d+)", through_muxd) == ["100", "101", "102"]
     assert re.search(r"releases stalled.*resumes after 99.*receives 100", through_muxd, re.DOTALL)
     assert "STALE" not in through_muxd
+    assert "MODIFIED application shop: version 2, 2 pods ready" in through_muxd
     assert "--server" not in through_muxd
     assert "muxd kubeconfig" in through_muxd
 
@@ -145,7 +146,10 @@ def test_the_suggested_kubectl_commands_read_through_muxd(env, tmp_path):
         return started(f"exec {command}", shell=True, env=env, stdout=subprocess.PIPE)
 
     with in_terminal([MUXD], env=env) as (process, commands):
-        *_, status, listing, watch = commands
+        *_, status, view, listing, watch = commands
+
+        with pasted(view) as reader:
+            assert [line.split()[0] for line in reader.stdout] == ["NAME", "blog", "search", "shop"]
 
         with pasted(listing) as reader:
             versions = dict(line.split() for line in reader.stdout)
@@ -159,7 +163,9 @@ def test_the_suggested_kubectl_commands_read_through_muxd(env, tmp_path):
             assert change[1] in ("1", "2", "3")
             with pasted(f"{status} -o json") as reader:
                 sources = json.load(reader.stdout)["sources"]
-            assert {s["name"]: s["subscribers"] for s in sources}[MONITORS.name] == 1
+            assert {s["name"]: s["subscribers"] for s in sources}[
+                MONITORS.name
+            ] >= 2  # With the view.
 
         process.send_signal(signal.SIGINT)
         assert (process.wait(30), process.stderr.read()) == (0, "")

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from muxd.cli.kubeconfig import kubeconfig_for
-from muxd.demo import sample
+from muxd.demo import applications, sample
 from muxd.demo.race import Say
 from muxd.demo.stage import Stage, new_stage
 
 
 async def serve(say: Say) -> NoReturn:
-    async with new_stage() as stage:
+    async with new_stage() as stage, applications.served(stage):
         sample.populate(stage.sim)
+        await applications.built(stage)
         say("\nmuxd is now serving a sample cluster that keeps changing. In another terminal, try:")
         for purpose, command in (_muxd_commands(stage) | _kubectl_commands(stage)).items():
             say(f"\n  # {purpose}\n  {command}")
@@ -47,6 +48,7 @@ def _kubectl_commands(stage: Stage) -> dict[str, str]:
         return f"kubectl {arguments} \\\n      {shlex.join(flags)}"
 
     return {
+        "Read the view with kubectl": kubectl("get applications"),
         "muxd also serves the Kubernetes API: list from its memory with kubectl": kubectl(
             "get releases -o custom-columns=NAME:.metadata.name,VERSION:.spec.version"
         ),

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from muxd.demo import applications
 from muxd.demo.merges import Merge, by_arrival, through_muxd
 from muxd.demo.race import Outcome, Say, race
 from muxd.demo.stage import new_stage
@@ -35,6 +36,13 @@ async def tell(say: Say) -> None:
         )
     say(f"  Nothing lost: {_listed(outcome.received)} arrived once each, in order.")
     say("  muxd holds an event until it knows that no earlier one is still on its way.")
+
+    say("\n3. A view: muxd joins each release with its monitor, and serves an Application\n")
+    try:
+        async with asyncio.timeout(_PATIENCE), new_stage() as stage:
+            await applications.show(stage, say)
+    except TimeoutError:
+        raise Surprise(f"the view did not follow its inputs within {_PATIENCE} s") from None
     say("\nkubectl and client-go work through muxd too: `muxd kubeconfig` points them at it.")
 
 
