@@ -18,7 +18,7 @@ type Application struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              Spec   `json:"spec,omitzero"`
-	Status            Status `json:"status,omitzero"`
+	Status            Status `json:"status"`
 }
 
 // Spec is kept in the Release of the same name.
