@@ -1,13 +1,16 @@
-"""Puts the parts together: credentials, the hub, and a listener for each transport."""
+"""Puts the parts together, and takes them apart in the order that costs clients least."""
 
+import asyncio
 import contextlib
 import logging
 from typing import Self
 
 from muxd import __version__, rpc, shim
+from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config, ConfigError
 from muxd.hub import Hub
 from muxd.listen import StartError
+from muxd.metrics import Metrics
 from muxd.upstream.client import Client
 from muxd.upstream.credentials import Credentials
 from muxd.upstream.errors import CredentialsError
@@ -24,12 +27,15 @@ class Daemon:
     hub: Hub
     grpc_address: Address
     http_address: Address
+    admin_address: Address | None = None
 
     def __init__(self, config: Config) -> None:
         self._config = config
 
     async def __aenter__(self) -> Self:
-        config = self._config
+        config, certificate = self._config, None
+        if config.tls_cert_file and config.tls_private_key_file:
+            certificate = Certificate(config.tls_cert_file, config.tls_private_key_file)
         try:
             credentials = await Credentials.load(config.kubeconfig, config.context)
         except CredentialsError as error:
@@ -38,15 +44,28 @@ class Daemon:
         async with contextlib.AsyncExitStack() as stack:
             enter = stack.enter_async_context
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
-            self.hub = await enter(Hub(client, config))
-            self.http_address = await enter(shim.serve(self.hub, config))
-            self.grpc_address = await enter(
-                rpc.serve(self.hub, Views(self.hub, config), config.grpc_listen)
-            )
+            hub = self.hub = await enter(Hub(client, config))
+            gate, views = Gate(client, config), Views(hub, config)
+            metrics = Metrics(hub, gate, views, certificate, config).render
+            if certificate:
+                stack.callback(asyncio.create_task(certificate.follow(), name="TLS").cancel)
+            if config.admin_listen:
+                admin = await enter(shim.serve_admin(hub, metrics, config.admin_listen, config))
+                self.admin_address = admin.address
+            http = await enter(shim.serve(hub, gate, metrics, certificate, config))
+            grpc = await enter(rpc.serve(hub, gate, views, certificate, config))
+            self.http_address, self.grpc_address = http.address, grpc.address
+            self._listeners = http, grpc
             self._stack = stack.pop_all()
         listening = f"gRPC on {self.grpc_address}, HTTP on {self.http_address}"
+        listening += f", probes and metrics on {self.admin_address}" if self.admin_address else ""
         log.info("serving %s: %s", client.server, listening)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
+        async with self._stack:
+            self.hub.stopping.set()
+            await asyncio.sleep(self._config.shutdown_delay)  # For load balancers to notice.
+            for listener in self._listeners:
+                listener.stop_accepting()
+            await self.hub.drain()

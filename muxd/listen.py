@@ -1,15 +1,21 @@
 """Checks that an address is free, so that a clash is one clear line and not a silent takeover."""
 
 import errno
-import os
 import socket
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from muxd.config import Address
 
 
 class StartError(Exception):
     """The daemon cannot start. The message is one line."""
+
+
+class Listener(NamedTuple):
+    address: Address
+    stop_accepting: Callable[[], None]  # Refuse new requests, and let open ones go on.
 
 
 def bind(address: Address, purpose: str) -> socket.socket:
@@ -25,7 +31,7 @@ def bind(address: Address, purpose: str) -> socket.socket:
             listener.bind((address.host, address.port))
     except OSError as error:
         listener.close()
-        cause = os.strerror(error.errno).lower() if error.errno else str(error)
+        cause = (error.strerror or str(error)).lower()
         raise StartError(f"cannot listen for {purpose} on {address}: {cause}") from None
     return listener
 

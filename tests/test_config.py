@@ -28,6 +28,24 @@ bookmarkInterval: 1.5s
 watchTimeout: 2m
 proofRate: 12.5
 forwardWrites: true
+adminListen: 0.0.0.0:9090
+auth: kubernetes
+tlsCertFile: /tls/tls.crt
+tlsPrivateKeyFile: /tls/tls.key
+authCacheTtl: 5s
+authRecheck: 30s
+authGrace: 0s
+maxSources: 10
+maxStoreBytes: 2Gi
+maxStreams: 100
+maxStreamsPerCaller: 20
+maxResources: 8
+maxSelectorBytes: 1Ki
+maxCursorBytes: 2Ki
+maxRequestBytes: 1Mi
+requestTimeout: 5s
+shutdownDelay: 5s
+shutdownGrace: 20s
 unreachableAfter: 5s
 writeTimeout: 10s
 sources:
@@ -70,6 +88,24 @@ def test_every_key(read):
         watch_timeout=120,
         proof_rate=12.5,
         forward_writes=True,
+        admin_listen=Address(host="0.0.0.0", port=9090),
+        auth="kubernetes",
+        tls_cert_file=Path("/tls/tls.crt"),
+        tls_private_key_file=Path("/tls/tls.key"),
+        auth_cache_ttl=5,
+        auth_recheck=30,
+        auth_grace=0,
+        max_sources=10,
+        max_store_bytes=2**31,
+        max_streams=100,
+        max_streams_per_caller=20,
+        max_resources=8,
+        max_selector_bytes=1024,
+        max_cursor_bytes=2048,
+        max_request_bytes=2**20,
+        request_timeout=5,
+        shutdown_delay=5,
+        shutdown_grace=20,
         unreachable_after=5,
         write_timeout=10,
         sources=(

@@ -8,7 +8,14 @@ from typing import Annotated, Literal, get_type_hints
 from muxd.config import values
 from muxd.config.address import Address
 from muxd.config.values import duration
-from muxd.core.selectors import LabelSelector
+from muxd.core.cursor import MAX_TOKEN_LENGTH
+from muxd.core.selectors import MAX_SELECTOR_BYTES, LabelSelector
+
+_CEILINGS = {
+    "max_selector_bytes": MAX_SELECTOR_BYTES,
+    "max_cursor_bytes": MAX_TOKEN_LENGTH,
+    "max_request_bytes": 32 << 20,
+}
 
 
 class ConfigError(Exception):
@@ -65,6 +72,25 @@ class Config:
         Address,
         Setting(Address.parse, "ADDR", "host:port or unix:PATH for HTTP. Default: 127.0.0.1:7080."),
     ] = field(default=Address(host="127.0.0.1", port=7080))
+    admin_listen: Annotated[
+        Address | None,
+        Setting(
+            Address.parse, "ADDR", "Serve only probes and metrics here, to anyone. Default: off."
+        ),
+    ] = None
+    auth: Annotated[
+        Literal["none", "kubernetes"],
+        Setting(
+            values.choice("none", "kubernetes"),
+            "none|kubernetes",
+            "With kubernetes, the API server decides what each caller may read. Default: none.",
+        ),
+    ] = "none"
+    tls_cert_file: Annotated[
+        Path | None,
+        Setting(values.path, "FILE", "Serve TLS with this PEM chain, reloaded on change."),
+    ] = None
+    tls_private_key_file: Annotated[Path | None, Setting(values.path, "FILE", "Its key.")] = None
     proofs: Annotated[
         Literal["all", "stream"],
         Setting(
@@ -105,17 +131,44 @@ class Config:
     proof_rate: Annotated[float, Setting(values.number(0.1, 10_000))] = 50.0
     # HTTP requests that need the API server fail once it has answered nobody for this long.
     unreachable_after: Annotated[float, Setting(duration("100ms", "1h"))] = 1.5
-    # An HTTP client that takes no bytes for this long is dropped.
+
+    auth_cache_ttl: Annotated[float, Setting(duration("10ms", "10m"))] = 10.0
+    auth_recheck: Annotated[float, Setting(duration("100ms", "1h"))] = 60.0
+    # How long a stream goes on while its caller's access cannot be checked.
+    auth_grace: Annotated[float, Setting(duration("0s", "24h"))] = 300.0
+
+    max_sources: Annotated[int, Setting(values.integer(1, 100_000))] = 500
+    max_store_bytes: Annotated[int, Setting(values.size)] = 4 << 30
+    max_streams: Annotated[int, Setting(values.integer(1, 10**7))] = 50_000
+    max_streams_per_caller: Annotated[int, Setting(values.integer(1, 10**7))] = 5000
+    # Pairs of resource and namespace in one request.
+    max_resources: Annotated[int, Setting(values.integer(1, 4096))] = 256
+    max_selector_bytes: Annotated[int, Setting(values.size)] = MAX_SELECTOR_BYTES
+    max_cursor_bytes: Annotated[int, Setting(values.size)] = MAX_TOKEN_LENGTH // 2
+    # A little over kube-apiserver's own limit, so that its refusal is the one that users see.
+    max_request_bytes: Annotated[int, Setting(values.size)] = 4 << 20
+    # A client is dropped if it takes this long to send its request, or to take any of an answer.
+    request_timeout: Annotated[float, Setting(duration("100ms", "1h"))] = 30.0
     write_timeout: Annotated[float, Setting(duration("100ms", "1h"))] = 30.0
 
+    # How long to go on serving once unready, and the longest time to spread the closes over.
+    shutdown_delay: Annotated[float, Setting(duration("0s", "10m"))] = 0.0
+    shutdown_grace: Annotated[float, Setting(duration("0s", "10m"))] = 10.0
+
     def __post_init__(self) -> None:
+        if bool(self.tls_cert_file) != bool(self.tls_private_key_file):
+            missing = "tls_private_key_file" if self.tls_cert_file else "tls_cert_file"
+            raise SettingError(missing, "TLS needs both a certificate and its key")
         for name, address in ("grpc_listen", self.grpc_listen), ("http_listen", self.http_listen):
-            if not address.is_local:
+            if not (address.is_local or (self.tls_cert_file and self.auth == "kubernetes")):
                 raise SettingError(
                     name,
                     f"expected a loopback address or unix:PATH, found '{address}' "
-                    "(whoever connects reads with muxd's credentials)",
+                    "(any other needs --auth=kubernetes and --tls-cert-file)",
                 )
+        for name, most in _CEILINGS.items():
+            if getattr(self, name) > most:
+                raise SettingError(name, f"expected at most {most >> 10}Ki")
         if self.grpc_listen == self.http_listen and (address.port or address.path):
             raise SettingError("http_listen", f"gRPC and HTTP cannot both listen on {address}")
         if not self.on_demand and not self.sources:

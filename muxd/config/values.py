@@ -74,6 +74,15 @@ def number(least: float, most: float) -> Callable[[str], float]:
     return parse
 
 
+def integer(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,15}", text) or not least <= int(text) <= most:
+            raise expected(f"a whole number from {least} to {most}", text)
+        return int(text)
+
+    return parse
+
+
 def boolean(text: str) -> bool:
     """With YAML 1.1's other spellings, which Kubernetes manifests allow too."""
     if text.lower() not in ("true", "yes", "on", "false", "no", "off"):

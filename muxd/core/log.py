@@ -37,6 +37,7 @@ class Log:
         self.start = 0
         self.newest = 0  # The last change's revision, or `start`.
         self.bytes = 0
+        self.appended = 0  # Ever.
 
     def restart(self, revision: int) -> None:
         self._changes = []
@@ -46,6 +47,7 @@ class Log:
     def append(self, change: Change) -> None:
         self._changes.append(change)
         self.newest = change.revision
+        self.appended += 1
         self._charge(change.size)
         self._history.enforce()
 

@@ -21,8 +21,20 @@ class NotFound(HubError):
     """The cluster has no such resource."""
 
 
+class Unauthenticated(HubError):
+    """The caller has not shown who it is."""
+
+
 class Denied(HubError):
-    """muxd's credentials or its configuration do not cover the request."""
+    """The caller's rights, muxd's own, or its configuration do not cover the request."""
+
+
+class Unshared(Denied):
+    """The caller may read it from the API server, but not from a copy that others share."""
+
+
+class Exhausted(HubError):
+    """A limit has been reached. The same request may succeed later."""
 
 
 class Taken(HubError):

@@ -30,7 +30,12 @@ class Forwarding:
             raise Unreachable(str(error)) from None
 
     async def send(
-        self, method: str, target: str, headers: Sequence[tuple[str, str]], body: bytes = b""
+        self,
+        method: str,
+        target: str,
+        headers: Sequence[tuple[str, str]],
+        body: bytes = b"",
+        token: str = "",
     ) -> aiohttp.ClientResponse:
         """The answer, whatever its status, with its body unread. The caller must release it."""
         guard: AbstractAsyncContextManager[None] = self.unless_unreachable()
@@ -40,7 +45,9 @@ class Forwarding:
                 self.reachability.require()
                 guard = contextlib.nullcontext()
             async with guard:
-                response = await self._client.relay(method, target, headers, body, _HEADERS_SECONDS)
+                response = await self._client.relay(
+                    method, target, headers, body, _HEADERS_SECONDS, token
+                )
         except UpstreamError as error:
             raise Unreachable(str(error)) from None
         if response.status in (502, 503, 504) and not response.content_type.startswith(

@@ -16,12 +16,14 @@ from muxd.core.record import Record, key_of
 from muxd.core.resource import Resource
 from muxd.core.selectors import FieldTerm, LabelSelector
 from muxd.hub import status
+from muxd.hub.caller import Caller
 from muxd.hub.configured import Configured
 from muxd.hub.errors import Denied, Invalid, NotFound, Unavailable, asking_upstream
 from muxd.hub.forwarding import Forwarding
-from muxd.hub.plan import Plan, make_plan
+from muxd.hub.plan import Plan, make_plan, require_size
 from muxd.hub.read import Page, Read
 from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
+from muxd.hub.shutdown import hand_over
 from muxd.hub.single import Single
 from muxd.hub.sources import Sources
 from muxd.hub.subscription import Registry, Subscription
@@ -38,7 +40,9 @@ class Hub:
         self.sources = Sources(client, config)
         self.registry = Registry(config)
         self._configured = Configured(self.sources)
+        self._config = config
         self.ready = self._configured.ready
+        self.stopping = asyncio.Event()
         self.upstream = Forwarding(client, config.unreachable_after)
 
     async def __aenter__(self) -> Self:
@@ -52,17 +56,22 @@ class Hub:
         await self.upstream.reachability.close()
         await asyncio.gather(self._keeper, *self.registry.domains.cancel(), return_exceptions=True)
 
-    def drain(self) -> None:
+    @property
+    def is_ready(self) -> bool:
+        return self.ready.is_set() and not self.stopping.is_set()
+
+    async def drain(self) -> None:
         """End every request, so that its client resumes elsewhere."""
+        await hand_over(self.registry.open.values(), self._config.shutdown_grace)
         for runner in self.sources:
             for user in list(runner.users):
                 user.fail(Unavailable("muxd is stopping"))
 
     async def watch(
-        self, selections: Sequence[Selection], order: Order, start: Start, *, caller: str
+        self, selections: Sequence[Selection], order: Order, start: Start, *, caller: Caller
     ) -> Subscription:
         """Open a subscription. The caller must close it."""
-        plan = await self._plan(selections, may_be_missing=True)
+        plan = await self._plan(selections, caller, "watch")
         plan.refuse_repeats()
         with self._read(plan, order) as read:
             begin = await self._starter(read, start)
@@ -88,9 +97,11 @@ class Hub:
             self.sources.configured_scope(resource, namespace, labels)
 
     @contextlib.asynccontextmanager
-    async def single(self, selection: Selection, *, caller: str) -> AsyncIterator[Single]:
+    async def single(
+        self, selection: Selection, verb: str, *, caller: Caller
+    ) -> AsyncIterator[Single]:
         """Hold the source for a selection in at most one namespace."""
-        plan = await self._plan([selection])
+        plan = await self._plan([selection], caller, verb)
         with self._read(plan, Order.REVISION) as read:
             yield Single(read, partial(self._subscribe, read, plan, Order.REVISION, caller))
 
@@ -100,10 +111,12 @@ class Hub:
         order: Order,
         consistency: Consistency,
         *,
+        caller: Caller,
         limit: int = 0,
         token: str = "",
     ) -> Page:
-        plan = await self._plan(selections)
+        require_size("page token", token, self._config.max_cursor_bytes, "maxCursorBytes")
+        plan = await self._plan(selections, caller, "list")
         plan.refuse_repeats()
         with self._read(plan, order) as read:
             lane, after = 0, ""
@@ -119,12 +132,18 @@ class Hub:
             return Page(plan.resources, objects, read.revision(places), cursor, token)
 
     async def get(
-        self, references: Sequence[tuple[str, str, str]], consistency: Consistency
+        self,
+        references: Sequence[tuple[str, str, str]],
+        consistency: Consistency,
+        *,
+        caller: Caller,
     ) -> tuple[Sequence[tuple[Lane, Record | None]], int, str]:
         """Objects named by resource, namespace and name, with their revision and a cursor."""
         if not all(name for _, _, name in references):
             raise Invalid("each object needs a name")
-        plan = await self._plan([_one_object(*reference) for reference in references])
+        plan = await self._plan(
+            [_one_object(*reference) for reference in references], caller, "get"
+        )
         for resource, (_, filter) in zip(plan.resources, plan.lanes, strict=True):
             if any(r.storage == resource.storage and r != resource for r in plan.resources):
                 raise Invalid(f"{resource.storage} is named in two versions: choose one")
@@ -141,9 +160,11 @@ class Hub:
             cursor = "" if plan.repeated else read.feed.tokens.cursor(places)
             return found, read.revision(places), cursor
 
-    async def progress(self, selections: Sequence[Selection], revision: int) -> int:
+    async def progress(
+        self, selections: Sequence[Selection], revision: int, *, caller: Caller
+    ) -> int:
         """Prove resources complete through a revision, or with zero, the current one."""
-        with self._read(await self._plan(selections), Order.SOURCE) as read:
+        with self._read(await self._plan(selections, caller, "watch"), Order.SOURCE) as read:
             await read.serving()
             read.require_revisions()
             lanes = read.feed.lanes
@@ -160,7 +181,7 @@ class Hub:
         return status.describe(self._client.server, self.sources, self.registry)
 
     def _subscribe(
-        self, read: Read, plan: Plan, order: Order, caller: str, begin: Callable[[Feed], Reader]
+        self, read: Read, plan: Plan, order: Order, caller: Caller, begin: Callable[[Feed], Reader]
     ) -> Subscription:
         read.raise_failure()
         return Subscription(
@@ -170,7 +191,7 @@ class Hub:
             begin,
             resources=plan.resources,
             order=order,
-            caller=caller,
+            caller=caller.description,
         )
 
     async def _starter(self, read: Read, start: Start) -> Callable[[Feed], Reader]:
@@ -178,6 +199,7 @@ class Hub:
         feed = read.feed
         match start:
             case Cursor(token):
+                require_size("cursor", token, self._config.max_cursor_bytes, "maxCursorBytes")
                 try:
                     places = feed.tokens.read_cursor(token)
                 except OtherCluster:
@@ -198,14 +220,14 @@ class Hub:
                 pending = tuple(Place(r, pending=True) for merge, r in now for _ in merge)
                 return lambda shared: Reader(shared, pending, skip_snapshot=True)
 
-    async def _plan(self, selections: Sequence[Selection], *, may_be_missing: bool = False) -> Plan:
+    async def _plan(self, selections: Sequence[Selection], caller: Caller, verb: str) -> Plan:
         self._configured.require_resolved()
         async with asking_upstream():
-            return await make_plan(self.sources, selections, may_be_missing=may_be_missing)
+            return await make_plan(self.sources, selections, caller, verb, self._config)
 
     @contextlib.contextmanager
     def _read(self, plan: Plan, order: Order) -> Iterator[Read]:
-        runners = [self.sources.start(target) for target, _ in plan.lanes]
+        runners = self.sources.start_all([target for target, _ in plan.lanes])
         lanes = [Lane(r.source, f) for r, (_, f) in zip(runners, plan.lanes, strict=True)]
         feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self.sources.cluster or "")
         with contextlib.closing(Read(feed, runners, self.registry.domains)) as read:

@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from muxd.config import Config
 from muxd.core.fields import METADATA_FIELDS, Field
 from muxd.core.lane import Filter
 from muxd.core.resource import Resource
 from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.hub.caller import Access, Caller
 from muxd.hub.errors import Invalid
 from muxd.hub.request import Selection
 from muxd.hub.sources import Sources, Target
 from muxd.upstream.traits import built_in_fields
 
-MAX_LANES = 256
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
@@ -34,26 +35,58 @@ class Plan:
 
 
 async def make_plan(
-    sources: Sources, selections: Sequence[Selection], *, may_be_missing: bool
+    sources: Sources, selections: Sequence[Selection], caller: Caller, verb: str, config: Config
 ) -> Plan:
+    """Nothing is asked about a resource's objects until the caller may read all that it names."""
     if not selections:
         raise Invalid("name at least one resource")
-    if sum(len(selection.namespaces) or 1 for selection in selections) > MAX_LANES:
-        raise Invalid(f"a request may name at most {MAX_LANES} pairs of resource and namespace")
-    selectors = [_parse(selection) for selection in selections]
-    plan = Plan()
+    if sum(len(selection.namespaces) or 1 for selection in selections) > config.max_resources:
+        most = config.max_resources
+        raise Invalid(f"a request may name {most} pairs of resource and namespace (maxResources)")
+    selectors = [_parse(selection, config) for selection in selections]
+    resources, wanted = [], []
     for selection, (labels, fields) in zip(selections, selectors, strict=True):
-        target = await sources.resolve(selection.resource, may_be_missing=may_be_missing)
+        # Only a watch can wait for a resource to be installed.
+        target = await sources.resolve(selection.resource, may_be_missing=verb == "watch")
         resource = target.resource
-        plan.resources.append(resource)
+        resources.append(resource)
         if (known := built_in_fields(resource)) is not None:
             require_fields(resource.name, fields, known)
         namespaces = sorted(set(selection.namespaces)) if resource.namespaced else []
         for namespace in namespaces or [""]:
-            only = namespace or _selected_namespace(resource, fields)
-            narrowed = await sources.narrow(target, only, labels)
-            plan.lanes.append((narrowed, Filter(resource.name, namespace, labels, fields)))
+            filter = Filter(resource.name, namespace, labels, fields)
+            await caller.require(access_of(verb, resource, filter))
+            wanted.append((target, filter))
+    plan = Plan(resources)
+    for target, filter in wanted:
+        only = filter.namespace or _selected_namespace(target.resource, filter.fields)
+        plan.lanes.append((await sources.narrow(target, only, filter.labels), filter))
     return plan
+
+
+def access_of(verb: str, resource: Resource, filter: Filter) -> Access:
+    """What to authorize, taken from the very filter that will pick the objects."""
+    name = filter.fields.exact("metadata.name") or ""
+    if name in (".", "..") or "/" in name or "%" in name:
+        name = ""
+    # The API server counts a namespace as being inside itself, when a path names it.
+    namespace = name if verb == "get" and resource.name == "namespaces" else filter.namespace
+    labels, fields = ("", "") if verb == "get" else filter.spelling[2:]
+    return Access(
+        verb=verb,
+        group=resource.group,
+        version=resource.version,
+        resource=resource.plural,
+        namespace=namespace,
+        name=name,
+        labels=labels,
+        fields=fields,
+    )
+
+
+def require_size(what: str, text: str, limit: int, setting: str) -> None:
+    if len(text) > limit:
+        raise Invalid(f"the {what} is longer than {limit} bytes ({setting})")
 
 
 def require_fields(resource: str, selector: FieldSelector, known: Sequence[Field]) -> None:
@@ -64,7 +97,9 @@ def require_fields(resource: str, selector: FieldSelector, known: Sequence[Field
             raise Invalid(f"cannot select by {wanted}: {resource} has only {', '.join(names)}")
 
 
-def _parse(selection: Selection) -> tuple[LabelSelector, FieldSelector]:
+def _parse(selection: Selection, config: Config) -> tuple[LabelSelector, FieldSelector]:
+    for text in (selection.labels, selection.fields):
+        require_size("selector", text, config.max_selector_bytes, "maxSelectorBytes")
     for namespace in selection.namespaces:
         if not _NAMESPACE.fullmatch(namespace):
             raise Invalid(

@@ -39,7 +39,7 @@ class Runner(ABC):
         self.waiting: set[Waiting] = set()
         self._loop = asyncio.get_running_loop()
         self._waking = False
-        self._stop_cause = f"{source.name} was stopped"
+        self._stop_error: HubError = Unavailable(f"{source.name} was stopped")
         self.task = asyncio.create_task(self._run(), name=f"source {source.name}")
         self.task.add_done_callback(self._stopped)
 
@@ -78,6 +78,10 @@ class Runner(ABC):
         return {}
 
     @property
+    def proof_seconds(self) -> Mapping[str, float]:
+        return {}
+
+    @property
     def late_events(self) -> int:
         return 0
 
@@ -91,8 +95,9 @@ class Runner(ABC):
     def release(self, user: User) -> None:
         self.users.discard(user)
 
-    def stop(self, cause: str = "") -> None:
-        self._stop_cause = cause or self._stop_cause
+    def stop(self, error: HubError | None = None) -> None:
+        """Its users are failed with the error."""
+        self._stop_error = error or self._stop_error
         self.task.cancel()
 
     def advanced(self) -> None:
@@ -117,5 +122,5 @@ class Runner(ABC):
             log.error("%s: stopped by a bug", self.source.name, exc_info=error)
         self.stop()
         for user in list(self.users):
-            user.fail(Unavailable(self._stop_cause))
+            user.fail(self._stop_error)
         self.source.load((), 0)  # Gives its history back, and leaves its domain.

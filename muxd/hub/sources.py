@@ -10,7 +10,8 @@ from muxd.core.events import State
 from muxd.core.log import History
 from muxd.core.resource import Resource
 from muxd.core.selectors import LabelSelector
-from muxd.hub.errors import Denied, Invalid, NotFound, Unavailable
+from muxd.hub.capacity import Capacity
+from muxd.hub.errors import Denied, HubError, Invalid, NotFound, Unavailable, Unshared
 from muxd.hub.runner import Runner
 from muxd.hub.watched import WatchedRunner
 from muxd.upstream.client import Client
@@ -33,6 +34,16 @@ class Target:
     scope: Scope = Scope()  # noqa: RUF009 (it is frozen)
 
 
+class _Holder:
+    """A user that only keeps a source from being idle."""
+
+    def wake(self) -> None: ...
+
+    def review(self) -> None: ...
+
+    def fail(self, error: HubError) -> None: ...
+
+
 class Sources:
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
@@ -43,12 +54,16 @@ class Sources:
         self._runners: dict[str, list[WatchedRunner]] = {}
         self.views: dict[str, Runner] = {}  # By resource.
         self._confined: dict[str, tuple[bool, float]] = {}  # By resource, with an expiry.
+        self._capacity = Capacity(self._watched, config)
+        self._local: dict[str, float] = {}  # Resources known not to be aggregated, until when.
         self.configured: list[Target] = []
         self.cluster: str | None = None  # Known once anything has been resolved.
 
     def __iter__(self) -> Iterator[Runner]:
-        watched = (runner for runners in self._runners.values() for runner in runners)
-        return iter([*watched, *self.views.values()])
+        return iter([*self._watched(), *self.views.values()])
+
+    def _watched(self) -> list[WatchedRunner]:
+        return [runner for runners in self._runners.values() for runner in runners]
 
     async def configure(self) -> None:
         """Resolve the configured sources. Until then, nothing is known to be allowed."""
@@ -69,6 +84,8 @@ class Sources:
         try:
             return Target(await self.discovery.resolve(spelling), spelling.lower())
         except UnknownResource as error:
+            if view := self._view(spelling):  # It was registered during the search.
+                return Target(view, view.name)
             if may_be_missing and error.placeholder:
                 return Target(error.placeholder, spelling.lower())
             raise NotFound(str(error)) from None
@@ -81,6 +98,8 @@ class Sources:
             return target
         if scope := self.configured_scope(target.resource, namespace, labels):
             return replace(target, scope=scope)
+        if self._config.auth == "kubernetes":
+            await self._require_shareable(target.resource)
         if namespace and await self._is_confined(target, namespace):
             return replace(target, scope=Scope(namespace))
         return target
@@ -99,15 +118,33 @@ class Sources:
             raise Denied(f"{resource.name} is not among the sources in muxd's configuration")
         return None
 
+    def start_all(self, targets: list[Target]) -> list[Runner]:
+        """Acquire them before awaiting anything."""
+        runners: list[Runner] = []
+        holder = _Holder()  # So that one does not make way for the next.
+        try:
+            for target in targets:
+                runners.append(self.start(target))
+                runners[-1].acquire(holder)
+        finally:
+            # Later, so that a source which holds nothing is not stopped between two users.
+            for runner in set(runners):
+                asyncio.get_running_loop().call_soon(runner.release, holder)
+        return runners
+
     def start(self, target: Target) -> Runner:
         """The source, started if need be. Acquire it before awaiting anything."""
-        if target.resource.derived:
-            view = self.views.get(target.resource.name)
+        view = self.views.get(target.resource.name)
+        if target.resource.derived or (view and not target.resource.version):
             if view is None or view.resource != target.resource:
                 raise Unavailable(f"{target.resource.name} has just been defined anew")
             return view
         if runner := self._find(target):
             return runner
+        # The operator's own sources are never refused.
+        limited = not any(t.resource.name == target.resource.name for t in self.configured)
+        if limited:
+            self._capacity.require_room(f"{target.resource.name}{target.scope}")
         runner = WatchedRunner(
             Collection(self._client, target.resource, target.scope),
             target.spelling,
@@ -116,6 +153,7 @@ class Sources:
             budget=self._budget,
             config=self._config,
             on_stop=self._forget,
+            require_memory=self._capacity.require_memory if limited else None,
         )
         self._runners.setdefault(target.resource.name, []).append(runner)
         return runner
@@ -125,7 +163,7 @@ class Sources:
         name = view.resource.name
         for runner in (*self._runners.get(name, ()), self.views.get(name)):
             if runner:
-                runner.stop(f"{name} has just been defined as a view")
+                runner.stop(Unavailable(f"{name} has just been defined as a view"))
         self.views[name] = view
 
     def _view(self, spelling: str) -> Resource | None:
@@ -167,6 +205,18 @@ class Sources:
                 del self._runners[name]
             if runner.health.state is State.FORBIDDEN and not runner.scope.namespace:
                 self._remember(name, confined=True)
+
+    async def _require_shareable(self, resource: Resource) -> None:
+        """An aggregated API may show each caller something else, which no review can tell."""
+        if self._local.get(resource.name, 0) > time.monotonic():
+            return
+        # What a missing resource will be is not known either.
+        if not resource.version or await self.discovery.is_aggregated(resource) is not False:
+            raise Unshared(
+                f"{resource.name} may be an aggregated API, whose answers can depend on the "
+                "caller: muxd shares one only if its configuration lists it"
+            )
+        self._local[resource.name] = time.monotonic() + _CONFINEMENT_SECONDS
 
     async def _is_confined(self, target: Target, namespace: str) -> bool:
         resource = target.resource

@@ -68,18 +68,25 @@ def _names(runners: list[Runner]) -> dict[Runner, str]:
     }
 
 
+def state_of(runner: Runner, stall_after: float) -> tuple[State, str]:
+    """A source's state as an operator should see it, and why it is in that state."""
+    source, health = runner.source, runner.health
+    waiting = (user for user in runner.waiting if isinstance(user, Subscription))
+    stalled = next((s for s in waiting if s.blocked_for(source) >= stall_after), None)
+    if stalled and source.serving:
+        return State.STALLED, stalled.cause(source)
+    # A watch that is being reopened is no news.
+    passing = health.state is State.STALE and source.serving and health.failing_for < stall_after
+    if health.failing and not passing:
+        return health.state, health.last_error
+    if source.polled and source.serving:
+        return State.POLLING, runner.polled_because
+    return State.LIVE if passing else health.state, ""
+
+
 def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
     source, health = runner.source, runner.health
-    subscribers = [user for user in runner.users if isinstance(user, Subscription)]
-    state, message = health.state, health.last_error if health.failing else ""
-    stalled = next((s for s in subscribers if s.blocked_for(source) >= stall_after), None)
-    if stalled and source.serving:
-        state, message = State.STALLED, stalled.cause(source)
-    elif state is State.STALE and source.serving and health.failing_for < stall_after:
-        # A watch that is being reopened is no news.
-        state, message = State.POLLING if source.polled else State.LIVE, ""
-    if state is State.POLLING:
-        message = runner.polled_because
+    state, message = state_of(runner, stall_after)
     return SourceStatus(
         name=name,
         resource=runner.resource.name,
@@ -90,7 +97,7 @@ def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
         objects=len(source.store),
         object_bytes=source.store.bytes,
         history_bytes=source.log.bytes,
-        subscribers=len(subscribers),
+        subscribers=sum(isinstance(user, Subscription) for user in runner.users),
         last_error=health.last_error,
         proofs=dict(runner.proofs),
         late_events=runner.late_events,

@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from prometheus_client import Histogram
+
 from muxd.config import Config
 from muxd.core.batch import Batch, Event, Notice
 from muxd.core.events import EventType, Reason, State
 from muxd.core.feed import Feed
+from muxd.core.need import Need, Want
 from muxd.core.reader import Reader
 from muxd.core.resource import Resource
 from muxd.core.source import Source
@@ -23,6 +26,12 @@ from muxd.hub.waiter import Waiter
 _OWED_SECONDS = 30.0
 
 
+def _hold_histogram() -> Histogram:
+    meaning = "How long subscribers waited for a source to be proved complete."
+    buckets = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+    return Histogram("muxd_hold_seconds", meaning, buckets=buckets, registry=None)
+
+
 @dataclass
 class Registry:
     """What all subscriptions share."""
@@ -32,6 +41,7 @@ class Registry:
     feeds: Feeds = field(default_factory=Feeds)
     open: dict[int, "Subscription"] = field(default_factory=dict)
     resets: Counter[Reason] = field(default_factory=Counter)
+    holds: Histogram = field(default_factory=_hold_histogram)
     last_id: int = 0
 
 
@@ -175,6 +185,10 @@ class Subscription(Waiter):
         if health.failing_for >= patience:
             return State.STALE, health.last_error
         return State.LIVE, ""
+
+    def _released(self, need: Need, seconds: float) -> None:
+        if need.want is Want.FRONTIER:
+            self._registry.holds.observe(seconds)
 
     def _bookmark(self) -> None:
         self._bookmark_due = True

@@ -79,12 +79,18 @@ class Waiter(ABC):
                 known = self.runners[lane.source].traits.fields
                 require_fields(lane.filter.resource, lane.filter.fields, known)
 
+    def _released(self, need: Need, seconds: float) -> None:  # noqa: B027 (it is optional)
+        """A blocking need has been met."""
+
     def _wait_for(self, needs: list[Need]) -> None:
         if not needs and not self._needs:
             return
         for need in self._needs:
             self.runners[need.source].waiting.discard(self)
         before, self._blocked, self._needs = self._blocked, {}, needs
+        for need, since in before.values():
+            if need.met:
+                self._released(need, time.monotonic() - since)
         for need in needs:
             runner = self.runners[need.source]
             runner.waiting.add(self)

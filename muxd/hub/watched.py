@@ -8,6 +8,7 @@ from muxd.core.events import State
 from muxd.core.log import History
 from muxd.core.resource import Resource
 from muxd.core.source import Source
+from muxd.hub.errors import Exhausted, HubError, Unavailable
 from muxd.hub.runner import Runner, User
 from muxd.upstream.collection import Collection
 from muxd.upstream.discovery import Discovery
@@ -28,13 +29,21 @@ class WatchedRunner(Runner):
         budget: Budget,
         config: Config,
         on_stop: Callable[["WatchedRunner"], None],
+        require_memory: Callable[["WatchedRunner"], None] | None,
     ) -> None:
         resource = collection.resource
         super().__init__(Source(f"{resource.name}{collection.scope}", resource.storage, history))
         self.spelling = spelling
         self.scope = collection.scope
         self._reflector = Reflector(
-            self.source, self.health, collection, spelling, discovery, config, self.changed
+            self.source,
+            self.health,
+            collection,
+            spelling,
+            discovery,
+            config,
+            self.changed,
+            self._listed,
         )
         lists = config.proofs == "all"
         self._prover = Prover(
@@ -42,6 +51,9 @@ class WatchedRunner(Runner):
         )
         self._linger = config.source_linger
         self._on_stop = on_stop
+        self._require_memory = require_memory
+        self._first_list_bytes = 0
+        self.released_at = 0.0
         self._idle: asyncio.TimerHandle | None = None
 
     @property
@@ -65,6 +77,14 @@ class WatchedRunner(Runner):
         return self._prover.requests
 
     @property
+    def proof_seconds(self) -> Mapping[str, float]:
+        return self._prover.seconds
+
+    @property
+    def bytes(self) -> int:
+        return self.source.store.bytes if self.source.epoch else self._first_list_bytes
+
+    @property
     def late_events(self) -> int:
         return self._reflector.late_events
 
@@ -85,6 +105,7 @@ class WatchedRunner(Runner):
 
     def release(self, user: User) -> None:
         super().release(user)
+        self.released_at = self._loop.time()
         if self.users or self.task.done():
             return
         if self.health.state in (State.MISSING, State.FORBIDDEN) and not self.source.log.start:
@@ -92,11 +113,18 @@ class WatchedRunner(Runner):
         else:
             self._idle = self._loop.call_later(self._linger, self.stop)
 
-    def stop(self, cause: str = "") -> None:
+    def stop(self, error: HubError | None = None) -> None:
         self._on_stop(self)  # At once, so that nobody acquires it while it winds down.
         if self._idle:
             self._idle.cancel()
-        super().stop(cause)
+        super().stop(error)
+
+    def _listed(self, size: int) -> None:
+        """Only a first list can be refused. A later one has subscribers to keep."""
+        if self._require_memory and not self.source.epoch:
+            before, self._first_list_bytes = self._first_list_bytes, size
+            if size < 1 << 16 or size >> 16 != before >> 16:  # Each check visits every source.
+                self._require_memory(self)
 
     async def _run(self) -> None:
         try:
@@ -104,4 +132,6 @@ class WatchedRunner(Runner):
                 tasks.create_task(self._reflector.run())
                 tasks.create_task(self._prover.run())
         except* Superseded as group:
-            self.stop(str(group.exceptions[0]))
+            self.stop(Unavailable(str(group.exceptions[0])))
+        except* Exhausted as group:
+            self.stop(Exhausted(str(group.exceptions[0])))

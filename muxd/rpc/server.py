@@ -5,20 +5,21 @@ import contextlib
 import urllib.parse
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from muxd import listen
-from muxd.config import Address
+from muxd.auth import Certificate, Gate
+from muxd.config import Address, Config
 from muxd.hub import Hub
 from muxd.rpc.service import SERVICE_NAME, Service
 from muxd.views import Views
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or two daemons would share one port unnoticed.
-    ("grpc.max_receive_message_length", 32 << 20),  # For the results of a view's worker.
     # Free the streams of a peer that has gone without closing, and let clients do the same.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 20_000),
@@ -29,8 +30,19 @@ _OPTIONS = (
 
 
 @contextlib.asynccontextmanager
-async def serve(hub: Hub, views: Views, address: Address) -> AsyncIterator[Address]:
-    server = grpc.aio.server(handlers=[Service(hub, views).handler()], options=_OPTIONS)
+async def serve(
+    hub: Hub, gate: Gate, views: Views, certificate: Certificate | None, config: Config
+) -> AsyncIterator[listen.Listener]:
+    # A view's worker sends large results. Other calls are held to their limit one by one.
+    largest = 32 << 20 if config.auth == "none" else config.max_request_bytes + 1024
+    options = (
+        *_OPTIONS,
+        ("grpc.max_receive_message_length", largest),
+        ("grpc.server_handshake_timeout_ms", int(config.request_timeout * 1000)),
+    )
+    server = grpc.aio.server(
+        handlers=[Service(hub, gate, views, config).handler()], options=options
+    )
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -40,24 +52,29 @@ async def serve(hub: Hub, views: Views, address: Address) -> AsyncIterator[Addre
         for name in ("", SERVICE_NAME):
             await checks.set(name, status)
 
-    async def report_when_ready() -> None:
+    async def report_readiness() -> None:
         await hub.ready.wait()
         await report(health_pb2.HealthCheckResponse.SERVING)
+        await hub.stopping.wait()
+        await checks.enter_graceful_shutdown()
 
-    address = _bind(server, address)
+    def stop_accepting() -> None:
+        # Clients are sent GOAWAY. The open calls are ended well within this, by the hub.
+        tasks.append(asyncio.create_task(server.stop(grace=config.shutdown_grace + 60)))
+
+    address = _bind(server, config.grpc_listen, certificate)
     await report(health_pb2.HealthCheckResponse.NOT_SERVING)
-    reporting = asyncio.create_task(report_when_ready())
+    tasks = [asyncio.create_task(report_readiness())]
     await server.start()
     try:
-        yield address
+        yield listen.Listener(address, stop_accepting)
     finally:
-        reporting.cancel()
-        await checks.enter_graceful_shutdown()
-        hub.drain()
+        tasks[0].cancel()
         await server.stop(grace=1)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _bind(server: grpc.aio.Server, address: Address) -> Address:
+def _bind(server: grpc.aio.Server, address: Address, certificate: Certificate | None) -> Address:
     # gRPC does not say why it cannot bind, and replaces a Unix socket that is in use.
     with listen.bind(address, "gRPC") as probe:
         found = replace(listen.address_of(probe), port=address.port)
@@ -65,6 +82,25 @@ def _bind(server: grpc.aio.Server, address: Address) -> Address:
         if found.path:
             server.add_insecure_port(f"unix:{urllib.parse.quote(found.path)}")
             return found
+        if certificate:
+            return replace(found, port=server.add_secure_port(str(found), _reloading(certificate)))
         return replace(found, port=server.add_insecure_port(str(found)))
     except RuntimeError:
         raise listen.StartError(f"cannot listen for gRPC on {address}") from None
+
+
+def _reloading(certificate: Certificate) -> grpc.ServerCredentials:
+    served = certificate.pair
+
+    def configuration() -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration([(served[1], served[0])])
+
+    def fetch() -> Any:
+        """gRPC calls this from its own threads, before each handshake."""
+        nonlocal served
+        if certificate.pair is served:
+            return None
+        served = certificate.pair
+        return configuration()
+
+    return grpc.dynamic_ssl_server_credentials(configuration(), fetch)

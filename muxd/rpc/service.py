@@ -1,5 +1,6 @@
 """The calls of MuxdService, each a translation to and from the hub."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeAlias, TypeVar
@@ -7,12 +8,16 @@ from typing import Any, TypeAlias, TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
+from muxd.auth import Gate
+from muxd.config import Config
 from muxd.hub import Hub, HubError, errors
+from muxd.hub.caller import Access, Caller
 from muxd.rpc import decode, derive, encode
 from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["MuxdService"].full_name
+STATUS_ACCESS = Access(verb="get", path="/muxd/status")
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 _Request = TypeVar("_Request", bound=Message)
@@ -20,63 +25,73 @@ _Request = TypeVar("_Request", bound=Message)
 _CODES = {
     errors.Invalid: grpc.StatusCode.INVALID_ARGUMENT,
     errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
     errors.Denied: grpc.StatusCode.PERMISSION_DENIED,
+    errors.Exhausted: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.Taken: grpc.StatusCode.ALREADY_EXISTS,
     errors.Unusable: grpc.StatusCode.FAILED_PRECONDITION,
     errors.OutOfRange: grpc.StatusCode.OUT_OF_RANGE,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
 }
-_MAX_REQUEST_BYTES = 1 << 20
 
 
 class Service:
-    def __init__(self, hub: Hub, views: Views) -> None:
+    def __init__(self, hub: Hub, gate: Gate, views: Views, config: Config) -> None:
         self._hub = hub
+        self._gate = gate
         self._views = views
+        self._config = config
 
     def handler(self) -> grpc.GenericRpcHandler:
-        """Responses are bytes already, so that subscribers in step can share one encoding."""
-        unary = grpc.unary_unary_rpc_method_handler
+        """Responses are bytes already, so that subscribers in step can share one encoding.
+
+        Each call is registered as if it streamed its request. That is the same on the wire, and
+        lets muxd check the caller first and give up on a request that never arrives.
+        """
+        unary, stream = grpc.stream_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-            "Watch": grpc.unary_stream_rpc_method_handler(_call(self.watch, pb.WatchRequest)),
-            "List": unary(_call(self.list, pb.ListRequest)),
-            "Get": unary(_call(self.get, pb.GetRequest)),
-            "Progress": unary(_call(self.progress, pb.ProgressRequest)),
-            "Derive": grpc.stream_stream_rpc_method_handler(self.derive),
-            "Status": unary(_call(self.status, pb.StatusRequest)),
+            "Watch": stream(self._call(self.watch, pb.WatchRequest)),
+            "List": unary(self._call(self.list, pb.ListRequest)),
+            "Get": unary(self._call(self.get, pb.GetRequest)),
+            "Progress": unary(self._call(self.progress, pb.ProgressRequest)),
+            "Derive": stream(self.derive),
+            "Status": unary(self._call(self.status, pb.StatusRequest)),
         }
         return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
 
-    async def watch(self, request: pb.WatchRequest, context: Context) -> None:
+    async def watch(self, request: pb.WatchRequest, caller: Caller, context: Context) -> None:
         form = encode.Form(request.metadata_only, request.include_previous)
-        subscription = await self._hub.watch(
-            [*map(decode.selection, request.selections)],
-            decode.order(request.order),
-            decode.start(request),
-            caller=_caller(context),
-        )
-        with contextlib.closing(subscription):
-            await context.write(encode.opening(subscription.resources))
-            # A write waits for flow control, so a slow client holds one batch and no more.
-            while True:
-                batch = await subscription.next()
-                await context.write(encode.batch(batch, subscription.reader.feed, form))
+        with self._gate.stream(caller) as lease:
+            subscription = await self._hub.watch(
+                [*map(decode.selection, request.selections)],
+                decode.order(request.order),
+                decode.start(request),
+                caller=caller,
+            )
+            with contextlib.closing(subscription):
+                lease.enforce(subscription.fail)
+                message = encode.opening(subscription.resources)
+                # A write waits for flow control, so a slow client holds one batch and no more.
+                while True:
+                    await self._write(context, message)
+                    batch = await subscription.next()
+                    message = encode.batch(batch, subscription.reader.feed, form)
 
-    async def list(self, request: pb.ListRequest, context: Context) -> bytes:
+    async def list(self, request: pb.ListRequest, caller: Caller, context: Context) -> bytes:
         page = await self._hub.list(
             [*map(decode.selection, request.selections)],
             decode.order(request.order),
             decode.consistency(request.consistency),
+            caller=caller,
             limit=request.page_size,
             token=request.page_token,
         )
         return encode.page(page, metadata_only=request.metadata_only)
 
-    async def get(self, request: pb.GetRequest, context: Context) -> bytes:
+    async def get(self, request: pb.GetRequest, caller: Caller, context: Context) -> bytes:
         references = [(r.resource, r.namespace, r.name) for r in request.references]
-        found, revision, cursor = await self._hub.get(
-            references, decode.consistency(request.consistency)
-        )
+        consistency = decode.consistency(request.consistency)
+        found, revision, cursor = await self._hub.get(references, consistency, caller=caller)
         objects = [
             encode.object_(lane, record, metadata_only=request.metadata_only)
             if record
@@ -85,44 +100,67 @@ class Service:
         ]
         return pb.GetResponse(objects=objects, revision=revision, cursor=cursor).SerializeToString()
 
-    async def progress(self, request: pb.ProgressRequest, context: Context) -> bytes:
-        revision = await self._hub.progress(
-            [*map(decode.selection, request.selections)], request.revision
-        )
+    async def progress(
+        self, request: pb.ProgressRequest, caller: Caller, context: Context
+    ) -> bytes:
+        selections = [*map(decode.selection, request.selections)]
+        revision = await self._hub.progress(selections, request.revision, caller=caller)
         return pb.ProgressResponse(revision=revision).SerializeToString()
 
     async def derive(self, _: object, context: Context) -> None:
-        async with _refusals(context, pb.DeriveRequest):
-            await derive.serve(self._views, context, _caller(context))
+        async with self._admitted(context, pb.DeriveRequest) as caller:
+            await derive.serve(self._views, context, caller.description)
 
-    async def status(self, request: pb.StatusRequest, context: Context) -> bytes:
+    async def status(self, request: pb.StatusRequest, caller: Caller, context: Context) -> bytes:
+        await caller.require(STATUS_ACCESS)
         return encode.status(self._hub.status(), self._views.status())
 
+    def _call(
+        self,
+        method: Callable[[_Request, Caller, Context], Awaitable[bytes | None]],
+        request_type: type[_Request],
+    ) -> Callable[[object, Context], Awaitable[bytes | None]]:
+        async def call(_: object, context: Context) -> bytes | None:
+            async with self._admitted(context, request_type) as caller:
+                request = request_type.FromString(await self._read(context))
+                return await method(request, caller, context)
 
-def _call(
-    method: Callable[[_Request, Context], Awaitable[bytes | None]], request_type: type[_Request]
-) -> Callable[[bytes, Context], Awaitable[bytes | None]]:
-    async def call(request: bytes, context: Context) -> bytes | None:
-        async with _refusals(context, request_type):
-            if len(request) > _MAX_REQUEST_BYTES:
-                raise errors.Invalid(f"a request may be at most {_MAX_REQUEST_BYTES} bytes")
-            return await method(request_type.FromString(request), context)
+        return call
 
-    return call
+    async def _read(self, context: Context) -> bytes:
+        try:
+            async with asyncio.timeout(self._config.request_timeout):
+                data = await context.read()
+        except TimeoutError:
+            raise errors.Invalid("the request took too long to arrive (requestTimeout)") from None
+        if not isinstance(data, bytes):
+            raise errors.Invalid("the call has no request")
+        if len(data) > (most := self._config.max_request_bytes):
+            raise errors.Invalid(f"the request is larger than {most} bytes (maxRequestBytes)")
+        return data
 
+    async def _write(self, context: Context, message: bytes) -> None:
+        try:
+            async with asyncio.timeout(self._config.write_timeout):
+                await context.write(message)
+        except TimeoutError:
+            raise errors.Unavailable("the client stopped reading (writeTimeout)") from None
 
-@contextlib.asynccontextmanager
-async def _refusals(context: Context, request_type: type[Message]) -> AsyncIterator[None]:
-    try:
-        yield
-    except DecodeError:
-        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}")
-    except HubError as error:
-        code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-        # The message travels in a header, and clients drop headers of a few kilobytes.
-        await context.abort(code, str(error)[:600])
-
-
-def _caller(context: Context) -> str:
-    agent = next((v for k, v in context.invocation_metadata() or () if k == "user-agent"), "")
-    return f"{context.peer()} {agent!s:.100}".strip()
+    @contextlib.asynccontextmanager
+    async def _admitted(
+        self, context: Context, request_type: type[Message]
+    ) -> AsyncIterator[Caller]:
+        """Identifies the caller, and turns each refusal into its status."""
+        try:
+            metadata = {key: str(value) for key, value in context.invocation_metadata() or ()}
+            if any(key.startswith("impersonate-") for key in metadata):
+                raise errors.Denied("muxd does not support impersonation")
+            peer = f"{context.peer()} {metadata.get('user-agent', ''):.100}".strip()
+            yield await self._gate.admit(metadata.get("authorization", ""), peer)
+        except DecodeError:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}")
+        except HubError as error:
+            self._gate.refused(error)
+            code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+            # The message travels in a header, and clients drop headers of a few kilobytes.
+            await context.abort(code, str(error)[:600])

@@ -1,5 +1,5 @@
 """The Kubernetes HTTP API, served from memory where that is exact."""
 
-from muxd.shim.server import serve
+from muxd.shim.routes import serve, serve_admin
 
-__all__ = ["serve"]
+__all__ = ["serve", "serve_admin"]

@@ -10,8 +10,11 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from muxd.auth.gate import Lease
+from muxd.config import Config
 from muxd.core.resource import Resource
 from muxd.hub import Hub
+from muxd.hub.caller import Caller
 from muxd.hub.errors import Unreachable
 from muxd.shim.discovery import views_under, with_views
 from muxd.shim.headers import SERVED_FROM, from_memory
@@ -57,24 +60,30 @@ class _Copy:
 
 
 class Forwarder:
-    def __init__(self, hub: Hub, write_timeout: float) -> None:
+    def __init__(self, hub: Hub, config: Config) -> None:
         self._hub = hub
-        self._write_timeout = write_timeout
+        self._config = config
         self._via = f"1.1 muxd-{secrets.token_hex(4)}"
         # By path, and whether aggregated discovery was asked for.
         self._copies: OrderedDict[tuple[str, bool], _Copy] = OrderedDict()
         self._fetches: dict[tuple[str, bool], asyncio.Task[None]] = {}
 
-    async def forward(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
+    async def forward(
+        self, request: web.BaseRequest, target: Target, caller: Caller, lease: Lease | None
+    ) -> web.StreamResponse:
+        """As the caller, if it has a token. Upstream then decides what it may do."""
         if self._via in ",".join(request.headers.getall("Via", ())):
             raise StatusError(508, "muxd's kubeconfig points at muxd itself")
         headers = [(name, v) for name in _REQUEST_HEADERS for v in request.headers.getall(name, ())]
         headers.append(("Via", self._via))
         if request.method == "GET" and _is_copied(target, request.headers.get("Accept", "")):
-            return await self._discovery(request, target, headers)
-        body = await _body(request)
+            return await self._discovery(request, target, headers, caller.token)
+        body = await _body(request, self._config)
+        if lease and request.transport:
+            transport = request.transport
+            lease.enforce(lambda _: transport.abort())
         async with await self._hub.upstream.send(
-            request.method, target.url, headers, body
+            request.method, target.url, headers, body, caller.token
         ) as answer:
             return await self._relay(request, answer)
 
@@ -93,7 +102,7 @@ class Forwarder:
     async def _relay(
         self, request: web.BaseRequest, answer: aiohttp.ClientResponse
     ) -> web.StreamResponse:
-        stream = Stream(request, self._write_timeout)
+        stream = Stream(request, self._config.write_timeout)
         await stream.open(_passed(answer), answer.status)
         try:
             async for data in answer.content.iter_any():
@@ -103,7 +112,7 @@ class Forwarder:
         return await stream.finish()
 
     async def _discovery(
-        self, request: web.BaseRequest, target: Target, headers: list[tuple[str, str]]
+        self, request: web.BaseRequest, target: Target, headers: list[tuple[str, str]], token: str
     ) -> web.StreamResponse:
         aggregated = "as=APIGroupDiscoveryList" in request.headers.get("Accept", "")
         key = (target.path, aggregated and len(target.segments) == 1)
@@ -112,7 +121,7 @@ class Forwarder:
         dropped = ("Accept-Encoding", *(("If-None-Match", "If-Modified-Since") if views else ()))
         try:
             answer, body = await self._get(
-                key, target.url, [h for h in headers if h[0] not in dropped]
+                key, target.url, [h for h in headers if h[0] not in dropped], token
             )
             if not views or answer.status not in (200, 404):
                 return web.Response(status=answer.status, body=body, headers=_passed(answer))
@@ -138,9 +147,9 @@ class Forwarder:
             del self._fetches[path, aggregated]
 
     async def _get(
-        self, key: tuple[str, bool], url: str, headers: list[tuple[str, str]]
+        self, key: tuple[str, bool], url: str, headers: list[tuple[str, str]], token: str = ""
     ) -> tuple[aiohttp.ClientResponse, bytes]:
-        async with await self._hub.upstream.send("GET", url, headers) as answer:
+        async with await self._hub.upstream.send("GET", url, headers, token=token) as answer:
             try:
                 body = await answer.read()
             except aiohttp.ClientError:
@@ -154,13 +163,16 @@ class Forwarder:
         return answer, body
 
 
-async def _body(request: web.BaseRequest) -> bytes:
+async def _body(request: web.BaseRequest, config: Config) -> bytes:
     if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     try:
-        return await request.read()
+        async with asyncio.timeout(config.request_timeout):
+            return await request.read()
+    except TimeoutError:
+        raise StatusError(408, "the request took too long to arrive (requestTimeout)") from None
     except web.HTTPRequestEntityTooLarge:
-        raise StatusError(413, "the request is larger than the API server accepts") from None
+        raise StatusError(413, "the request is too large (maxRequestBytes)") from None
     except web.RequestPayloadError:
         raise StatusError(400, "the request's body is cut short or wrongly encoded") from None
 

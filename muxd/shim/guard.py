@@ -1,10 +1,11 @@
-"""What the shim refuses outright. Whoever gets past this acts with muxd's credentials."""
+"""What the shim refuses outright, whoever asks."""
 
 from urllib.parse import urlsplit
 
 from aiohttp import web
 
 from muxd.config import Address, Config
+from muxd.hub.plan import require_size
 from muxd.shim.request import Target
 from muxd.shim.status import StatusError, no_such_path
 
@@ -43,6 +44,10 @@ def require_permitted(request: web.BaseRequest, target: Target, config: Config) 
         raise StatusError(403, "muxd does not support impersonation")
     if "Upgrade" in request.headers and request.headers["Upgrade"].lower() != "h2c":
         raise StatusError(403, "muxd does not upgrade connections: use the API server directly")
+    for key in ("labelSelector", "fieldSelector"):
+        require_size(key, target.query.get(key, ""), config.max_selector_bytes, "maxSelectorBytes")
+    token = target.query.get("continue", "")
+    require_size("continue token", token, config.max_cursor_bytes, "maxCursorBytes")
     if not target.plural and not _is_discovery(target.segments):
         raise no_such_path()
     subresource = "proxy" if target.prefix == "proxy" else target.subresource

@@ -1,19 +1,23 @@
 """Answers a Kubernetes request from memory if that can be done exactly, or else forwards it."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 
+from muxd.auth import Gate
+from muxd.auth.gate import Lease
 from muxd.config import Config
 from muxd.core.record import key_of
 from muxd.core.resource import Resource
-from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.core.selectors import FieldTerm
 from muxd.hub import Hub, HubError
-from muxd.hub.errors import Unreachable
+from muxd.hub.caller import Access, Caller
+from muxd.hub.errors import Exhausted, Unreachable
 from muxd.hub.request import Selection
 from muxd.hub.single import Single
-from muxd.shim import guard, lists, watches
+from muxd.shim import access, guard, lists, watches
 from muxd.shim.accept import accepts_gzip, negotiate
 from muxd.shim.forward import Forwarder
 from muxd.shim.headers import from_memory
@@ -28,30 +32,61 @@ from muxd.shim.stream import Stream
 _FIRST_LIST_SECONDS = 10.0
 
 
+@dataclass(frozen=True, slots=True)
+class _Call:
+    request: web.BaseRequest
+    target: Target
+    caller: Caller
+    lease: Lease | None = None  # If the answer is a stream.
+
+
 class Handler:
-    def __init__(self, hub: Hub, forwarder: Forwarder, config: Config) -> None:
+    def __init__(
+        self,
+        hub: Hub,
+        gate: Gate,
+        forwarder: Forwarder,
+        metrics: Callable[[], web.Response],
+        config: Config,
+    ) -> None:
         self._hub = hub
+        self._gate = gate
         self._forwarder = forwarder
+        self._metrics = metrics
         self._config = config
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            if not self._config.http_listen.path:
-                guard.require_local(request)
-            target = parse_target(request.raw_path)
-            guard.require_permitted(request, target, self._config)
-            return await self._answer(request, target)
+            return await self._admit(request)
         except StatusError as error:
             return error.response()
         except HubError as error:
+            self._gate.refused(error)
             return refusal(error).response()
         except ConnectionError:
             return web.Response()  # The client has gone, and nothing more is sent.
 
-    async def _answer(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
+    async def _admit(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self._config.auth == "none" and not self._config.http_listen.path:
+            guard.require_local(request)
+        peer = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
+        caller = await self._gate.admit(request.headers.get("Authorization", ""), peer)
+        target = parse_target(request.raw_path)
+        if target.segments == ("metrics",):
+            await caller.require(Access(verb="get", path="/metrics"))
+            return self._metrics()
+        guard.require_permitted(request, target, self._config)
         if not target.plural:
-            return await self._forwarder.forward(request, target)
-        self._require_allowed(request, target)
+            return await self._forwarder.forward(request, target, caller, None)
+        self._hub.require_allowed(*access.reach_of(request.method, target))
+        if (streamed := access.of_stream(request.method, target)) is None:
+            return await self._answer(_Call(request, target, caller))
+        with self._gate.stream(caller) as lease:
+            await caller.require(streamed)
+            return await self._answer(_Call(request, target, caller, lease))
+
+    async def _answer(self, call: _Call) -> web.StreamResponse:
+        request, target = call.request, call.target
         name = (target.group, target.version, target.plural)
         view = any((v.group, v.version, v.plural) == name for v in self._hub.views())
         try:
@@ -61,28 +96,17 @@ class Handler:
                 raise AskUpstream(no_such_path())
             if target.name and not (view or target.prefix or target.query.get("resourceVersion")):
                 raise AskUpstream(no_such_path())  # One GET costs less than proving a source.
-            return await self._from_memory(request, target)
+            return await self._from_memory(call)
         except AskUpstream as ask:
             if view:
                 raise ask.instead from None
-        return await self._forwarder.forward(request, target)
+        return await self._forwarder.forward(request, target, call.caller, call.lease)
 
-    def _require_allowed(self, request: web.BaseRequest, target: Target) -> None:
-        """What the configuration excludes is not forwarded either."""
-        labels, namespace = LabelSelector(), target.namespace
-        # Upstream ignores selectors on anything but a read or deletion of a collection.
-        if not target.name and request.method in (*guard.READS, "DELETE"):
-            with contextlib.suppress(SelectorError):
-                labels = LabelSelector.parse(target.query.get("labelSelector", ""))
-                fields = FieldSelector.parse(target.query.get("fieldSelector", ""))
-                namespace = namespace or fields.exact("metadata.namespace") or ""
-        resource = Resource(group=target.group, plural=target.plural)
-        self._hub.require_allowed(resource, namespace, labels)
-
-    async def _from_memory(self, request: web.BaseRequest, target: Target) -> web.StreamResponse:
+    async def _from_memory(self, call: _Call) -> web.StreamResponse:
+        request, target = call.request, call.target
         resource = await self._resource(target)
         if target.name and not target.prefix:
-            return await self._get(request, target, resource)
+            return await self._get(call, resource)
         options = parse_options(target)
         form = _form(request, target, resource, of_list=not options.watch)
         # Cluster-scoped resources disagree on whether they have this field.
@@ -90,8 +114,8 @@ class Handler:
         if by_namespace and not resource.namespaced:
             raise AskUpstream(StatusError(400, "field label not supported: metadata.namespace"))
         if options.watch:
-            return await self._watch(request, target, options, form)
-        async with self._single(request, target, resource, options) as single:
+            return await self._watch(call, options, form)
+        async with self._single(call, resource, options) as single:
             listing = await lists.take_listing(single, options, form)
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
         pieces = lists.list_pieces(listing, single, form)
@@ -110,14 +134,13 @@ class Handler:
         self._forwarder.remember(resource)
         return resource
 
-    async def _get(
-        self, request: web.BaseRequest, target: Target, resource: Resource
-    ) -> web.StreamResponse:
+    async def _get(self, call: _Call, resource: Resource) -> web.StreamResponse:
+        request, target = call.request, call.target
         form = _form(request, target, resource, of_list=False)
         consistency = at_least(target.query.get("resourceVersion", ""))
         if "export" in target.query or "%" in target.name:
             raise AskUpstream(StatusError(400, "invalid name or parameter"))
-        async with self._single(request, target, resource, None) as single:
+        async with self._single(call, resource, None) as single:
             revision = await single.revision(consistency)
             record = single.lane.source.get(key_of(target.namespace, target.name), revision)
         if record is None:
@@ -128,15 +151,15 @@ class Handler:
         pieces = (form.body(record.body), b"\n")
         return await lists.send(self._stream(request), pieces, self._headers(single), gzip=gzip)
 
-    async def _watch(
-        self, request: web.BaseRequest, target: Target, options: Options, form: Form
-    ) -> web.StreamResponse:
+    async def _watch(self, call: _Call, options: Options, form: Form) -> web.StreamResponse:
         # All that can fail comes before the 200, so that a watch-list that starts also ends.
-        async with self._single(request, target, form.resource, options) as single:
+        async with self._single(call, form.resource, options) as single:
             revision, state = await watches.take_start(single, options)
             subscription = single.subscribe(revision)
         with contextlib.closing(subscription):
-            stream = self._stream(request)
+            assert call.lease
+            call.lease.enforce(subscription.fail)
+            stream = self._stream(call.request)
             watch = watches.Watch(subscription, stream, options, form)
             await stream.open(self._headers(single))
             if state is not None:
@@ -146,16 +169,19 @@ class Handler:
 
     @contextlib.asynccontextmanager
     async def _single(
-        self, request: web.BaseRequest, target: Target, resource: Resource, options: Options | None
+        self, call: _Call, resource: Resource, options: Options | None
     ) -> AsyncIterator[Single]:
+        target = call.target
+        if options:
+            verb, selectors = "watch" if options.watch else "list", (options.labels, options.fields)
+            labels, fields = map(str, selectors)
+        else:
+            verb, labels, fields = "get", "", str(FieldTerm("metadata.name", target.name, True))
         selection = Selection(
-            resource,
-            (target.namespace,) if target.namespace else (),
-            *((str(options.labels), str(options.fields)) if options else ()),
+            resource, (target.namespace,) if target.namespace else (), labels, fields
         )
-        caller = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
-        watching = options is not None and options.watch
-        async with self._waiting(), self._hub.single(selection, caller=caller) as single:
+        watching = verb == "watch"
+        async with self._waiting(), self._hub.single(selection, verb, caller=call.caller) as single:
             try:
                 await single.serving(None if watching else _FIRST_LIST_SECONDS)
                 yield single
@@ -170,7 +196,7 @@ class Handler:
         try:
             async with self._hub.upstream.unless_unreachable():
                 yield
-        except Unreachable:
+        except (Unreachable, Exhausted):
             raise
         except HubError as error:
             raise AskUpstream(refusal(error)) from None

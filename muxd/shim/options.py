@@ -57,7 +57,7 @@ def parse_options(target: Target) -> Options:
     except SelectorError as error:
         raise StatusError(400, str(error)) from None
     limit, timeout = _integer(query, "limit"), _integer(query, "timeoutSeconds")
-    watch, initial = bool(_boolean(query, "watch")), _boolean(query, "sendInitialEvents")
+    watch, initial = bool(boolean(query, "watch")), boolean(query, "sendInitialEvents")
     version, match = query.get("resourceVersion", ""), query.get("resourceVersionMatch", "")
     token = query.get("continue", "")
     if watch and initial is None and not match and version in ("", "0"):
@@ -78,7 +78,7 @@ def parse_options(target: Target) -> Options:
         limit=limit,
         token=token,
         timeout=timeout,
-        bookmarks=bool(_boolean(query, "allowWatchBookmarks")),
+        bookmarks=bool(boolean(query, "allowWatchBookmarks")),
         initial_events=initial,
     )
 
@@ -114,7 +114,7 @@ def bad_token() -> StatusError:
     return StatusError(400, "invalid continue token")
 
 
-def _boolean(query: dict[str, str], key: str) -> bool | None:
+def boolean(query: dict[str, str], key: str) -> bool | None:
     return query[key].lower() not in ("0", "false") if key in query else None
 
 

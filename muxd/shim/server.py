@@ -1,10 +1,11 @@
-"""The HTTP listener: probes for anyone, and the Kubernetes API behind them."""
+"""An HTTP listener that no client can hold open by being slow, and that can wind down in steps."""
 
 import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import AsyncIterator
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,60 +14,84 @@ from aiohttp.http import HttpProcessingError
 
 from muxd import listen
 from muxd.config import Address, Config
-from muxd.core.selectors import MAX_SELECTOR_BYTES
-from muxd.hub import Hub
-from muxd.shim.forward import Forwarder
-from muxd.shim.handler import Handler
 
 log = logging.getLogger(__name__)
 # aiohttp would log a traceback for each request that is not HTTP.
 _MALFORMED = (HttpProcessingError, web.RequestPayloadError)
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _MALFORMED)))
 
-# A little over kube-apiserver's own limit, so that its refusal is the one that users see.
-_MAX_BODY_BYTES = 4 << 20
-# Room for both selectors at their longest, with every byte escaped.
-_MAX_URL_BYTES = 8 * MAX_SELECTOR_BYTES
+# Longer than Go keeps an idle connection, so that the client is the one to close it.
+_IDLE_SECONDS = 100.0
+
+Route = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+class _Server(web.Server):
+    """aiohttp waits for a connection's first request for ever."""
+
+    def __init__(self, route: Route, config: Config) -> None:
+        loop = asyncio.get_running_loop()
+        # Room for both selectors with every byte escaped, and for a continue token.
+        url_bytes = 6 * config.max_selector_bytes + config.max_cursor_bytes + 8192
+        super().__init__(
+            self._handle,
+            request_factory=partial(
+                web.BaseRequest, loop=loop, client_max_size=config.max_request_bytes
+            ),
+            handler_cancellation=True,  # Or a watch would outlive its connection.
+            keepalive_timeout=_IDLE_SECONDS,
+            access_log=None,
+            logger=log,
+            max_line_size=url_bytes,
+            max_field_size=32 << 10,
+            max_headers=64,
+        )
+        self._route = route
+        self._patience = config.request_timeout
+        self._silent: dict[object, asyncio.TimerHandle] = {}
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self._silent[handler] = self._loop.call_later(self._patience, transport.abort)
+
+    def connection_lost(
+        self, handler: web.RequestHandler, exc: BaseException | None = None
+    ) -> None:
+        super().connection_lost(handler, exc)
+        self._heard(handler)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        self._heard(request.protocol)
+        return await self._route(request)
+
+    def _heard(self, handler: object) -> None:
+        if timer := self._silent.pop(handler, None):
+            timer.cancel()
 
 
 @contextlib.asynccontextmanager
-async def serve(hub: Hub, config: Config) -> AsyncIterator[Address]:
-    forwarder = Forwarder(hub, config.write_timeout)
-    kubernetes = Handler(hub, forwarder, config)
-    loop = asyncio.get_running_loop()
-
-    async def route(request: web.BaseRequest) -> web.StreamResponse:
-        path = request.raw_path.partition("?")[0]
-        if path == "/readyz" and not hub.ready.is_set():
-            return web.Response(status=503, text="the configured sources have not synced")
-        if path in ("/livez", "/readyz", "/healthz"):
-            return web.Response(text="ok")
-        return await kubernetes(request)
-
-    async def remember_discovery() -> None:
-        await hub.ready.wait()
-        for resource in hub.configured_resources():
-            forwarder.remember(resource)
-
-    listener = listen.bind(config.http_listen, "HTTP")
-    server = web.Server(
-        route,
-        request_factory=partial(web.BaseRequest, loop=loop, client_max_size=_MAX_BODY_BYTES),
-        handler_cancellation=True,  # Or a watch would outlive its connection.
-        access_log=None,
-        logger=log,
-        max_line_size=_MAX_URL_BYTES,
-        max_field_size=_MAX_URL_BYTES,
+async def listening(
+    route: Route, address: Address, purpose: str, tls: ssl.SSLContext | None, config: Config
+) -> AsyncIterator[listen.Listener]:
+    sock = listen.bind(address, purpose)
+    server = _Server(route, config)
+    tls = None if address.path else tls
+    acceptor = await asyncio.get_running_loop().create_server(
+        server,
+        sock=sock,
+        ssl=tls,
+        ssl_handshake_timeout=config.request_timeout if tls else None,
+        backlog=socket.SOMAXCONN,
     )
-    runner = web.ServerRunner(server, shutdown_timeout=0.5)
-    await runner.setup()
-    remembering = asyncio.create_task(remember_discovery())
+
+    def stop_accepting() -> None:
+        acceptor.close()
+        server.pre_shutdown()  # Idle connections close now, and the rest after their answer.
+
     try:
-        await web.SockSite(runner, listener, backlog=socket.SOMAXCONN).start()
-        yield listen.address_of(listener)
+        yield listen.Listener(listen.address_of(sock), stop_accepting)
     finally:
-        remembering.cancel()
-        await runner.cleanup()
-        await forwarder.close()
-        if config.http_listen.path:
-            Path(config.http_listen.path).unlink(missing_ok=True)
+        stop_accepting()
+        await server.shutdown(0.5)
+        if address.path:
+            Path(address.path).unlink(missing_ok=True)

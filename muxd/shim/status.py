@@ -6,7 +6,16 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from muxd.hub.errors import Denied, HubError, Invalid, NotFound, NotReached, OutOfRange
+from muxd.hub.errors import (
+    Denied,
+    Exhausted,
+    HubError,
+    Invalid,
+    NotFound,
+    NotReached,
+    OutOfRange,
+    Unauthenticated,
+)
 
 _REASONS = {
     410: "Expired",
@@ -63,7 +72,14 @@ def refusal(error: HubError) -> StatusError:
     if isinstance(error, NotReached):
         cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
         return StatusError(504, f"Too large resource version: {error}", {"causes": [cause]})
-    codes = ((Invalid, 400), (Denied, 403), (NotFound, 404), (OutOfRange, 410))
+    codes = (
+        (Invalid, 400),
+        (Unauthenticated, 401),
+        (Denied, 403),
+        (NotFound, 404),
+        (OutOfRange, 410),
+        (Exhausted, 429),
+    )
     # Otherwise 503, and never 429 or a Retry-After: client-go would wait, and not fall back.
     return StatusError(next((c for kind, c in codes if isinstance(error, kind)), 503), str(error))
 

@@ -9,7 +9,7 @@ from muxd.core.batch import Batch, Notice
 from muxd.core.events import EventType, State
 from muxd.core.record import Record
 from muxd.hub import HubError, Subscription
-from muxd.hub.errors import Denied, Unavailable
+from muxd.hub.errors import Denied, Exhausted, Unavailable
 from muxd.hub.request import AtLeast
 from muxd.hub.single import Single
 from muxd.shim.options import Options
@@ -38,8 +38,8 @@ async def take_start(single: Single, options: Options) -> tuple[int, list[Record
 
 def may_forward(single: Single, options: Options, error: HubError) -> bool:
     """Whether to pass on a watch that memory cannot start. It would stay upstream's for good."""
-    if single.lane.source.derived:
-        return True  # Nothing is forwarded: it gets the error's own status.
+    if single.lane.source.derived or isinstance(error, Exhausted):
+        return True  # Neither is forwarded in the end. They get the error's own status.
     if isinstance(error, Unavailable) and not single.lane.source.serving:
         return False
     if not (options.initial_events and options.bookmarks):

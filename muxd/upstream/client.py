@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import socket
 import ssl
@@ -47,16 +48,24 @@ class Client:
         self.last_answer = 0.0  # When headers last came, with any status.
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
+        self._session, self._callers_session = self._pool(), self._pool()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+        await self._callers_session.close()
+
+    def _pool(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket),
             timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": self._user_agent},
         )
-        return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+    @functools.cached_property
+    def _anonymous_tls(self) -> ssl.SSLContext:
+        return self._credentials.endpoint.tls()
 
     async def signed_in(self) -> None:
         """Wait for credentials that are being renewed. If that fails, the next request says so."""
@@ -94,6 +103,17 @@ class Client:
         with contextlib.closing(LineStream(response)) as lines:
             yield lines
 
+    async def post(self, path: str, body: bytes, timeout: float) -> bytes:
+        async def send(identity: Identity) -> aiohttp.ClientResponse:
+            headers = [("Accept", "application/json"), ("Content-Type", "application/json")]
+            response = await self._send("POST", URL(self.server + path), headers, identity, body)
+            if response.status not in (200, 201):
+                raise await _refusal(response, identity)
+            return response
+
+        async with self._attempt(timeout), await self._signed(send) as response:
+            return await response.read()
+
     async def relay(
         self,
         method: str,
@@ -101,18 +121,26 @@ class Client:
         headers: Sequence[tuple[str, str]],
         body: bytes,
         timeout: float,
+        token: str = "",
     ) -> aiohttp.ClientResponse:
-        """Send someone else's request. Any status is an answer, and its body stays encoded."""
+        """Send someone else's request. Any status is an answer, and its body stays encoded.
+
+        With their token it goes through a pool of its own, with nothing of muxd's identity: a
+        client certificate would outrank the token.
+        """
+        url = URL(self.server + target, encoded=True)
 
         async def send(identity: Identity) -> aiohttp.ClientResponse:
-            url = URL(self.server + target, encoded=True)
             response = await self._send(method, url, headers, identity, body, decompress=False)
             if response.status == 401:
                 raise await _refusal(response, identity)
             return response
 
         async with self._attempt(timeout):
-            return await self._signed(send)
+            if not token:
+                return await self._signed(send)
+            theirs = Identity(f"Bearer {token}", b"", self._anonymous_tls)
+            return await self._send(method, url, headers, theirs, body, decompress=False, own=False)
 
     @contextlib.asynccontextmanager
     async def _attempt(self, timeout: float) -> AsyncIterator[None]:
@@ -164,14 +192,15 @@ class Client:
         body: bytes = b"",
         *,
         decompress: bool = True,
+        own: bool = True,
     ) -> aiohttp.ClientResponse:
         if self._session.closed:
             raise UpstreamError(f"the client for {self.server} is closed")
         endpoint = self._credentials.endpoint
-        headers = [*headers, *self._credentials.impersonation]
+        headers = [*headers, *(self._credentials.impersonation if own else ())]
         if identity.authorization:
             headers.append(("Authorization", identity.authorization))
-        response = await self._session.request(
+        response = await (self._session if own else self._callers_session).request(
             method,
             url,
             headers=headers,

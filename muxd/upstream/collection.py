@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -61,9 +60,15 @@ class Collection:
     scope: Scope
     fields: tuple[Field, ...] = ()  # To keep beside each object.
 
-    async def records(self, *, exactly: int = 0) -> tuple[list[Record], int]:
+    async def records(
+        self, count: Callable[[Record], Record], *, exactly: int = 0
+    ) -> tuple[list[Record], int]:
         """Every object and the list's revision, which is zero if it has none."""
-        read = partial(decode.record, resource=self.resource, fields=extractor(self.fields))
+        fields = extractor(self.fields)
+
+        def read(item: msgspec.Raw) -> Record:
+            return count(decode.record(item, self.resource, fields))
+
         return await self._list(read, _FULL, 500, exactly, timeout=60)
 
     async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:

@@ -78,7 +78,7 @@ def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     if not (certificate and key):
         raise CredentialsError("a client certificate and a client key must be given together")
     try:
-        with _nameless_file(certificate) as certificate_path, _nameless_file(key) as key_path:
+        with nameless_file(certificate) as certificate_path, nameless_file(key) as key_path:
             context.load_cert_chain(certificate_path, key_path, no_password)
     except ssl.SSLError as error:
         cause = (error.reason or "not in PEM format").replace("_", " ").lower()
@@ -88,7 +88,7 @@ def _present(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _nameless_file(content: bytes) -> Iterator[str]:
+def nameless_file(content: bytes) -> Iterator[str]:
     """`ssl` takes keys only by path. This one is in no directory, so a crash leaves nothing."""
     in_memory = hasattr(os, "memfd_create")
     with (

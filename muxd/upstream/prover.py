@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Protocol
 
 from muxd.core.need import Need, Want
@@ -57,6 +57,7 @@ class Prover:
         self._on_change = on_change
         self._waiters = waiters
         self.requests: Counter[str] = Counter()
+        self.seconds: defaultdict[str, float] = defaultdict(float)  # That those took.
         self.cause = ""  # Why the last attempt proved nothing.
         self.current_revision = FreshRead(self._read_revision)
         self.read_error: UpstreamError | None = None  # How the last such read failed.
@@ -178,10 +179,11 @@ class Prover:
         self._judge(unmet, current)
         if not self._unmet() or source.stream >= current:
             return
-        self.requests["bookmark"] += 1
         self.cause = self.cause or "the API server has not sent the bookmark that was asked for"
         self._next_proof = time.monotonic() + 1
-        match await self._reflector.follower.solicit(current):
+        with self._counting("bookmark"):
+            answered = await self._reflector.follower.solicit(current)
+        match answered:
             case True:
                 self.cause = ""
             case False:
@@ -190,10 +192,10 @@ class Prover:
                 self._relist_if(self._has_waited_long)
 
     async def _compare(self, kind: str, exactly: int) -> tuple[bool, int]:
-        self.requests[kind] += 1
         source, started = self._source, time.monotonic()
         self._next_proof = started + max(_MIN_INTERVAL, len(source.store) * _INTERVAL_PER_OBJECT)
-        listed, revision = await self._reflector.collection.identities(exactly=exactly)
+        with self._counting(kind):
+            listed, revision = await self._reflector.collection.identities(exactly=exactly)
         if matched := source.compare(listed, revision, as_proof=self._lists):
             self._behind, self.cause = None, ""
         else:
@@ -203,10 +205,10 @@ class Prover:
     async def _read_revision(self) -> int:
         if self.read_error and time.monotonic() < self._next_read:
             raise self.read_error.with_traceback(None)
-        self.requests["revision"] += 1
         epoch = self._source.epoch
         try:
-            revision = await self._reflector.collection.revision()
+            with self._counting("revision"):
+                revision = await self._reflector.collection.revision()
         except UpstreamError as error:
             self.read_error, self._next_read = error, time.monotonic() + (error.retry_after or 0)
             raise
@@ -215,6 +217,15 @@ class Prover:
         if self._source.epoch == epoch:
             self._source.head = max(self._source.head, revision)
         return revision
+
+    @contextlib.contextmanager
+    def _counting(self, kind: str) -> Iterator[None]:
+        self.requests[kind] += 1
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[kind] += time.monotonic() - started
 
     def _judge(self, unmet: Unmet, current: int) -> None:
         for waiter in {waiter for waiter, need in unmet if need.revision > current}:

@@ -45,6 +45,7 @@ class Reflector:
         discovery: Discovery,
         config: Config,
         on_change: Callable[[], None],
+        on_listed: Callable[[int], None],
     ) -> None:
         self.source = source
         self.collection = collection
@@ -56,6 +57,7 @@ class Reflector:
         self._discovery = discovery
         self._config = config
         self._on_change = on_change
+        self._on_listed = on_listed  # Told the size of a list in progress, which it may refuse.
         self._backoff = Backoff()
         self._installed = bool(collection.resource.version)
         self._outdated = True  # The watch cannot continue from the state held.
@@ -114,7 +116,7 @@ class Reflector:
             self._start_polling("it has no watch verb")
         relist_at, self._relist_at = self._relist_at, None
         if self.polled_because:
-            await self._poll((await self.collection.records())[0])
+            await self._poll((await self.collection.records(self._counter()))[0])
         elif self._outdated or relist_at is not None:
             await self._sync(relist_at or 0)
         else:
@@ -155,11 +157,11 @@ class Reflector:
                     raise
                 log.debug("%s: listing, because the watch-list failed: %s", self.source.name, error)
         try:
-            records, revision = await self.collection.records(exactly=exactly)
+            records, revision = await self.collection.records(self._counter(), exactly=exactly)
         except UpstreamError as error:
             if not exactly or error.status != 410:
                 raise
-            records, revision = await self.collection.records()
+            records, revision = await self.collection.records(self._counter())
         self._watch_list &= bool(exactly)
         if _ordered(records, revision):
             return self._load(records, revision)
@@ -169,11 +171,22 @@ class Reflector:
     async def _sync_by_watch(self) -> None:
         seconds = self.follower.seconds
         async with self.collection.watch(None, seconds=seconds) as watch:
-            records, revision, frames = await read_initial_state(watch)
+            records, revision, frames = await read_initial_state(watch, self._counter())
             if not _ordered(records, revision):
                 raise Garbage("the watch-list has no ordered resourceVersions")
             self._load(records, revision)
             await self.follower.follow(watch, seconds, frames)
+
+    def _counter(self) -> Callable[[Record], Record]:
+        size = 0
+
+        def count(record: Record) -> Record:
+            nonlocal size
+            size += len(record.body)
+            self._on_listed(size)
+            return record
+
+        return count
 
     def _load(self, records: list[Record], revision: int) -> None:
         source = self.source

@@ -1,6 +1,7 @@
 """The opening of a watch-list: a whole state as ADDED events, then a marked bookmark."""
 
 import asyncio
+from collections.abc import Callable
 
 from muxd.core.events import EventType
 from muxd.core.record import Record
@@ -14,7 +15,9 @@ _PATIENCE = 5.0
 _PATIENCE_PER_OBJECT = 0.005
 
 
-async def read_initial_state(watch: Watch) -> tuple[list[Record], int, list[Frame]]:
+async def read_initial_state(
+    watch: Watch, count: Callable[[Record], Record]
+) -> tuple[list[Record], int, list[Frame]]:
     """The objects, their revision, and any later frames that came in the same read."""
     records: list[Record] = []
     clock = asyncio.get_running_loop().time
@@ -32,7 +35,7 @@ async def read_initial_state(watch: Watch) -> tuple[list[Record], int, list[Fram
                 if frame.ends_initial_events:
                     return records, frame.revision, frames[index + 1 :]
             elif frame[0] is EventType.ADDED:
-                records.append(frame[1])
+                records.append(count(frame[1]))
             else:
                 raise UpstreamError("the watch-list sent changes before the end of its state")
         if not frames:

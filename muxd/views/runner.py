@@ -9,6 +9,7 @@ from muxd.config import Config
 from muxd.core.events import Reason, State
 from muxd.core.resource import Resource
 from muxd.hub import Hub, HubError
+from muxd.hub.caller import Caller
 from muxd.hub.errors import Denied, NotFound, Unavailable
 from muxd.hub.request import AtLeast, Order
 from muxd.hub.runner import Runner
@@ -140,7 +141,7 @@ class ViewRunner(Runner):
             [input.selection for i, input in enumerate(inputs) if i not in absent],
             Order.REVISION,
             AtLeast(input_revision(self.source.frontier)),
-            caller=f"view {self.source.name}",
+            caller=Caller(f"view {self.source.name}"),
         )
         build = self._build = Build(self.definition, absent, subscription, worker, self.source)
         demand = Demand(self, subscription, self._hub.registry.domains)
@@ -205,7 +206,7 @@ class ViewRunner(Runner):
         wanted = self.definition.inputs[input]
         try:
             async with asyncio.timeout(wanted.deadline):
-                await self._hub.progress([wanted.selection], 0)
+                await self._hub.progress([wanted.selection], 0, caller=Caller(""))
         except (NotFound, Denied, Unavailable, TimeoutError):
             return False
         return True

@@ -1,0 +1,48 @@
+"""Remembers answers for a short time, and asks each question once however many want it."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
+
+from muxd.hub.errors import Exhausted
+
+_T = TypeVar("_T")
+_MAX_ENTRIES = 16_384
+# A flood of bad tokens must not become a flood of reviews, nor a queue without end.
+_MAX_ASKING = 32
+_MAX_WAITING = 4096
+
+
+class AnswerCache(Generic[_T]):
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._answers: OrderedDict[Hashable, tuple[float, _T]] = OrderedDict()
+        self._asking: dict[Hashable, asyncio.Task[_T]] = {}
+        self._turn = asyncio.Semaphore(_MAX_ASKING)
+
+    async def get(self, key: Hashable, ask: Callable[[], Awaitable[_T]]) -> _T:
+        """Failures are not remembered."""
+        now = time.monotonic()
+        while self._answers and next(iter(self._answers.values()))[0] <= now:
+            self._answers.popitem(last=False)
+        if known := self._answers.get(key):
+            return known[1]
+        if key not in self._asking:
+            if len(self._asking) >= _MAX_WAITING:
+                raise Exhausted("too many callers are waiting to be checked")
+            task = self._asking[key] = asyncio.create_task(self._ask(key, ask))
+            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._asking[key])
+
+    async def _ask(self, key: Hashable, ask: Callable[[], Awaitable[_T]]) -> _T:
+        try:
+            async with self._turn:
+                answer = await ask()
+        finally:
+            del self._asking[key]
+        self._answers[key] = time.monotonic() + self._seconds, answer
+        if len(self._answers) > _MAX_ENTRIES:
+            self._answers.popitem(last=False)
+        return answer

@@ -1,0 +1,135 @@
+"""Admits callers, and keeps their streams within limits and within their rights."""
+
+import asyncio
+import contextlib
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from muxd.auth.reviews import Reviews, User
+from muxd.config import Config
+from muxd.hub.caller import Access, Caller
+from muxd.hub.errors import Denied, Exhausted, HubError, Unauthenticated, Unavailable
+from muxd.upstream.client import Client
+
+_BEARER = re.compile(r"bearer +([!-~]{1,16384})", re.IGNORECASE)
+_NO_TOKEN = (
+    "muxd needs a bearer token, and cannot use a client certificate. "
+    "`kubectl create token SERVICE_ACCOUNT` makes one"
+)
+
+
+class _Reviewed(Caller):
+    def __init__(self, reviews: Reviews, token: str, user: User, peer: str) -> None:
+        super().__init__(f"{user.username} at {peer}")
+        self.token = token
+        self.user = user.username
+        self._reviews = reviews
+        self._user = user
+        self._granted: set[Access] = set()
+
+    async def require(self, access: Access) -> None:
+        if not await self._reviews.allows(self._user, access):
+            raise Denied(_denial(self.user, access))
+        self._granted.add(access)
+
+    async def recheck(self) -> None:
+        self._user = await _identify(self._reviews, self.token)
+        for access in list(self._granted):
+            await self.require(access)
+
+
+class Gate:
+    def __init__(self, client: Client, config: Config) -> None:
+        self._config = config
+        self.reviews = Reviews(client, config.auth_cache_ttl)
+        self.streams: Counter[str] = Counter()  # By user.
+        self.open_streams = 0
+        self.refusals: Counter[str] = Counter()  # By kind of error.
+
+    async def admit(self, authorization: str, peer: str) -> Caller:
+        """The caller that an Authorization header stands for."""
+        if self._config.auth == "none":
+            return Caller(peer)
+        bearer = _BEARER.fullmatch(authorization.strip())
+        if bearer is None:
+            raise Unauthenticated(_NO_TOKEN)
+        return _Reviewed(self.reviews, bearer[1], await _identify(self.reviews, bearer[1]), peer)
+
+    def refused(self, error: HubError) -> None:
+        self.refusals[type(error).__name__.lower()] += 1
+
+    @contextlib.contextmanager
+    def stream(self, caller: Caller) -> Iterator["Lease"]:
+        """Count a stream from before any work is done for it."""
+        config = self._config
+        if self.open_streams >= config.max_streams:
+            raise Exhausted(f"muxd has {config.max_streams} open streams, its limit (maxStreams)")
+        if caller.user and self.streams[caller.user] >= config.max_streams_per_caller:
+            most = config.max_streams_per_caller
+            raise Exhausted(f"{caller.user} has {most} open streams (maxStreamsPerCaller)")
+        self.open_streams += 1
+        self.streams[caller.user] += 1
+        lease = Lease(caller, config)
+        try:
+            yield lease
+        finally:
+            lease.release()
+            self.open_streams -= 1
+            self.streams[caller.user] -= 1
+            if not self.streams[caller.user]:
+                del self.streams[caller.user]
+
+
+class Lease:
+    """A stream's right to go on, which is checked again from time to time."""
+
+    def __init__(self, caller: Caller, config: Config) -> None:
+        self._caller = caller
+        self._config = config
+        self._task: asyncio.Task[None] | None = None
+
+    def enforce(self, end: Callable[[HubError], None]) -> None:
+        if self._caller.token:
+            self._task = asyncio.create_task(self._watch(end), name="recheck")
+
+    def release(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def _watch(self, end: Callable[[HubError], None]) -> None:
+        config, confirmed = self._config, time.monotonic()
+        while True:
+            await asyncio.sleep(config.auth_recheck * random.uniform(0.8, 1))
+            try:
+                await self._caller.recheck()
+                confirmed = time.monotonic()
+            except Denied as error:
+                return end(error)
+            except Unauthenticated:
+                # Tokens expire in the ordinary course of things. The client has a newer one.
+                return end(Unavailable("the stream's token is no longer valid: connect again"))
+            except HubError as error:
+                if time.monotonic() - confirmed > config.auth_recheck + config.auth_grace:
+                    return end(Unavailable(str(error)))
+
+
+async def _identify(reviews: Reviews, token: str) -> User:
+    if (user := await reviews.user(token)) is None:
+        raise Unauthenticated("the API server does not accept the bearer token")
+    return user
+
+
+def _denial(user: str, access: Access) -> str:
+    """In the API server's words, which people search for and programs match."""
+    if access.path:
+        return f'forbidden: User "{user}" cannot {access.verb} path "{access.path}"'
+    what = f"{access.resource}.{access.group}".rstrip(".")
+    name = f' "{access.name[:253]}"' if access.name else ""
+    scope = f'in the namespace "{access.namespace}"' if access.namespace else "at the cluster scope"
+    return (
+        f'{what}{name} is forbidden: User "{user}" cannot {access.verb} resource '
+        f'"{access.resource}" in API group "{access.group}" {scope}'
+    )

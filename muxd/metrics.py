@@ -1,0 +1,137 @@
+"""Prometheus metrics, read from the running parts at each scrape.
+
+No label holds a caller's own text. Sources are summed by resource, which bounds the series.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from muxd import __version__
+from muxd.auth import Certificate, Gate
+from muxd.config import Config
+from muxd.core.events import Reason, State
+from muxd.hub import Hub
+from muxd.hub.runner import Runner
+from muxd.hub.status import state_of
+from muxd.views import Views
+
+_Values = Mapping[Any, float]  # By a tuple of label values.
+_Family = TypeVar("_Family", CounterMetricFamily, GaugeMetricFamily)
+
+
+class Metrics(Collector):
+    def __init__(
+        self, hub: Hub, gate: Gate, views: Views, certificate: Certificate | None, config: Config
+    ) -> None:
+        self._hub = hub
+        self._gate = gate
+        self._views = views
+        self._certificate = certificate
+        self._config = config
+        self._registry = CollectorRegistry(auto_describe=False)
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield _gauge("build_info", "The version.", ["version"], {(__version__,): 1})
+        yield _gauge("ready", "Whether /readyz succeeds.", [], {(): self._hub.is_ready})
+        failing = bool(self._certificate and self._certificate.error)
+        yield _gauge(
+            "certificate_failing", "Whether the TLS files are unusable.", [], {(): failing}
+        )
+        yield from self._sources()
+        yield from self._subscribers()
+        yield from self._access()
+        views = self._views.status()
+        lag = {(view.name,): view.lag for view in views}
+        yield _gauge("view_lag", "Input changes that are not in the view yet.", ["view"], lag)
+        failures = {(view.name,): view.failing for view in views}
+        yield _gauge("view_failing_primaries", "Primaries whose build failed.", ["view"], failures)
+
+    def _sources(self) -> Iterator[Metric]:
+        runners, patience = list(self._hub.sources), self._config.stall_after
+
+        def each(
+            value: Callable[[Runner], float], fold: Callable[[Iterable[float]], float] = sum
+        ) -> _Values:
+            names = {_label(runner) for runner in runners}
+            return {(n,): fold(value(r) for r in runners if _label(r) == n) for n in names}
+
+        def held(runner: Runner) -> float:
+            return max((waiter.blocked_for(runner.source) for waiter in runner.waiting), default=0)
+
+        states = Counter(state_of(runner, patience)[0] for runner in runners)
+        by_state: _Values = {(str(state),): states[state] for state in State}
+        yield _gauge("sources", "Running sources.", ["state"], by_state)
+        for name, meaning, values in (
+            ("objects", "Current objects.", each(lambda r: len(r.source.store))),
+            ("object_bytes", "JSON of the current objects.", each(lambda r: r.source.store.bytes)),
+            ("history_bytes", "Recent changes kept.", each(lambda r: r.source.log.bytes)),
+            ("stale_seconds", "How long it has failed.", each(lambda r: r.health.failing_for, max)),
+            ("held_seconds", "The longest current wait for it.", each(held, max)),
+        ):
+            yield _gauge(f"source_{name}", meaning, ["resource"], values)
+        events = each(lambda r: r.source.log.appended)
+        yield _counter("events", "Changes taken in.", ["resource"], events)
+        late = each(lambda r: r.late_events)
+        yield _counter("late_events", "Events that a list proof had missed.", ["resource"], late)
+        counts, seconds = Counter[tuple[str, ...]](), dict[tuple[str, ...], float]()
+        for runner in runners:
+            for kind, count in runner.proofs.items():
+                key = _label(runner), kind
+                counts[key] += count
+                seconds[key] = seconds.get(key, 0) + runner.proof_seconds.get(kind, 0)
+        yield _counter("proofs", "Requests made for proofs.", ["resource", "kind"], counts)
+        yield _counter("proof_seconds", "Time that those took.", ["resource", "kind"], seconds)
+
+    def _subscribers(self) -> Iterator[Metric]:
+        registry = self._hub.registry
+        lags = [subscription.lag for subscription in registry.open.values()]
+        yield _gauge("subscriptions", "Watches served from memory.", [], {(): len(lags)})
+        worst: _Values = {(): max(lags, default=0)}
+        yield _gauge("subscriber_lag_max", "Changes that the slowest has yet to pass.", [], worst)
+        resets: _Values = {(str(reason),): registry.resets[reason] for reason in Reason}
+        yield _counter("resets", "RESET events and 410s sent to subscribers.", ["reason"], resets)
+        yield from (family for family in registry.holds.collect() if family.type == "histogram")
+
+    def _access(self) -> Iterator[Metric]:
+        gate, config = self._gate, self._config
+        yield _gauge("streams", "Open streams, forwarded ones too.", [], {(): gate.open_streams})
+        most = max((count for user, count in gate.streams.items() if user), default=0)
+        yield _gauge("caller_streams_max", "The most that one caller has.", [], {(): most})
+        reviews: _Values = gate.reviews.counts
+        yield _counter("reviews", "Reviews asked of the API server.", ["kind", "result"], reviews)
+        refusals: _Values = {(reason,): count for reason, count in gate.refusals.items()}
+        yield _counter(
+            "refusals", "Requests and streams ended with an error.", ["reason"], refusals
+        )
+        names = ("max_sources", "max_store_bytes", "max_streams", "max_streams_per_caller")
+        limits = {(name,): getattr(config, name) for name in (*names, "history_bytes")}
+        yield _gauge("limit", "Configured limits.", ["name"], limits)
+
+
+def _label(runner: Runner) -> str:
+    """Anyone may wait for a name of their own choosing, so those share one label."""
+    return runner.resource.name if runner.resource.version else "(not installed)"
+
+
+def _gauge(name: str, meaning: str, labels: list[str], values: _Values) -> Metric:
+    return _fill(GaugeMetricFamily(f"muxd_{name}", meaning, labels=labels), values)
+
+
+def _counter(name: str, meaning: str, labels: list[str], values: _Values) -> Metric:
+    return _fill(CounterMetricFamily(f"muxd_{name}", meaning, labels=labels), values)
+
+
+def _fill(family: _Family, values: _Values) -> _Family:
+    for labels, value in sorted(values.items()):
+        family.add_metric(labels, value)
+    return family
