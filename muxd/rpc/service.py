@@ -163,4 +163,5 @@ class Service:
             self._gate.refused(error)
             code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
             # The message travels in a header, and clients drop headers of a few kilobytes.
-            await context.abort(code, str(error)[:600])
+            with contextlib.suppress(grpc.aio.InternalError):  # The client may have left.
+                await context.abort(code, str(error)[:600])

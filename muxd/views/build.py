@@ -233,6 +233,8 @@ class Build:
                 self._worker.tell_problem(primary, why)
             if why:
                 self._errors[primary] = why
+        if not self._ledger.conflicts_changed:
+            return
         known, self._conflicts = self._conflicts, self._ledger.conflicts()
         for primary, why in self._conflicts.items():
             if why != known.get(primary):

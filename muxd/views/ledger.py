@@ -15,6 +15,7 @@ class Ledger:
         self._keys: dict[str, list[str]] = {}  # By primary.
         self._claims: dict[str, dict[str, Output]] = {}  # By key, then by primary.
         self._contested: set[str] = set()
+        self.conflicts_changed = False  # In the last update.
 
     def outputs(self) -> Iterator[Output]:
         return (claims[min(claims)] for claims in self._claims.values())
@@ -49,12 +50,14 @@ class Ledger:
                 self._keys[primary] = new
 
         changes: list[tuple[EventType, Output]] = []
+        self.conflicts_changed = not self._contested.isdisjoint(before)
         for key, was in sorted(before.items()):
             now = self._owner(key)
             if now is None:
                 del self._claims[key]
             if now and len(self._claims[key]) > 1:
                 self._contested.add(key)
+                self.conflicts_changed = True
             else:
                 self._contested.discard(key)
             if was and now and was[1].uid == now[1].uid:
