@@ -99,6 +99,8 @@ class Tokens:
 
 
 def _pack(places: Places) -> list[_Packed]:
+    if len(places) == 1 and not (places[0].key or places[0].pending):
+        return [places[0].revision]  # By far the commonest, and made for every event.
     end = len(places)
     while end > 1 and places[end - 1] == places[end - 2]:
         end -= 1

@@ -15,6 +15,7 @@ class Domain:
 
     def __init__(self, founder: "Source") -> None:
         self.members = [founder]
+        self.has_claims = False
         self._owners: OrderedDict[int, str] = OrderedDict()
 
     def absorb(self, other: "Domain") -> None:
@@ -26,7 +27,7 @@ class Domain:
     def claim(self, revision: int, storage: str) -> None:
         if len(self.members) == 1:
             return
-        self._owners[revision] = storage
+        self._owners[revision], self.has_claims = storage, True
         if len(self._owners) > _REMEMBERED_REVISIONS:
             self._owners.popitem(last=False)
         for member in self.members:

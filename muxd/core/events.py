@@ -3,7 +3,7 @@
 import enum
 
 
-class EventType(enum.Enum):
+class EventType(enum.IntEnum):  # An Enum is hashed in Python, and this is a key for every event.
     ADDED = enum.auto()
     MODIFIED = enum.auto()
     DELETED = enum.auto()

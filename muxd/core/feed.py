@@ -78,6 +78,9 @@ class Feed:
 
     def _after(self, places: Places, i: int, change: Change) -> Places:
         source, revision = self.lanes[i].source, change.revision
+        own = Place(revision, change.record.key if source.shared else "")
+        if len(places) == 1:
+            return (own,)
         moved = list(places)
         if self.ordered:
             for j, lane in enumerate(self.lanes):
@@ -86,7 +89,7 @@ class Feed:
                 if source.shared and other.storage == source.storage:
                     unique = False
                 moved[j] = _at_least(places[j], revision if unique else revision - 1)
-        moved[i] = Place(revision, change.record.key if source.shared else "")
+        moved[i] = own
         return tuple(moved)
 
 

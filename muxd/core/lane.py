@@ -52,6 +52,7 @@ class Lane:
         self.source = source
         self.filter = filter
         self.term = _narrowest_term(filter)
+        self._unfiltered = not (filter.namespace or filter.labels or filter.fields)
         self._notify: Callable[[], None] | None = None
         self._marks: list[int] = []
         self._marked_after = 0  # The marks are complete above this revision.
@@ -90,8 +91,9 @@ class Lane:
 
     def transition(self, change: Change) -> EventType | None:
         """What a change looks like through the filter: entering is ADDED, leaving is DELETED."""
-        was = change.previous is not None and self.filter.matches(change.previous)
-        if not change.deleted and self.filter.matches(change.record):
+        everything, matches = self._unfiltered, self.filter.matches
+        was = change.previous is not None and (everything or matches(change.previous))
+        if not change.deleted and (everything or matches(change.record)):
             return EventType.MODIFIED if was else EventType.ADDED
         return EventType.DELETED if was else None
 

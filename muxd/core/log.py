@@ -49,7 +49,8 @@ class Log:
         self.newest = change.revision
         self.appended += 1
         self._charge(change.size)
-        self._history.enforce()
+        if self._history.bytes > self._history.limit:
+            self._history.enforce()
 
     def after(self, revision: int) -> Iterator[Change]:
         """The changes above a revision. Use it up before the log changes."""
@@ -110,8 +111,6 @@ class History:
         self.logs: set[Log] = set()
 
     def enforce(self) -> None:
-        if self.bytes <= self.limit:
-            return
         # Freeing a little extra spreads the cost of a trim over many appends.
         target = self.limit - self.limit // 64
         for log in sorted(self.logs, key=attrgetter("bytes"), reverse=True):

@@ -138,12 +138,13 @@ class Source:
     def advance(self, listed: int = 0) -> None:
         """Carry each proof as far as other resources' events take it."""
         sure = max(self.sure, self.stream)
-        if self.exclusive:
-            sure = self.domain.skip_others(sure, self.storage)
         frontier = max(self.frontier, sure, listed)
-        if self.exclusive:
-            frontier = self.domain.skip_others(frontier, self.storage)
-        self.sure, self.frontier, self.head = sure, frontier, max(self.head, frontier)
+        if self.exclusive and self.domain.has_claims:
+            sure = self.domain.skip_others(sure, self.storage)
+            frontier = self.domain.skip_others(max(frontier, sure), self.storage)
+        self.sure, self.frontier = sure, frontier
+        if frontier > self.head:
+            self.head = frontier
         self.on_advance()
 
     def align(self, revision: int) -> int:

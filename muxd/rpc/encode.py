@@ -34,10 +34,12 @@ def opening(resources: Iterable[Resource]) -> bytes:
 def batch(batch: Batch, feed: Feed, form: Form) -> bytes:
     if form not in batch.encodings:
         response = pb.WatchResponse(cursor=feed.tokens.cursor(batch.before) if batch.before else "")
+        add, cursor_at = response.events.add, feed.tokens.cursor
         for event in batch.events:
-            message = response.events.add(type=_TYPES[event.type], revision=event.revision)
+            message = add()
+            message.type, message.revision = _TYPES[event.type], event.revision
             if event.places:
-                message.cursor = feed.tokens.cursor(event.places)
+                message.cursor = cursor_at(event.places)
             if isinstance(event, ObjectEvent):
                 _fill_object(message, event, form)
             else:
@@ -91,7 +93,8 @@ def _fill_object(message: pb.Event, event: ObjectEvent, form: Form) -> None:
     message.resource = event.lane.filter.resource
     message.namespace, message.name, message.uid = record.namespace, record.name, record.uid
     message.object = event.body(metadata_only=form.metadata_only)
-    message.left_selector = event.left_selector
+    if event.type is EventType.DELETED:
+        message.left_selector = event.left_selector
     if event.lane.source.derived:
         previous = event.change.previous if event.change else None
         # A deletion shows the last state that was selected, and so the audience of that.
