@@ -1,4 +1,4 @@
-"""The Go tests, under the race detector."""
+"""The Go tests. The SDK's run under the race detector."""
 
 import subprocess
 

@@ -35,11 +35,14 @@ def build(package: str) -> Path:
 
 @functools.cache
 def build_tests(package: str) -> Path:
-    """Return a package's tests as a program, with the race detector.
+    """Return a package's tests as a program, with the race detector where that is affordable.
 
-    That compiles every dependency a second time, so keep client-go out of Go tests.
+    It compiles every dependency a second time, which for k8s.io/apiserver takes minutes.
     """
-    return _compile(package, ".test", "test", "-c", "-race", "-vet=off")
+    directory = _ROOT / package
+    module = next(d / "go.mod" for d in (directory, *directory.parents) if (d / "go.mod").exists())
+    race = () if "k8s.io/apiserver" in module.read_text() else ("-race",)
+    return _compile(package, ".test", "test", "-c", *race, "-vet=off")
 
 
 def _packages_with(pattern: str) -> list[str]:
