@@ -139,6 +139,22 @@ _TOOLS = {
         installers=(_conda("buf=1.66.0"), _go_install("github.com/bufbuild/buf/cmd/buf@v1.66.0")),
         advice="install micromamba or Go, or put buf on PATH",
     ),
+    "helm": _Tool(
+        program="helm",
+        prefix="helm",
+        version_args=("version", "--short"),
+        oldest=(3, 12),
+        installers=(_conda("kubernetes-helm=4.2.0"),),
+        advice="install micromamba, or put helm on PATH",
+    ),
+    # conda-forge's package has no promtool, so the server itself checks the alert rules.
+    "prometheus": _Tool(
+        program="prometheus",
+        prefix="prometheus",
+        oldest=(2, 34),
+        installers=(_conda("prometheus=2.34.0"),),
+        advice="install micromamba, or put prometheus on PATH",
+    ),
 }
 
 
