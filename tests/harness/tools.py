@@ -151,7 +151,6 @@ _TOOLS = {
     "prometheus": _Tool(
         program="prometheus",
         prefix="prometheus",
-        oldest=(2, 34),
         installers=(_conda("prometheus=2.34.0"),),
         advice="install micromamba, or put prometheus on PATH",
     ),
