@@ -1,0 +1,76 @@
+{{- $name := include "muxd.globalName" . }}
+{{- $account := dict "kind" "ServiceAccount" "name" (include "muxd.name" .) "namespace" .Release.Namespace }}
+{{- $builtIn := include "muxd.builtInGroups" . | splitList "\n" }}
+{{- $everywhere := list }}
+{{- $byNamespace := dict }}
+{{- $apiServices := list }}
+{{- $definitions := list }}
+{{- range .Values.sources }}
+  {{- $group := include "muxd.group" . }}
+  {{- $rule := dict "apiGroups" (list $group) "resources" (list .resource) "verbs" (list "list" "watch") }}
+  {{- range .namespaces }}
+    {{- $_ := set $byNamespace . (append (get $byNamespace . | default list) $rule) }}
+  {{- else }}
+    {{- $everywhere = append $everywhere $rule }}
+  {{- end }}
+  {{- if and (contains "." $group) (not (has $group $builtIn)) }}
+    {{- $apiServices = append $apiServices (printf "%s.%s" (base .apiVersion) $group) }}
+    {{- $definitions = append $definitions (printf "%s.%s" .resource $group) }}
+  {{- end }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "muxd.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+rules:
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # Its UID tells clusters apart.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  {{- /* A rule with no resourceNames would cover every name. */}}
+  {{- if $definitions }}
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: {{ uniq $apiServices | toJson }}
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: {{ uniq $definitions | toJson }}
+    verbs: [get]
+  {{- end }}
+  {{- with $everywhere }}{{ uniq . | toYaml | nindent 2 }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
+subjects: [{{ toJson $account }}]
+{{- range $namespace, $rules := $byNamespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+rules: {{- uniq $rules | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects: [{{ toJson $account }}]
+{{- end }}

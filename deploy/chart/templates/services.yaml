@@ -1,0 +1,23 @@
+apiVersion: v1
+kind: Service
+metadata: {{- include "muxd.metadata" . | nindent 2 }}
+spec:
+  selector: {{- include "muxd.selector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: 7070, targetPort: grpc}
+    - {name: https, port: 7080, targetPort: https}
+---
+# For looking at every replica, the unready ones above all. Clients use the other Service.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "muxd.name" . }}-headless
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "muxd.selector" . | nindent 4 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {{- include "muxd.selector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: 7070, targetPort: grpc}
+    - {name: admin, port: 7090, targetPort: admin}

@@ -1,0 +1,57 @@
+# Required. All that muxd may serve, and all that its service account may list and watch.
+#   - apiVersion: apps/v1
+#     resource: deployments        # The plural.
+#     namespaces: [shop, billing]  # Optional. Grants Roles there, and nothing cluster-wide.
+#     labelSelector: tier=web      # Optional. Narrows the source; RBAC cannot express it.
+sources: []
+
+# Required: one of the two.
+tls:
+  # A Secret of type kubernetes.io/tls in the release's namespace.
+  existingSecret: ""
+  # A cert-manager issuer, such as {kind: ClusterIssuer, name: internal}.
+  issuerRef: {}
+
+image:
+  repository: registry.example/muxd
+  tag: ""  # Default: the chart's appVersion.
+  pullSecrets: []
+
+replicas: 2
+
+# More keys for muxd's configuration file, such as historyBytes.
+config: {}
+
+shutdown:
+  # Time for the Service to stop sending new connections.
+  delaySeconds: 5
+  # The longest time over which streams are then closed.
+  graceSeconds: 10
+
+# "[::]" in an IPv6 cluster.
+bindAddress: 0.0.0.0
+clusterDomain: cluster.local
+
+# Lists of NetworkPolicy peers. An empty list admits nobody.
+networkPolicy:
+  enabled: true
+  clients:
+    - namespaceSelector: {}
+  # The admin port asks for no credentials.
+  scrapers:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+
+# RBAC subjects who may run `muxd status`, which names every caller and what it watches.
+statusReaders: []
+
+# No CPU limit: throttling would delay every subscriber at once.
+resources:
+  requests: {cpu: 500m, memory: 1Gi}
+  limits: {memory: 2Gi}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

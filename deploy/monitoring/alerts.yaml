@@ -1,0 +1,77 @@
+# docs/operations.md says what to do about each.
+groups:
+  - name: muxd
+    rules:
+      - alert: MuxdNoReplicaReady
+        expr: absent(muxd_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of muxd is ready, or none is scraped."
+      - alert: MuxdReplicaNotReady
+        expr: muxd_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not synced its configured sources."
+      - alert: MuxdSourceStale
+        expr: muxd_source_stale_seconds > 120
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot keep {{ $labels.resource }} current."
+      - alert: MuxdSourceUnavailable
+        expr: muxd_sources{state=~"forbidden|missing"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A source on {{ $labels.instance }} is {{ $labels.state }}."
+      - alert: MuxdSubscribersHeld
+        expr: muxd_source_held_seconds > 10
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Subscribers of {{ $labels.instance }} are waiting for {{ $labels.resource }}."
+      - alert: MuxdLateEvents
+        expr: increase(muxd_late_events_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A list proof missed a change to {{ $labels.resource }}."
+      - alert: MuxdFrequentResets
+        expr: rate(muxd_resets_total[5m]) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Subscribers of {{ $labels.instance }} keep starting over ({{ $labels.reason }})."
+      - alert: MuxdReviewsFailing
+        expr: rate(muxd_reviews_total{result="error"}[5m]) > 0.05
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot get a {{ $labels.kind }} answered."
+      - alert: MuxdLimitReached
+        expr: rate(muxd_refusals_total{reason="exhausted"}[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is refusing callers at a limit."
+      - alert: MuxdStoreNearLimit
+        expr: |
+          sum without (resource) (muxd_source_object_bytes)
+            > ignoring (name) 0.8 * muxd_limit{name="max_store_bytes"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds over 80% of maxStoreBytes."
+      - alert: MuxdCertificateUnusable
+        expr: muxd_certificate_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load its new TLS files."
+      - alert: MuxdViewFailing
+        expr: muxd_view_failing_primaries > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some objects of the view {{ $labels.view }} cannot be built."
