@@ -6,13 +6,14 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from muxd.hub.errors import Exhausted
+from muxd.hub.errors import Exhausted, Unavailable
 
 _T = TypeVar("_T")
 _MAX_ENTRIES = 16_384
 # A flood of bad tokens must not become a flood of reviews, nor a queue without end.
 _MAX_ASKING = 32
 _MAX_WAITING = 4096
+_TURN_SECONDS = 10.0
 
 
 class AnswerCache(Generic[_T]):
@@ -38,8 +39,11 @@ class AnswerCache(Generic[_T]):
 
     async def _ask(self, key: Hashable, ask: Callable[[], Awaitable[_T]]) -> _T:
         try:
-            async with self._turn:
+            async with asyncio.timeout(_TURN_SECONDS) as patience, self._turn:
+                patience.reschedule(None)  # The question has a limit of its own.
                 answer = await ask()
+        except TimeoutError:
+            raise Unavailable("muxd cannot check access: the API server is too slow") from None
         finally:
             del self._asking[key]
         self._answers[key] = time.monotonic() + self._seconds, answer
