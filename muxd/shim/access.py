@@ -29,7 +29,8 @@ def of_stream(method: str, target: Target) -> Access | None:
     if target.subresource == "log":
         return replace(whole, verb="get", subresource="log", name=target.name)
     if target.prefix == "watch":  # In this form, upstream authorizes without the selectors.
-        return replace(whole, name=target.name)
+        own = target.name if resource.name == "namespaces" else ""  # It counts as inside itself.
+        return replace(whole, name=target.name, namespace=target.namespace or own)
     if target.name or not boolean(target.query, "watch"):
         return None
     return access_of(

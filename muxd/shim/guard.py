@@ -39,9 +39,12 @@ def require_local(request: web.BaseRequest) -> None:
             )
 
 
-def require_permitted(request: web.BaseRequest, target: Target, config: Config) -> None:
+def refuse_impersonation(request: web.BaseRequest) -> None:
     if any(name.lower().startswith("impersonate-") for name in request.headers):
         raise StatusError(403, "muxd does not support impersonation")
+
+
+def require_permitted(request: web.BaseRequest, target: Target, config: Config) -> None:
     if "Upgrade" in request.headers and request.headers["Upgrade"].lower() != "h2c":
         raise StatusError(403, "muxd does not upgrade connections: use the API server directly")
     for key in ("labelSelector", "fieldSelector"):

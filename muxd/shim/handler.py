@@ -71,6 +71,7 @@ class Handler:
             guard.require_local(request)
         peer = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
         caller = await self._gate.admit(request.headers.get("Authorization", ""), peer)
+        guard.refuse_impersonation(request)
         target = parse_target(request.raw_path)
         if target.segments == ("metrics",):
             await caller.require(Access(verb="get", path="/metrics"))
@@ -154,6 +155,7 @@ class Handler:
     async def _watch(self, call: _Call, options: Options, form: Form) -> web.StreamResponse:
         # All that can fail comes before the 200, so that a watch-list that starts also ends.
         async with self._single(call, form.resource, options) as single:
+            await call.caller.recheck()  # The wait for a source has no limit.
             revision, state = await watches.take_start(single, options)
             subscription = single.subscribe(revision)
         with contextlib.closing(subscription):
