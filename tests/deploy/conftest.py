@@ -1,0 +1,51 @@
+import pytest
+
+from tests.deploy.manifests import EXAMPLE, apply, chart, run_pod
+from tests.harness import tools
+from tests.harness.cluster import ControlPlane
+
+
+def _definition(kind: str) -> dict:
+    """Enough of a cert-manager kind to be accepted. Its fields go unchecked."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.cert-manager.io"},
+        "spec": {
+            "group": "cert-manager.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+@pytest.fixture(scope="session")
+def target():
+    """Not the shared cluster: these tests grant rights and leave an APIService broken."""
+    with ControlPlane() as cluster:
+        apply(cluster, [_definition("Certificate"), _definition("Issuer")])
+        cluster.kubectl("apply", "-f", tools.ROOT / "examples/apiserver/manifests/crds.yaml")
+        cluster.kubectl("create", "namespace", "muxd")
+        # Pod Security then warns of any Deployment whose pods it would refuse.
+        cluster.kubectl("label", "namespace", "muxd", "pod-security.kubernetes.io/warn=restricted")
+        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def shared(target, tmp_path_factory):
+    """The chart's muxd. Alice may read all that it serves, and Carol its status."""
+    custom = {"apiVersion": "deploy.example/v1", "resource": "releases"}
+    values = EXAMPLE | {
+        "sources": [*EXAMPLE["sources"], custom],
+        "statusReaders": [{"kind": "User", "name": "carol"}],
+        "config": {"historyBytes": "64Mi", "maxStreams": 2_000_000},
+    }
+    resources = "--resource=configmaps,secrets,pods,deployments.apps,releases.deploy.example"
+    target.kubectl("create", "clusterrole", "reader", "--verb=list,watch", resources)
+    target.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=alice")
+    with run_pod(target, chart(values), tmp_path_factory.mktemp("pod")) as pod:
+        yield pod

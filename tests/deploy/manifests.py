@@ -1,0 +1,131 @@
+"""Renders what is in deploy/, and runs a pod's muxd container as a local process."""
+
+import contextlib
+import json
+import os
+import ssl
+import subprocess
+import sys
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from tests.harness import tools
+from tests.harness.cluster import ControlPlane
+from tests.harness.pki import Authority
+from tests.harness.process import Server, free_ports
+
+DEPLOY = tools.ROOT / "deploy"
+EXAMPLE = yaml.safe_load((DEPLOY / "example-values.yaml").read_text())
+
+
+class Refused(Exception):
+    """Helm would not render these values."""
+
+
+def chart(values: dict, release: str = "muxd") -> list[dict]:
+    command = [tools.find("helm"), "template", release, DEPLOY / "chart", "--namespace=muxd"]
+    done = subprocess.run(
+        [*command, "--values=-"],
+        input=json.dumps(values),
+        env=os.environ | {"KUBECONFIG": os.devnull},
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    if done.returncode:
+        raise Refused(done.stderr)
+    return list(filter(None, yaml.safe_load_all(done.stdout)))
+
+
+def of_kind(objects: list[dict], *kinds: str) -> list[dict]:
+    return [item for item in objects if item["kind"] in kinds]
+
+
+def apply(cluster: ControlPlane, objects: list[dict], *flags: str) -> list[str]:
+    """Return the names of what the API server took."""
+    text = yaml.safe_dump_all(objects)
+    return cluster.kubectl("apply", "-f-", "-oname", *flags, stdin=text).split()
+
+
+def get(url: str, token: str = "", ca_file: Path | None = None) -> str:
+    tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca_file))
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
+    direct.addheaders = [("Authorization", f"Bearer {token}")] if token else []
+    with direct.open(url, timeout=10) as response:
+        return response.read().decode()
+
+
+@dataclass
+class Pod:
+    addresses: dict[str, str]  # By the name of the container's port.
+    root: Path
+    ca_file: Path
+    kubeconfig: Path
+    container: dict
+
+    def probe(self, which: str) -> str:
+        request = self.container[which]["httpGet"]
+        return get(f"http://{self.addresses[request['port']]}{request['path']}")
+
+
+@contextlib.contextmanager
+def run_pod(cluster: ControlPlane, objects: list[dict], root: Path) -> Iterator[Pod]:
+    """Apply the RBAC, and run muxd until its readiness probe passes.
+
+    Only mount paths and listen addresses differ from the manifest. $KUBECONFIG carries the service
+    account's token.
+    """
+    kinds = "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"
+    apply(cluster, of_kind(objects, *kinds))
+    [deployment] = of_kind(objects, "Deployment")
+    spec = deployment["spec"]["template"]["spec"]
+    containers = spec.get("initContainers", []) + spec["containers"]
+    [container] = [each for each in containers if each["name"] == "muxd"]
+
+    namespace = deployment["metadata"]["namespace"]
+    token = cluster.kubectl("create", "token", spec["serviceAccountName"], "-n", namespace)
+    kubeconfig = cluster.write_kubeconfig(root / "kubeconfig", token=token.strip())
+
+    authority = Authority(root, "ca")
+    volumes = {volume["name"]: volume for volume in spec["volumes"]}
+    local = {}
+    for mount in container["volumeMounts"]:
+        directory = root / mount["name"]
+        directory.mkdir()
+        for name, text in _files(volumes[mount["name"]], objects, authority).items():
+            (directory / name).write_text(text)
+        local[f"{mount['mountPath']}/"] = f"{directory}/"
+    addresses = {}
+    for port, free in zip(container["ports"], free_ports(len(container["ports"])), strict=True):
+        addresses[port["name"]] = local[f"0.0.0.0:{port['containerPort']}"] = f"127.0.0.1:{free}"
+
+    args = container["args"]
+    for in_pod, here in local.items():
+        args = [arg.replace(in_pod, here) for arg in args]
+    assert not [arg for arg in args if "0.0.0.0" in arg], "muxd listens on an undeclared port"
+
+    pod = Pod(addresses, root, authority.cert_file, kubeconfig, container)
+    server = Server(
+        ["env", f"KUBECONFIG={kubeconfig}", sys.executable, "-m", "muxd", *args],
+        log_file=root / "muxd.log",
+        probe=lambda: pod.probe("readinessProbe"),
+    )
+    try:
+        server.start(timeout=40)
+        yield pod
+    finally:
+        server.stop()
+
+
+def _files(volume: dict, objects: list[dict], authority: Authority) -> dict[str, str]:
+    if "configMap" in volume:
+        found = {item["metadata"]["name"]: item["data"] for item in of_kind(objects, "ConfigMap")}
+        return found[volume["configMap"]["name"]]
+    if "secret" in volume:
+        pair = authority.issue("muxd")
+        return {"tls.crt": pair.cert_file.read_text(), "tls.key": pair.key_file.read_text()}
+    return {}

@@ -1,0 +1,142 @@
+import json
+from urllib.error import HTTPError
+
+import pytest
+import yaml
+
+from muxd import __version__
+from muxd.upstream.catalog import BUILT_IN_GROUPS
+from muxd_client import Client, MuxdError
+from tests.deploy.manifests import EXAMPLE, Refused, apply, chart, get, of_kind
+
+EVERYTHING = EXAMPLE | {
+    "tls": {"issuerRef": {"kind": "ClusterIssuer", "name": "internal"}},
+    "image": {"tag": "7", "pullSecrets": [{"name": "pull"}]},
+    "bindAddress": "[::]",
+    "statusReaders": [{"kind": "Group", "name": "operators"}],
+    "podAnnotations": {"example/scrape": "true"},
+    "nodeSelector": {"pool": "system"},
+    "tolerations": [{"operator": "Exists"}],
+    "priorityClassName": "high",
+}
+
+
+def grants(objects):
+    return {
+        (role["metadata"].get("namespace", "*"), verb, resource, name)
+        for role in of_kind(objects, "Role", "ClusterRole")
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for resource in rule.get("resources", [])
+        for name in rule.get("resourceNames") or ["*"]
+    }
+
+
+def client(pod, token, tmp_path):
+    (tmp_path / "token").write_text(token)
+    return Client(pod.addresses["grpc"], ca_file=pod.ca_file, token_file=tmp_path / "token")
+
+
+@pytest.mark.parametrize(("values", "certificates"), [(EXAMPLE, 0), (EVERYTHING, 1)])
+def test_the_api_server_accepts_it(target, values, certificates):
+    objects = chart(values, release="r" * 53)  # The longest that Helm allows.
+    assert len(of_kind(objects, "Certificate")) == certificates
+    assert len(apply(target, objects, "--dry-run=server", "--warnings-as-errors")) == len(objects)
+
+
+def test_sources_decide_the_rights():
+    sources = [
+        {"apiVersion": "v1", "resource": "secrets", "namespaces": ["shop", "010"]},
+        {"apiVersion": "v1", "resource": "pods", "namespaces": ["shop"]},
+        {"apiVersion": "gateway.networking.k8s.io/v1", "resource": "gateways"},
+    ]
+    read = [("shop", "secrets"), ("010", "secrets"), ("shop", "pods"), ("*", "gateways")]
+    assert grants(chart(EXAMPLE | {"sources": sources})) == {
+        *((where, verb, what, "*") for where, what in read for verb in ("list", "watch")),
+        ("*", "create", "tokenreviews", "*"),
+        ("*", "create", "subjectaccessreviews", "*"),
+        ("*", "get", "namespaces", "kube-system"),
+        ("*", "get", "apiservices", "v1.gateway.networking.k8s.io"),
+        ("*", "get", "customresourcedefinitions", "gateways.gateway.networking.k8s.io"),
+    }
+
+
+def test_built_in_groups_need_no_definitions():
+    sources = [{"apiVersion": f"{g}/v1".lstrip("/"), "resource": "things"} for g in BUILT_IN_GROUPS]
+    granted = grants(chart(EXAMPLE | {"sources": sources}))
+    assert {resource for _, verb, resource, _ in granted if verb == "get"} == {"namespaces"}
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"sources": []}, "sources"),
+        ({"sources": [{"apiVersion": "v1", "resource": "*"}]}, "resource"),
+        ({"sources": [{"apiVersion": "apps", "resource": "deployments"}]}, "apiVersion"),
+        ({"sources": [{"apiVersion": "v1", "resource": "pods", "namespace": "a"}]}, "namespace"),
+        ({"sources": [{"apiVersion": "v1", "resource": "pods", "namespaces": []}]}, "namespaces"),
+        ({"tls": {}}, "exactly one"),
+        ({"tls": {"existingSecret": "a", "issuerRef": {"name": "b"}}}, "exactly one"),
+        ({"config": {"onDemand": True}}, "config.onDemand"),
+    ],
+)
+def test_mistakes_are_refused(change, complaint):
+    with pytest.raises(Refused, match=complaint):
+        chart(EXAMPLE | change)
+
+
+def test_no_peers_means_nobody():
+    objects = chart(EXAMPLE | {"networkPolicy": {"clients": [], "scrapers": []}})
+    [policy] = of_kind(objects, "NetworkPolicy")
+    assert policy["spec"]["policyTypes"] == ["Ingress"]
+    assert not policy["spec"]["ingress"]
+
+
+def test_a_new_configuration_replaces_the_pods_and_gives_them_time():
+    slow = chart(EXAMPLE | {"shutdown": {"delaySeconds": 20, "graceSeconds": 60}})
+    before, after = (
+        of_kind(o, "Deployment")[0]["spec"]["template"] for o in (chart(EXAMPLE), slow)
+    )
+    config = yaml.safe_load(of_kind(slow, "ConfigMap")[0]["data"]["muxd.yaml"])
+    assert (config["shutdownDelay"], config["shutdownGrace"]) == ("20s", "60s")
+    assert after["spec"]["terminationGracePeriodSeconds"] > 20 + 4 + 60
+    assert after["metadata"]["annotations"] != before["metadata"]["annotations"]
+    assert after["spec"]["containers"][0]["image"].endswith(f":{__version__}")
+
+
+def test_it_serves_an_authorized_caller(target, shared, tmp_path):
+    assert shared.probe("startupProbe") == shared.probe("livenessProbe") != ""
+    target.kubectl("create", "configmap", "greeting", "-n", "default")
+    with client(shared, target.tokens["alice"], tmp_path) as alice:
+        listed = alice.list("configmaps", "deployments.apps", "releases.deploy.example")
+    assert "greeting" in [item.name for item in listed.objects]
+
+    path = "/api/v1/namespaces/default/secrets?labelSelector=owner%3Dhelm"
+    body = get(f"https://{shared.addresses['https']}{path}", target.tokens["alice"], shared.ca_file)
+    assert json.loads(body)["kind"] == "SecretList"
+
+
+@pytest.mark.parametrize(("user", "code"), [("", 401), ("bob", 403)])
+def test_it_refuses_other_callers(target, shared, user, code):
+    url = f"https://{shared.addresses['https']}/api/v1/configmaps"
+    with pytest.raises(HTTPError, match=str(code)) as refusal:
+        get(url, target.tokens.get(user, ""), shared.ca_file)
+    refusal.value.close()
+
+
+def test_it_serves_only_what_is_listed(target, shared, tmp_path):
+    with (
+        client(shared, target.tokens["alice"], tmp_path) as alice,
+        pytest.raises(MuxdError, match="not among the sources"),
+    ):
+        alice.list("pods")
+
+
+def test_status_is_for_its_readers(target, shared, tmp_path):
+    with client(shared, target.tokens["carol"], tmp_path) as carol:
+        assert len(carol.status().sources) == 4
+    with (
+        client(shared, target.tokens["alice"], tmp_path) as alice,
+        pytest.raises(MuxdError, match="/muxd/status"),
+    ):
+        alice.status()

@@ -1,0 +1,80 @@
+import json
+import re
+from urllib.parse import urlencode
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.deploy.manifests import DEPLOY, get
+from tests.harness import tools
+from tests.harness.process import Server, free_ports
+from tests.harness.wait import until
+
+ALERTS = DEPLOY / "monitoring" / "alerts.yaml"
+[GROUP] = yaml.safe_load(ALERTS.read_text())["groups"]
+DASHBOARD = (DEPLOY / "monitoring" / "dashboard.json").read_text()
+DOCS = (tools.ROOT / "docs" / "operations.md").read_text()
+
+
+def scraped(pod):
+    """A labelled metric is declared even while it has no series."""
+    text = get(f"http://{pod.addresses['admin']}/metrics")
+    families = list(text_string_to_metric_families(text))
+    declared = {f.name + ("_total" if f.type == "counter" else "") for f in families}
+    return declared, {sample.name for family in families for sample in family.samples}
+
+
+def test_every_metric_named_exists(shared):
+    named = set(re.findall(r"\b(?:muxd|process)_\w+", ALERTS.read_text() + DASHBOARD))
+    declared, sampled = scraped(shared)
+    assert len(named) > 20
+    assert not named - declared - sampled
+
+
+def test_the_docs_cover_every_metric_and_alert(shared):
+    declared, _ = scraped(shared)
+    ours = {name.removeprefix("muxd_") for name in declared if name.startswith("muxd_")}
+    ours.discard("hold_seconds_created")  # prometheus_client adds it.
+    names = ours | {rule["alert"] for rule in GROUP["rules"]}
+    assert not [name for name in names if f"`{name}`" not in DOCS]
+
+
+async def test_prometheus_evaluates_the_rules_and_panels(shared, tmp_path):
+    job = {"job_name": "any", "static_configs": [{"targets": [shared.addresses["admin"]]}]}
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(ALERTS)],
+        "scrape_configs": [job],
+    }
+    (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+
+    def ask(path, **parameters):
+        return json.loads(get(f"http://{address}/api/v1/{path}?{urlencode(parameters)}"))["data"]
+
+    def rules():
+        return ask("rules")["groups"][0]["rules"]
+
+    flags = [f"--config.file={tmp_path}/prometheus.yaml", f"--storage.tsdb.path={tmp_path}/data"]
+    server = Server(
+        [tools.find("prometheus"), f"--web.listen-address={address}", *flags],
+        log_file=tmp_path / "prometheus.log",
+        probe=lambda: get(f"http://{address}/-/ready"),
+    )
+    try:
+        server.start()  # It exits if a rule or one of its templates is malformed.
+        assert len(rules()) == len(GROUP["rules"])
+        # MuxdNoReplicaReady is pending until the first scrape.
+        await until(lambda: {(r["health"], r["state"]) for r in rules()} == {("ok", "inactive")})
+
+        for panel in json.loads(DASHBOARD)["panels"]:
+            for query in panel["targets"]:
+                found = ask("query", query=query["expr"].replace("$instance", ".*"))["result"]
+                # Rates need more scrapes, and this muxd has no views.
+                assert found or re.search("rate|view", query["expr"]), panel["title"]
+
+        # The one rule that joins two metrics would stay silent if their labels did not match.
+        [store] = [rule for rule in GROUP["rules"] if rule["alert"] == "MuxdStoreNearLimit"]
+        assert ask("query", query=store["expr"].replace("0.8", "0"))["result"]
+    finally:
+        server.stop()

@@ -1,0 +1,23 @@
+import yaml
+
+from muxd import __version__
+from muxd_client import Client
+from tests.deploy.manifests import DEPLOY, apply, of_kind, run_pod
+
+
+def test_muxd_is_ready_before_the_server_exists(target, tmp_path_factory):
+    objects = list(yaml.safe_load_all(target.kubectl("kustomize", DEPLOY / "sidecar")))
+    apply(target, of_kind(objects, "Namespace"))
+    assert len(apply(target, objects, "--dry-run=server", "--warnings-as-errors")) == len(objects)
+
+    # As on a first install, the aggregated API is registered and nothing answers for it.
+    apply(target, of_kind(objects, "APIService"))
+    try:
+        target.kubectl("wait", "--for=condition=Available=False", "apiservice/v1.apps.example")
+        with run_pod(target, objects, tmp_path_factory.mktemp("s")) as pod:
+            assert pod.container["image"].endswith(f":{__version__}")
+            assert pod.probe("startupProbe")
+            with Client(f"unix:{pod.root}/sockets/grpc.sock") as client:
+                assert client.progress("releases.deploy.example", "monitors.deploy.example") > 0
+    finally:
+        target.kubectl("delete", "apiservice/v1.apps.example")
