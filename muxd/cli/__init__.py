@@ -20,6 +20,7 @@ COMMANDS = (
     "watch",
     "list",
     "status",
+    "doctor",
     "kubeconfig",
     "demo",
 )

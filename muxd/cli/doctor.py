@@ -1,0 +1,137 @@
+"""`muxd doctor`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from muxd.cli import remote, render
+from muxd.cli.output import printable, write_line
+from muxd.config import ConfigError, SourceConfig, load, values
+
+if TYPE_CHECKING:
+    from muxd.doctor import Finding, Report
+
+_DEFAULT = ("configmaps", "secrets", "events")
+_ANSWERS = {True: "yes", False: "no", None: ""}
+
+
+@click.command("doctor")
+@click.argument("resources", metavar="[RESOURCE...]", nargs=-1)
+@click.option("--kubeconfig", metavar="FILE", help="As for muxd serve.")
+@click.option("--context", metavar="NAME", help="As for muxd serve.")
+@click.option(
+    "--config", "file", metavar="FILE", type=Path, help="Check these settings and their sources."
+)
+@click.option(
+    "--auth", metavar="none|kubernetes", help="With kubernetes, its reviews must be permitted."
+)
+@click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    metavar="NS",
+    multiple=True,
+    type=values.namespace,
+    help="Only this namespace. May be repeated.",
+)
+@remote.output_option
+def command(
+    *,
+    resources: tuple[str, ...],
+    file: Path | None,
+    namespaces: tuple[str, ...],
+    output: str,
+    **flags: str | None,
+) -> None:
+    """Check a cluster before deploying muxd.
+
+    Tries permissions, revision domains and proofs, and estimates memory. It needs no daemon and
+    changes nothing. Exits 1 if something would stop muxd serving the resources.
+
+    \b
+      muxd doctor deploy pods --kubeconfig ./kubeconfig
+    """
+    import asyncio
+
+    import msgspec
+
+    from muxd.doctor import examine
+    from muxd.upstream.errors import UpstreamError
+
+    # Nothing listens here, and the TLS that a public address needs may come from serve's flags.
+    unused = dict.fromkeys(("grpc_listen", "http_listen"), "127.0.0.1:0")
+    try:
+        config = load(file, unused | {k: text for k, text in flags.items() if text is not None})
+        sources = _named(resources) or config.sources or _named(_DEFAULT)
+        if namespaces:
+            sources = [dataclasses.replace(source, namespaces=namespaces) for source in sources]
+        report = asyncio.run(examine(config, sources))
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
+    except UpstreamError as error:
+        raise click.ClickException(str(error)) from None
+    if output == "json":
+        write_line(msgspec.json.format(msgspec.json.encode(report)))
+    else:
+        write_line("\n\n".join(_sections(report)))
+    if report.problems:
+        others = len(report.problems) - 1
+        more = f" (and {render.count(others, 'other problem')})" if others else ""
+        raise click.ClickException(report.problems[0] + more)
+
+
+def _named(arguments: Sequence[str]) -> Sequence[SourceConfig]:
+    names = [name for argument in arguments for name in argument.split(",")]
+    try:
+        return [SourceConfig(resource=values.resource(name)) for name in names]
+    except ValueError as error:
+        raise ConfigError(f"RESOURCE: {error}") from None
+
+
+def _sections(report: Report) -> Iterator[str]:
+    yield printable(f"{report.server}: {render.count(len(report.sources), 'source')}")
+    header = ("SOURCE", "LIST", "WATCH", "DOMAIN", "OBJECTS", "MEMORY", "LIST TIME", "BOOKMARK")
+    yield render.table((*header, "HOLD"), map(_row, report.sources))
+    notes = [f"{finding.source}: {note}" for finding in report.sources for note in finding.notes]
+    if len({finding.domain for finding in report.sources} - {None}) > 1:
+        notes.append("Sources in different domains can be watched together only by --order source.")
+    if notes:
+        yield "\n".join(map(printable, notes))
+    rows = [
+        (p.name, _ANSWERS[p.allowed] or "unknown", _ANSWERS[p.required], p.purpose)
+        for p in report.permissions
+    ]
+    yield render.table(("PERMISSION", "ALLOWED", "REQUIRED", "FOR"), rows)
+    memory = report.memory_estimate
+    yield (
+        f"Memory, as an estimate: {render.size(memory.total_bytes)} = "
+        f"{render.size(memory.objects_bytes)} of objects + "
+        f"{render.size(memory.history_bytes)} of history when full + "
+        f"{render.size(memory.process_bytes)} for the process.\n"
+        "Objects are their count times the mean size in memory of each source's first 100.\n"
+        "Subscribers, views and relists take more."
+    )
+    yield "\n".join(printable(f"Problem: {p}") for p in report.problems) or "No problems found."
+
+
+def _row(f: Finding) -> Sequence[object]:
+    return (
+        f.source,
+        _ANSWERS[f.can_list],
+        "polled" if f.polled else _ANSWERS[f.can_watch],
+        f.domain or "",
+        "" if f.objects is None else f.objects,
+        "" if f.memory_bytes is None else render.size(f.memory_bytes),
+        _seconds(f.list_seconds),
+        _seconds(f.bookmark_seconds) or f.bookmark or "",
+        f"{_seconds(f.hold_seconds)} by {f.proof}" if f.proof else "",
+    )
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else render.duration(seconds)

@@ -1,0 +1,6 @@
+"""Finds out, by trying, how muxd would fare on a cluster. It only reads."""
+
+from muxd.doctor.examine import examine
+from muxd.doctor.report import Finding, Report
+
+__all__ = ["Finding", "Report", "examine"]

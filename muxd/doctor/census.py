@@ -1,0 +1,65 @@
+"""Counts a resource's objects and weighs a sample, holding one page at a time."""
+
+import sys
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from muxd.core.fields import extractor
+from muxd.core.record import Record
+from muxd.upstream import decode
+from muxd.upstream.collection import _FULL, _METADATA, Collection
+
+_SAMPLE = 100
+_PROOF_PAGE = 10_000
+_INDEX_BYTES = 100  # An object's share of the store's tables.
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    size: int
+    revision: int  # Zero unless the list and its objects have ordered revisions.
+    mean_body: float
+    mean_memory: float
+
+
+async def sample(collection: Collection) -> Sample:
+    fields = extractor(collection.fields)
+    size = bodies = memory = revision = 0
+    ordered = True
+    async for page in _pages(collection, _FULL, _SAMPLE):
+        revision = page.revision
+        for item in page.items[: _SAMPLE - size]:
+            record = decode.record(item, collection.resource, fields)
+            ordered &= 0 < record.revision <= revision
+            size, bodies, memory = size + 1, bodies + len(record.body), memory + _weight(record)
+        if size == _SAMPLE:
+            break
+    return Sample(size, revision if ordered else 0, bodies / (size or 1), memory / (size or 1))
+
+
+async def count(collection: Collection) -> tuple[int, float]:
+    """How many objects there are, and the seconds taken by the list that a proof makes."""
+    started, objects = time.monotonic(), 0
+    async for page in _pages(collection, _METADATA, _PROOF_PAGE):
+        objects += sum(1 for _ in map(decode.identity, page.items))  # Decoding is part of the cost.
+    return objects, time.monotonic() - started
+
+
+def _weight(r: Record) -> int:
+    parts = r, r.key, r.name, r.uid, r.revision, r.body, r.fields, *r.fields.values()
+    return sum(map(sys.getsizeof, parts)) + _INDEX_BYTES
+
+
+async def _pages(collection: Collection, accept: str, limit: int) -> AsyncIterator[decode.Page]:
+    scope = collection.scope
+    path = collection.resource.path(scope.namespace)
+    params = {"limit": str(limit)} | ({"labelSelector": str(scope.labels)} if scope.labels else {})
+    while True:
+        page = decode.page(await collection.client.get(path, params, accept=accept))
+        if page.next == params.get("continue"):
+            raise decode.Garbage("the pages of a list do not belong together")
+        yield page
+        if not page.next:
+            return
+        params["continue"] = page.next

@@ -1,0 +1,87 @@
+"""Runs every check, and sums up."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from muxd import __version__
+from muxd.config import Config, ConfigError, SourceConfig
+from muxd.doctor.domains import number_domains
+from muxd.doctor.permissions import check_permissions
+from muxd.doctor.report import Finding, Memory, Permission, Report
+from muxd.doctor.trial import Trials
+from muxd.upstream.client import Client
+from muxd.upstream.collection import Collection, Scope
+from muxd.upstream.credentials import Credentials
+from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
+from muxd.upstream.errors import CredentialsError, UpstreamError
+
+_PROCESS_BYTES = 80 << 20  # A daemon without sources, rounded up.
+
+
+async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
+    """Raises ConfigError, or UpstreamError if the API server cannot be used at all."""
+    try:
+        credentials = await Credentials.load(config.kubeconfig, config.context)
+    except CredentialsError as error:
+        raise ConfigError(str(error)) from None
+    async with Client(credentials, user_agent=f"muxd-doctor/{__version__}") as client:
+        await client.get("/api", timeout=10)  # One error, rather than one for each resource.
+        findings, permissions = await asyncio.gather(
+            _try_sources(client, config, sources),
+            check_permissions(client, auth=config.auth == "kubernetes"),
+        )
+    objects = sum(finding.memory_bytes or 0 for finding in findings)
+    return Report(
+        server=client.server,
+        sources=findings,
+        permissions=permissions,
+        memory_estimate=Memory(
+            objects_bytes=objects,
+            history_bytes=config.history_bytes,
+            process_bytes=_PROCESS_BYTES,
+            total_bytes=objects + config.history_bytes + _PROCESS_BYTES,
+        ),
+        problems=list(_problems(config, findings, permissions)),
+    )
+
+
+async def _try_sources(
+    client: Client, config: Config, sources: Sequence[SourceConfig]
+) -> list[Finding]:
+    discovery = Discovery(client)
+    resolved = await asyncio.gather(
+        *(discovery.resolve(source.resource) for source in sources), return_exceptions=True
+    )
+    findings: dict[str, Finding] = {}  # By name, since two spellings may mean one source.
+    collections: dict[str, Collection] = {}
+    for source, resource in zip(sources, resolved, strict=True):
+        if isinstance(resource, UnknownResource | UpstreamError):
+            findings[source.resource] = Finding(source=source.resource, problem=str(resource))
+        elif isinstance(resource, ResolveError):
+            raise ConfigError(str(resource))
+        elif isinstance(resource, BaseException):
+            raise resource
+        else:
+            for namespace in (source.namespaces if resource.namespaced else ()) or ("",):
+                scope = Scope(namespace, source.labels)
+                name = f"{resource.name}{scope}"
+                findings[name] = Finding(source=name)
+                collections[name] = Collection(client, resource, scope)
+    trials = Trials(discovery, config)
+    members = await asyncio.gather(*(trials.run(c, findings[n]) for n, c in collections.items()))
+    await number_domains([member for member in members if member])
+    return list(findings.values())
+
+
+def _problems(
+    config: Config, findings: list[Finding], permissions: list[Permission]
+) -> Iterator[str]:
+    yield from (f"{f.source}: {f.problem}" for f in findings if f.problem)
+    for permission in permissions:
+        if permission.required and not permission.allowed:
+            verdict = "could not be checked" if permission.allowed is None else "is denied"
+            yield f"{permission.purpose} needs to {permission.name}, which {verdict}"
+    if sum(finding.object_bytes or 0 for finding in findings) > config.max_store_bytes:
+        yield "the objects are estimated to exceed maxStoreBytes"
+    if len(findings) > config.max_sources:
+        yield f"{len(findings)} sources exceed maxSources"

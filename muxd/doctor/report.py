@@ -1,0 +1,50 @@
+"""What the doctor found. None always means that it could not tell, or did not try."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Bookmarks = Literal["works", "absent", "undecided", "unused"]
+
+
+class Finding(Struct, rename="camel", kw_only=True):
+    """About one resource in one scope."""
+
+    source: str
+    can_list: bool | None = None
+    can_watch: bool | None = None
+    polled: str = ""  # Why.
+    domain: int | None = None  # Equal for those that can be ordered together.
+    objects: int | None = None
+    sampled: int = 0
+    object_bytes: int | None = None
+    memory_bytes: int | None = None
+    list_seconds: float | None = None
+    bookmark: Bookmarks | None = None
+    bookmark_seconds: float | None = None
+    proof: Literal["list", "bookmark"] | None = None  # The one that muxd would use.
+    hold_seconds: float | None = None
+    notes: list[str] = []
+    problem: str = ""  # What would stop muxd serving it.
+
+
+class Permission(Struct, rename="camel", kw_only=True):
+    name: str
+    purpose: str
+    required: bool
+    allowed: bool | None
+
+
+class Memory(Struct, rename="camel", kw_only=True):
+    objects_bytes: int
+    history_bytes: int
+    process_bytes: int
+    total_bytes: int
+
+
+class Report(Struct, rename="camel", kw_only=True):
+    server: str
+    sources: list[Finding]
+    permissions: list[Permission]
+    memory_estimate: Memory
+    problems: list[str]

@@ -1,0 +1,80 @@
+"""Does with one source what the daemon would, briefly."""
+
+import asyncio
+from dataclasses import replace
+
+from muxd.config import Config
+from muxd.doctor import census, proofs
+from muxd.doctor.domains import Member
+from muxd.doctor.report import Finding
+from muxd.upstream.collection import Collection
+from muxd.upstream.discovery import Discovery
+from muxd.upstream.errors import UpstreamError
+from muxd.upstream.traits import read_traits
+
+
+class Trials:
+    def __init__(self, discovery: Discovery, config: Config) -> None:
+        self._discovery = discovery
+        self._config = config
+        # Many lists at once would burden the API server, and distort their own timing.
+        self._listing = asyncio.Semaphore(4)
+
+    async def run(self, collection: Collection, finding: Finding) -> Member | None:
+        """Fill in the finding. Returns the source if it has revisions to compare with others."""
+        try:
+            traits = await read_traits(self._discovery, collection.resource)
+            collection = replace(collection, fields=traits.fields)
+            revision = await self._list(collection, finding)
+            await self._watch(collection, revision, finding)
+        except UpstreamError as error:
+            finding.problem = str(error)
+            return None
+        if finding.polled:
+            interval = self._config.resync_interval
+            finding.notes.append(
+                f"polled every {interval:g}s and served only in per-source order, "
+                f"because {finding.polled}"
+            )
+            return None
+        await self._prove(collection, revision, finding)
+        return Member(finding, collection, bool(traits.aggregated))
+
+    async def _list(self, collection: Collection, finding: Finding) -> int:
+        try:
+            async with self._listing:
+                sample = await census.sample(collection)
+                objects, seconds = await census.count(collection)
+        except UpstreamError as error:
+            finding.can_list = False if error.status == 403 else None
+            raise
+        finding.can_list, finding.objects, finding.sampled = True, objects, sample.size
+        finding.list_seconds = round(seconds, 3)
+        finding.object_bytes = round(objects * sample.mean_body)
+        finding.memory_bytes = round(objects * sample.mean_memory)
+        return sample.revision
+
+    async def _watch(self, collection: Collection, revision: int, finding: Finding) -> None:
+        if not collection.resource.watchable:
+            finding.polled = "it has no watch verb"
+        elif not revision:
+            finding.polled = "it has no ordered resourceVersions"
+        else:
+            try:
+                async with collection.watch(revision, seconds=1):
+                    finding.can_watch = True
+            except UpstreamError as error:
+                finding.can_watch = False if error.status == 403 else None
+                if error.status != 405:
+                    raise
+                finding.polled = "it refuses to be watched"
+
+    async def _prove(self, collection: Collection, revision: int, finding: Finding) -> None:
+        try:
+            outcome = await proofs.try_bookmark(collection, revision)
+        except UpstreamError as error:
+            outcome = "undecided", None, f"the watch for a bookmark failed: {error}"
+        finding.bookmark, finding.bookmark_seconds, note = outcome
+        if note:
+            finding.notes.append(note)
+        proofs.expect_hold(finding, lists=self._config.proofs == "all")
