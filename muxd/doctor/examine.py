@@ -15,7 +15,7 @@ from muxd.upstream.credentials import Credentials
 from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
 from muxd.upstream.errors import CredentialsError, UpstreamError
 
-_PROCESS_BYTES = 80 << 20  # A daemon without sources, rounded up.
+_PROCESS_BYTES = 100 << 20  # As measured of a daemon without sources, on Linux.
 
 
 async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
