@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -148,24 +149,40 @@ def query_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_query
 
 
+@contextlib.asynccontextmanager
+async def connected(server: Server, tls_name: str | None = None) -> AsyncIterator[AsyncClient]:
+    """A client whose daemon has answered."""
+    from muxd_client import AsyncClient
+
+    addresses = [str(replica) for replica in server.replicas]
+    async with AsyncClient(
+        addresses, ca_file=server.ca_file, server_name=tls_name, token_file=server.token_file
+    ) as client:
+        await client.ping(timeout=_FIRST_ANSWER_SECONDS * len(addresses))
+        yield client
+
+
 def run(server: Server, action: Callable[[AsyncClient], Awaitable[None]]) -> None:
-    """Run `action` once the daemon has answered, and turn the client's errors into the CLI's."""
+    """Run `action` once the daemon has answered."""
+
+    async def connect() -> None:
+        async with connected(server) as client:
+            await action(client)
+
+    complete(connect())
+
+
+def complete(work: Coroutine[None, None, None]) -> None:
+    """Run to the end, and turn the client's errors into the CLI's."""
     # There is nothing to clean up, and only the kernel is sure to interrupt a blocked write.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     import asyncio
 
-    from muxd_client import AsyncClient, ConfigError, InvalidArgumentError, MuxdError
-
-    async def connect() -> None:
-        addresses = [str(replica) for replica in server.replicas]
-        client = AsyncClient(addresses, ca_file=server.ca_file, token_file=server.token_file)
-        async with client:
-            await client.ping(timeout=_FIRST_ANSWER_SECONDS * len(addresses))
-            await action(client)
+    from muxd_client import ConfigError, InvalidArgumentError, MuxdError
 
     try:
-        asyncio.run(connect())
+        asyncio.run(work)
     except (ConfigError, InvalidArgumentError) as error:
         raise click.UsageError(in_flags(str(error))) from None
     except MuxdError as error:

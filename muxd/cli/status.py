@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
+import shutil
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,43 +14,112 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from muxd.cli import remote, render
-from muxd.cli.output import printable, write_line
+from muxd.cli.output import exit_with_reader, printable, write_line
+from muxd.config import values
 from muxd.config.settings import key_of
 
 if TYPE_CHECKING:
-    from muxd_client import AsyncClient, SourceStatus, Status, SubscriptionStatus, ViewStatus
+    from muxd.cli.replicas import Answer
+    from muxd_client import SourceStatus, Status, SubscriptionStatus, ViewStatus
 
 _TROUBLE = ("stalled", "stale", "missing", "forbidden")
 _REVISIONS = ("frontier", "history_start", "revision")
 _MAX_SOURCES = 50
 _MAX_GROUPS = 20
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
 @click.command("status")
+@click.option("-w", "--watch", is_flag=True, help="Keep reporting, also across restarts.")
+@click.option(
+    "--interval",
+    metavar="DURATION",
+    type=values.duration("100ms", "1h"),
+    default="2s",
+    help="Between the reports of --watch. Default: 2s.",
+)
+@click.option("--all-replicas", is_flag=True, help="Ask every address that --server resolves to.")
 @remote.output_option
 @remote.server_options
-def command(*, output: str, server: remote.Server) -> None:
+def command(
+    *, watch: bool, interval: float, all_replicas: bool, output: str, server: remote.Server
+) -> None:
     """Show sources, subscriptions and what holds them.
 
-    Exits 1 if a source is stalled, stale, missing or forbidden.
+    Exits 1 if a source is stalled, stale, missing or forbidden, or a replica does not answer.
     """
+    import asyncio
 
-    async def report(client: AsyncClient) -> None:
-        status = await client.status()
-        write_line(_json(status) if output == "json" else "\n\n".join(_sections(status)))
-        if troubled := [source for source in status.sources if source.state in _TROUBLE]:
-            others = len(troubled) - 1
-            more = f", and {render.count(others, 'other source')} in trouble" if others else ""
-            raise click.ClickException(f"{troubled[0].name} is {troubled[0].state}{more}")
+    from muxd.cli.replicas import ask_all, ask_any
 
-    remote.run(server, report)
+    async def ask() -> list[Answer]:
+        return await ask_all(server) if all_replicas else [await ask_any(server)]
+
+    def show(answers: list[Answer]) -> None:
+        if output == "json":
+            document = _document(answers, all_replicas)
+            write_line(json.dumps(document, indent=None if watch else 2))
+        else:
+            text = "\n\n".join(_text(answer, all_replicas) for answer in answers)
+            write_line(_frame(text) if watch else text)
+
+    async def report() -> None:
+        answers = await ask()
+        if not all_replicas and answers[0].error:
+            raise click.ClickException(answers[0].error)
+        show(answers)
+        if watch:
+            exit_with_reader()
+            while True:
+                await asyncio.sleep(interval)
+                show(await ask())
+        if troubles := [t for answer in answers if (t := _trouble(answer, all_replicas))]:
+            raise click.ClickException("; ".join(troubles))
+
+    remote.complete(report())
 
 
-def _json(status: Status) -> str:
+def _trouble(answer: Answer, named: bool) -> str:
+    if answer.status is None:
+        return f"{answer.address} gave no status"
+    troubled = [source for source in answer.status.sources if source.state in _TROUBLE]
+    if not troubled:
+        return ""
+    others = len(troubled) - 1
+    more = f", and {render.count(others, 'other source')} in trouble" if others else ""
+    where = f"{answer.address}: " if named else ""
+    return f"{where}{troubled[0].name} is {troubled[0].state}{more}"
+
+
+def _document(answers: list[Answer], named: bool) -> dict[str, Any]:
     def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return {key_of(name): str(value) if name in _REVISIONS else value for name, value in pairs}
 
-    return json.dumps(dataclasses.asdict(status, dict_factory=fields), indent=2)
+    def body(answer: Answer) -> dict[str, Any]:
+        if answer.status is None:
+            return {"error": answer.error}
+        return dataclasses.asdict(answer.status, dict_factory=fields)
+
+    if named:
+        return {"replicas": [{"address": answer.address} | body(answer) for answer in answers]}
+    return body(answers[0])
+
+
+def _text(answer: Answer, named: bool) -> str:
+    text = "\n\n".join(_sections(answer.status)) if answer.status else printable(answer.error)
+    return f"== {answer.address} ==\n{text}" if named else text
+
+
+def _frame(text: str) -> str:
+    """In a terminal, cut to the screen: scrolling would hide the top, where trouble is."""
+    text = f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}\n{text}"
+    if not os.isatty(1):
+        return text + "\n"
+    columns, rows = shutil.get_terminal_size()
+    lines, room = text.split("\n"), max(rows - 1, 2)
+    if len(lines) > room:
+        lines[room - 1 :] = [f"... and {len(lines) - room + 1} more lines"]
+    return _CLEAR_SCREEN + "\n".join(line[:columns] for line in lines)
 
 
 def _sections(status: Status) -> Iterator[str]:
