@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from muxd.cli.logs import LEVELS, log_to_stderr
+from muxd.cli.logs import FORMATS, LEVELS, log_to_stderr
 from muxd.config import SETTINGS, Config, ConfigError, load
 from muxd.config.settings import flag_of
 
@@ -34,14 +34,15 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     "--config", "file", metavar="FILE", type=Path, help="Settings in YAML. Flags override them."
 )
 @click.option("--log-level", type=click.Choice(LEVELS), default="info", help="Default: info.")
-def command(*, file: Path | None, log_level: str, **flags: str | None) -> None:
+@click.option("--log-format", type=click.Choice(FORMATS), default="text", help="Default: text.")
+def command(*, file: Path | None, log_level: str, log_format: str, **flags: str | None) -> None:
     """Run the daemon.
 
     It logs to standard error, and stops on SIGINT or SIGTERM.
     """
     try:
         config = load(file, {name: text for name, text in flags.items() if text is not None})
-        log_to_stderr(log_level)
+        log_to_stderr(log_level, log_format)
         _raise_open_file_limit()
         # The daemon forks only to run credential plugins, which gRPC need not prepare for.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
