@@ -1,5 +1,6 @@
 """What needs no daemon."""
 
+import asyncio
 import os
 import socket
 
@@ -64,6 +65,13 @@ async def test_a_server_that_never_answers(muxd):
         assert "muxd at 127.0.0.1" in await command.failure(1)
 
 
-async def test_a_server_that_is_not_grpc(muxd, sim):
-    command = await muxd("watch", "cm", "--server", sim.url.removeprefix("http://"))
-    assert "cannot reach muxd" in await command.failure(1)
+async def test_a_server_that_is_not_grpc(muxd):
+    async def refuse(reader, writer):
+        await reader.readline()
+        writer.write(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        command = await muxd("watch", "cm", "--server", address)
+        assert "cannot reach muxd" in await command.failure(1)
