@@ -23,6 +23,7 @@ class Reason(enum.StrEnum):
     STALE = enum.auto()
     AHEAD = enum.auto()
     CLUSTER = enum.auto()
+    RESTORED = enum.auto()
     REBUILT = enum.auto()
     SNAPSHOT = enum.auto()
 

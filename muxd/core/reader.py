@@ -77,7 +77,7 @@ class Reader:
         self._owed.clear()
 
     def reset(self, merge: range, reason: Reason, message: str) -> None:
-        foreign = reason in (Reason.AHEAD, Reason.CLUSTER)
+        foreign = reason in (Reason.AHEAD, Reason.CLUSTER, Reason.RESTORED)
         self._move(merge, Place(0 if foreign else self._highest(merge), pending=True))
         for i in merge:
             self._epochs.pop(i, None)

@@ -125,7 +125,7 @@ class Source:
         self.head = max(self.head, revision)
         if not self.serving or revision < self.log.start:
             return False
-        if listed == {r.key: (r.uid, r.revision) for r in self.objects(revision)}:
+        if listed == self.identities(revision):
             (self._matched if as_proof else self._readable).append(revision)
             self.advance(revision if as_proof else 0)
             return True
@@ -181,6 +181,10 @@ class Source:
             sorted(filter(None, undone.values()), key=_key),
             key=_key,
         )
+
+    def identities(self, revision: int) -> dict[str, tuple[str, int]]:
+        """What a metadata list at a revision should show: each key's UID and revision."""
+        return {record.key: (record.uid, record.revision) for record in self.objects(revision)}
 
     def count(self, revision: int, namespace: str = "", after: str = "") -> int:
         """How many `objects` would give."""

@@ -1,6 +1,7 @@
 """Which source answers a request: one that runs, a new one, or none that is allowed."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ from muxd.upstream.decode import Garbage
 from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
 from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Budget
+
+log = logging.getLogger(__name__)
 
 # How long to remember whether muxd may list a resource across all namespaces.
 _CONFINEMENT_SECONDS = 60.0
@@ -153,6 +156,7 @@ class Sources:
             budget=self._budget,
             config=self._config,
             on_stop=self._forget,
+            on_restored=self._restored,
             require_memory=self._capacity.require_memory if limited else None,
         )
         self._runners.setdefault(target.resource.name, []).append(runner)
@@ -196,6 +200,17 @@ class Sources:
             if same and runner.scope == target.scope:
                 return runner
         return None
+
+    def _restored(self, witness: WatchedRunner, why: str) -> None:
+        """Sources known to share its etcd start over with it. The rest check for themselves."""
+        log.warning("%s: rebuilding, because %s", witness.source.name, why)
+        self.cluster = None  # It may be another cluster altogether.
+        domain = list(witness.source.domain.members)
+        for runner in self._watched():
+            if runner.source in domain:
+                runner.start_over(why)
+            else:
+                runner.auditor.request()
 
     def _forget(self, runner: WatchedRunner) -> None:
         name = runner.resource.name

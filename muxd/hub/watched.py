@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from muxd.config import Config
 from muxd.core.events import State
@@ -10,6 +11,7 @@ from muxd.core.resource import Resource
 from muxd.core.source import Source
 from muxd.hub.errors import Exhausted, HubError, Unavailable
 from muxd.hub.runner import Runner, User
+from muxd.upstream.audit import Auditor
 from muxd.upstream.collection import Collection
 from muxd.upstream.discovery import Discovery
 from muxd.upstream.pacing import Budget
@@ -29,13 +31,17 @@ class WatchedRunner(Runner):
         budget: Budget,
         config: Config,
         on_stop: Callable[["WatchedRunner"], None],
+        on_restored: Callable[["WatchedRunner", str], None],
         require_memory: Callable[["WatchedRunner"], None] | None,
     ) -> None:
         resource = collection.resource
         super().__init__(Source(f"{resource.name}{collection.scope}", resource.storage, history))
         self.spelling = spelling
         self.scope = collection.scope
-        self._reflector = Reflector(
+        self.auditor = Auditor(
+            self.source, lambda: self._reflector.collection, budget, partial(on_restored, self)
+        )
+        self._reflector: Reflector = Reflector(
             self.source,
             self.health,
             collection,
@@ -44,10 +50,11 @@ class WatchedRunner(Runner):
             config,
             self.changed,
             self._listed,
+            self.auditor.request,
         )
         lists = config.proofs == "all"
         self._prover = Prover(
-            self._reflector, self.waiting, budget, lists=lists, on_change=self.changed
+            self._reflector, self.auditor, self.waiting, budget, lists=lists, on_change=self.changed
         )
         self._linger = config.source_linger
         self._on_stop = on_stop
@@ -95,6 +102,9 @@ class WatchedRunner(Runner):
     async def current_revision(self) -> int:
         return await self._prover.current_revision()
 
+    def start_over(self, why: str) -> None:
+        self._reflector.start_over(why)
+
     def attend(self) -> None:
         self._prover.wake()
 
@@ -131,6 +141,7 @@ class WatchedRunner(Runner):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._reflector.run())
                 tasks.create_task(self._prover.run())
+                tasks.create_task(self.auditor.run())
         except* Superseded as group:
             self.stop(Unavailable(str(group.exceptions[0])))
         except* Exhausted as group:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from muxd.core.need import Need, Want
 from muxd.core.source import Contradiction, Source
+from muxd.upstream.audit import Auditor
 from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff, Budget, FreshRead
 from muxd.upstream.reflector import Reflector
@@ -44,6 +45,7 @@ class Prover:
     def __init__(
         self,
         reflector: Reflector,
+        auditor: Auditor,
         waiters: Collection[Waiter],
         budget: Budget,
         *,
@@ -52,6 +54,7 @@ class Prover:
     ) -> None:
         self._reflector = reflector
         self._source = reflector.source
+        self._auditor = auditor
         self._budget = budget
         self._lists = lists
         self._on_change = on_change
@@ -194,8 +197,11 @@ class Prover:
     async def _compare(self, kind: str, exactly: int) -> tuple[bool, int]:
         source, started = self._source, time.monotonic()
         self._next_proof = started + max(_MIN_INTERVAL, len(source.store) * _INTERVAL_PER_OBJECT)
+        before = source.epoch, source.frontier
         with self._counting(kind):
             listed, revision = await self._reflector.collection.identities(exactly=exactly)
+        if not exactly:
+            self._auditor.observe(revision, *before)
         if matched := source.compare(listed, revision, as_proof=self._lists):
             self._behind, self.cause = None, ""
         else:
@@ -205,7 +211,7 @@ class Prover:
     async def _read_revision(self) -> int:
         if self.read_error and time.monotonic() < self._next_read:
             raise self.read_error.with_traceback(None)
-        epoch = self._source.epoch
+        epoch, frontier = self._source.epoch, self._source.frontier
         try:
             with self._counting("revision"):
                 revision = await self._reflector.collection.revision()
@@ -214,6 +220,7 @@ class Prover:
             raise
         self.read_error = None
         self._reflector.hurry()
+        self._auditor.observe(revision, epoch, frontier)
         if self._source.epoch == epoch:
             self._source.head = max(self._source.head, revision)
         return revision
@@ -249,6 +256,7 @@ class Prover:
         elif now - self._behind[1] > self._behind[2]:
             self._behind = stream, now, min(self._behind[2] * 2, 60)
             self._reflector.follower.interrupt()
+            self._auditor.request()
         await self._until(lambda: self._source.stream != stream or not self._unmet(), 1)
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> bool:

@@ -46,6 +46,7 @@ class Reflector:
         config: Config,
         on_change: Callable[[], None],
         on_listed: Callable[[int], None],
+        on_outage: Callable[[], None],
     ) -> None:
         self.source = source
         self.collection = collection
@@ -58,6 +59,7 @@ class Reflector:
         self._config = config
         self._on_change = on_change
         self._on_listed = on_listed  # Told the size of a list in progress, which it may refuse.
+        self._on_outage = on_outage
         self._backoff = Backoff()
         self._installed = bool(collection.resource.version)
         self._outdated = True  # The watch cannot continue from the state held.
@@ -78,6 +80,15 @@ class Reflector:
         self.source.ending = (Reason.RELISTED, why)
         self._relist_at = revision
         self.follower.interrupt()
+
+    def start_over(self, why: str) -> None:
+        """The history that it followed is gone."""
+        self.source.discard(Reason.RESTORED, why)
+        self._outdated = True
+        self.follower.interrupt()
+        self._backoff.hurry()
+        self.health.report(State.SYNCING)
+        self._on_change()
 
     def hurry(self) -> None:
         """Upstream has just answered. If it was only out of reach, do not sit out the backoff."""
@@ -249,6 +260,8 @@ class Reflector:
             if self._fruitless >= _FRUITLESS_WATCHES:
                 self._fruitless = 0
                 self.relist(0, f"the watch keeps failing: {error}")
+        if self._out_of_reach and self.health.failing:  # It takes more than one dropped watch.
+            self._on_outage()
         self.health.fail(state, cause)
         if source.log.start and self.health.failing_for > self._config.max_stale:
             self._outdated = True

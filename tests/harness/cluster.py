@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import shutil
 import ssl
 import subprocess
 import tempfile
@@ -88,6 +89,22 @@ class ControlPlane:
     def start_apiserver(self) -> None:
         """Bring it back at the same URL, with watch caches that remember no history."""
         self._apiserver.start()
+
+    def back_up(self) -> None:
+        """Keep a copy of the main etcd's data."""
+        self._swap_data(self.directory / "etcd", self.directory / "backup")
+
+    def restore(self) -> None:
+        """Go back to that copy, revisions and all."""
+        self._swap_data(self.directory / "backup", self.directory / "etcd")
+
+    def _swap_data(self, source: Path, target: Path) -> None:
+        self.stop_apiserver()
+        self._etcds[0].stop()
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target)
+        self._etcds[0].start()
+        self.start_apiserver()
 
     def compact(self) -> int:
         """Compact each etcd at its current revision, and return the main one's.

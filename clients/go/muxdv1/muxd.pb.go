@@ -720,6 +720,7 @@ type Event struct {
 	//	stale     the API server was unreachable for longer than muxd may serve old state
 	//	ahead     the cluster has not reached your revision
 	//	cluster   the cursor is from another cluster
+	//	restored  the cluster's history was replaced, as by restoring etcd. Revisions may be lower
 	//	rebuilt   the view was built anew, or your place is from another version of it
 	//	snapshot  the cursor was given before a snapshot was complete
 	Reason string `protobuf:"bytes,12,opt,name=reason,proto3" json:"reason,omitempty"`

@@ -1,0 +1,75 @@
+"""Notices that the cluster's history is no longer the one that a source has followed.
+
+After etcd is restored, a watch from the old position is either silent or carries on in the new
+history, and neither looks wrong. So a source is audited after each outage, and when lists keep
+differing from it: the cluster must have reached its position, and have the same state there.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from muxd.core.source import Source
+from muxd.upstream.collection import Collection
+from muxd.upstream.errors import UpstreamError
+from muxd.upstream.pacing import Backoff, Budget
+
+
+class Auditor:
+    def __init__(
+        self,
+        source: Source,
+        collection: Callable[[], Collection],
+        budget: Budget,
+        on_restored: Callable[[str], None],
+    ) -> None:
+        self._source = source
+        self._collection = collection
+        self._budget = budget
+        self._on_restored = on_restored
+        self._due = asyncio.Event()
+        self._position = (0, 0)  # The epoch and revision to audit.
+
+    def request(self) -> None:
+        source = self._source
+        # An aggregated API's lists and revisions need not be as strict as etcd's.
+        if source.serving and source.exclusive and not self._due.is_set():
+            self._position = source.epoch, source.stream
+            self._due.set()
+
+    def observe(self, current: int, epoch: int, frontier: int) -> None:
+        """Take a fresh read's revision, with the source's epoch and frontier from before it."""
+        if self._source.exclusive and self._source.epoch == epoch and current < frontier:
+            self._on_restored(f"the cluster has gone back from revision {frontier} to {current}")
+
+    async def run(self) -> None:
+        backoff = Backoff()
+        while True:
+            await self._due.wait()
+            await self._budget.spend()
+            try:
+                await self._audit()
+            except UpstreamError as error:
+                await backoff.wait(error.retry_after)
+            else:
+                self._due.clear()
+                backoff.reset()
+
+    async def _audit(self) -> None:
+        source, (epoch, position) = self._source, self._position
+        if source.epoch == epoch:
+            frontier = source.frontier
+            self.observe(await self._collection().revision(), epoch, frontier)
+        # If the old position is compacted, a later one still shows most of what went wrong.
+        for revision in dict.fromkeys((position, source.stream)):
+            if source.epoch != epoch:
+                return
+            try:
+                listed, _ = await self._collection().identities(exactly=revision)
+            except UpstreamError as error:
+                if error.status not in (400, 410, 422):
+                    raise
+                continue
+            if source.epoch == epoch and revision >= source.log.start:
+                if listed != source.identities(revision):
+                    self._on_restored(f"the cluster's state at revision {revision} has changed")
+                return
