@@ -37,6 +37,7 @@ authRecheck: 30s
 authGrace: 0s
 maxSources: 10
 maxStoreBytes: 2Gi
+maxBackfills: 0
 maxStreams: 100
 maxStreamsPerCaller: 20
 maxResources: 8
@@ -97,6 +98,7 @@ def test_every_key(read):
         auth_grace=0,
         max_sources=10,
         max_store_bytes=2**31,
+        max_backfills=0,
         max_streams=100,
         max_streams_per_caller=20,
         max_resources=8,

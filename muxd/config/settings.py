@@ -139,6 +139,7 @@ class Config:
 
     max_sources: Annotated[int, Setting(values.integer(1, 100_000))] = 500
     max_store_bytes: Annotated[int, Setting(values.size)] = 4 << 30
+    max_backfills: Annotated[int, Setting(values.integer(0, 1000))] = 4
     max_streams: Annotated[int, Setting(values.integer(1, 10**7))] = 50_000
     max_streams_per_caller: Annotated[int, Setting(values.integer(1, 10**7))] = 5000
     # Pairs of resource and namespace in one request.

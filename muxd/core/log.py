@@ -35,13 +35,15 @@ class Log:
         self._history = history
         self._changes: list[Change] = []
         self.start = 0
-        self.newest = 0  # The last change's revision, or `start`.
+        self.newest = 0  # The last change's revision, or where it restarted.
         self.bytes = 0
+        self.trimmed = False  # Whether it has had to drop anything since it restarted.
         self.appended = 0  # Ever.
 
     def restart(self, revision: int) -> None:
         self._changes = []
         self.start = self.newest = revision
+        self.trimmed = False
         self._charge(-self.bytes)
 
     def append(self, change: Change) -> None:
@@ -49,6 +51,14 @@ class Log:
         self.newest = change.revision
         self.appended += 1
         self._charge(change.size)
+        if self._history.bytes > self._history.limit:
+            self._history.enforce()
+
+    def prepend(self, changes: list[Change], start: int) -> None:
+        """Reach back to `start`, given every change between there and the present start."""
+        self._changes[:0] = changes
+        self.start = start
+        self._charge(sum(change.size for change in changes))
         if self._history.bytes > self._history.limit:
             self._history.enforce()
 
@@ -91,6 +101,7 @@ class Log:
             freed += change.size
             count += 1
         del self._changes[:count]
+        self.trimmed |= count > 0
         self._charge(-freed)
 
     def _charge(self, size: int) -> None:

@@ -11,6 +11,7 @@ from muxd.core.source import Source
 class Want(enum.Enum):
     SERVING = enum.auto()  # The source has a state to serve.
     DOMAIN = enum.auto()  # Its revisions are comparable with the peer's.
+    HISTORY = enum.auto()  # Its log reaches back to the revision.
     EXISTS = enum.auto()  # The cluster has reached the revision.
     CERTAIN = enum.auto()  # Its state at exactly the revision is known to be true.
     FRONTIER = enum.auto()  # It is complete through the revision.
@@ -33,6 +34,8 @@ class Need(NamedTuple):
                 return source.serving
             case Want.DOMAIN:
                 return self.peer is not None and source.domain is self.peer.domain
+            case Want.HISTORY:
+                return source.log.start <= self.revision
             case Want.EXISTS:
                 return source.head >= self.revision
             case Want.CERTAIN:

@@ -30,6 +30,7 @@ class Reader:
         # By lane: where it resumed, while the source's state there is uncertain. The subscriber
         # may hold an object that this source's lists never saw, so it must not rely on them.
         self._doubts = {i: place for i, place in enumerate(places) if not place.pending}
+        self._gaps: set[int] = set()  # Lanes that it resumed before the log of, and waits for.
         self._snapshot: tuple[range, Iterator[Batch]] | None = None
         self._resets: list[Event] = []
         self._held = 0
@@ -82,6 +83,7 @@ class Reader:
         for i in merge:
             self._epochs.pop(i, None)
             self._doubts.pop(i, None)
+            self._gaps.discard(i)
         if self._snapshot and self._snapshot[0] == merge:
             self._snapshot = None
         self._held = 0
@@ -114,6 +116,10 @@ class Reader:
         if obstacles := merge_needs(lanes):
             yield from obstacles
             return
+        if gaps := self._gaps.intersection(merge):
+            for i in gaps:
+                yield Need(self.feed.lanes[i].source, Want.HISTORY, self.places[i].complete)
+            return
         if self._held:
             # Asking for the newest, not the first, shows a source that only lags to be holding.
             newest = max(self._held, *(lane.newest for lane in lanes))
@@ -139,7 +145,12 @@ class Reader:
             if place.pending or not source.serving:
                 continue
             self._epochs[i] = source.epoch
-            if not lane.reaches(place) or (source.polled and place.revision > source.frontier):
+            reaches = lane.reaches(place)
+            if not reaches and i in self._doubts and source.may_recover(place.complete):
+                self._gaps.add(i)
+                continue
+            self._gaps.discard(i)
+            if not reaches or (source.polled and place.revision > source.frontier):
                 return Reason.EXPIRED, f"{source.name}: muxd's history does not reach that far back"
             if i in self._doubts and (fault := self._review_doubt(merge, i)):
                 return fault
@@ -201,7 +212,8 @@ class Reader:
         frontiers: list[int | None] = [None] * len(self.places)
         for merge in self.feed.merges:
             lanes = self.feed.lanes_of(merge)
-            if not self.places[merge.start].pending and not merge_needs(lanes):
+            following = not self.places[merge.start].pending and self._gaps.isdisjoint(merge)
+            if following and not merge_needs(lanes):
                 for i, lane in zip(merge, lanes, strict=True):
                     frontiers[i] = lane.source.sure if i in self._doubts else lane.source.frontier
         batch, self.places, self._held = self.feed.step(self.places, tuple(frontiers))

@@ -20,7 +20,7 @@ from muxd.core.domain import Domain
 from muxd.core.events import EventType, Reason
 from muxd.core.index import LaneIndex
 from muxd.core.log import Change, History, Log
-from muxd.core.record import Record
+from muxd.core.record import MAX_REVISION, Record
 from muxd.core.store import Store
 
 _key = attrgetter("key")
@@ -56,6 +56,7 @@ class Source:
         self.epoch = 0  # A reader cannot continue from one epoch into another.
         self.ending = (Reason.RELISTED, "")  # Why the last epoch ended.
         self.stream = self.sure = self.frontier = self.head = 0
+        self.recoverable_after = MAX_REVISION  # Its log may be extended back to any later revision.
         self.compacted = 0  # Upstream could not list at this revision.
         self._matched: deque[int] = deque(maxlen=1024)  # Where lists have proved it.
         self._readable: deque[int] = deque(maxlen=64)  # Where lists that prove nothing matched.
@@ -66,7 +67,7 @@ class Source:
         self.store = Store(records)
         self.log.restart(revision)
         self.stream = self.sure = self.frontier = self.head = revision
-        self.compacted = 0
+        self.compacted, self.recoverable_after = 0, MAX_REVISION
         self._matched.clear()
         self._readable.clear()
         # It may be stored somewhere else by now.
@@ -154,6 +155,10 @@ class Source:
     def is_certain(self, revision: int) -> bool:
         """Whether its state at exactly this revision is known to be the true one."""
         return revision <= self.sure or revision in self._matched
+
+    def may_recover(self, revision: int) -> bool:
+        """Whether to wait for the log to reach back to a revision. A full one has no room."""
+        return revision > self.recoverable_after and not self.log.trimmed
 
     def is_readable(self, revision: int) -> bool:
         """Whether `objects` and `get` are right, just now, for a revision that the log reaches."""

@@ -54,6 +54,7 @@ class Sources:
         self._config = config
         self.history = History(config.history_bytes)
         self._budget = Budget(config.proof_rate)
+        self._backfills = asyncio.Semaphore(config.max_backfills)
         self._runners: dict[str, list[WatchedRunner]] = {}
         self.views: dict[str, Runner] = {}  # By resource.
         self._confined: dict[str, tuple[bool, float]] = {}  # By resource, with an expiry.
@@ -154,6 +155,7 @@ class Sources:
             discovery=self.discovery,
             history=self.history,
             budget=self._budget,
+            backfills=self._backfills,
             config=self._config,
             on_stop=self._forget,
             on_restored=self._restored,

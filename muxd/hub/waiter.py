@@ -67,6 +67,8 @@ class Waiter(ABC):
         if not source.serving:
             return "its list has not finished"
         for need in self.needs_of(source):
+            if need.want is Want.HISTORY:
+                return "muxd is reading the changes from before it started"
             for side in (source, need.peer) if need.peer else ():
                 if error := self.runners[side].read_error:
                     return f"to compare revisions, muxd must read {side.name}: {error}"

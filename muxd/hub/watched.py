@@ -12,6 +12,7 @@ from muxd.core.source import Source
 from muxd.hub.errors import Exhausted, HubError, Unavailable
 from muxd.hub.runner import Runner, User
 from muxd.upstream.audit import Auditor
+from muxd.upstream.backfill import Backfiller
 from muxd.upstream.collection import Collection
 from muxd.upstream.discovery import Discovery
 from muxd.upstream.pacing import Budget
@@ -29,6 +30,7 @@ class WatchedRunner(Runner):
         discovery: Discovery,
         history: History,
         budget: Budget,
+        backfills: asyncio.Semaphore,
         config: Config,
         on_stop: Callable[["WatchedRunner"], None],
         on_restored: Callable[["WatchedRunner", str], None],
@@ -55,6 +57,9 @@ class WatchedRunner(Runner):
         lists = config.proofs == "all"
         self._prover = Prover(
             self._reflector, self.auditor, self.waiting, budget, lists=lists, on_change=self.changed
+        )
+        self._backfiller = Backfiller(
+            self._reflector, self.waiting, backfills, config.history_bytes // 2, self.changed
         )
         self._linger = config.source_linger
         self._on_stop = on_stop
@@ -107,6 +112,8 @@ class WatchedRunner(Runner):
 
     def attend(self) -> None:
         self._prover.wake()
+        if self.source.may_recover(self.source.log.start):
+            self._backfiller.wake()
 
     def acquire(self, user: User) -> None:
         super().acquire(user)
@@ -142,6 +149,7 @@ class WatchedRunner(Runner):
                 tasks.create_task(self._reflector.run())
                 tasks.create_task(self._prover.run())
                 tasks.create_task(self.auditor.run())
+                tasks.create_task(self._backfiller.run())
         except* Superseded as group:
             self.stop(Unavailable(str(group.exceptions[0])))
         except* Exhausted as group:

@@ -13,7 +13,7 @@ from muxd.upstream.decode import Bookmark, Frame
 from muxd.upstream.errors import UpstreamError
 
 # kube-apiserver sends a bookmark two seconds before a watch times out, so this gets one in one.
-_SOLICITING_SECONDS = 3
+SOLICITING_SECONDS = 3
 # A watch that has been quiet for this long after its own timeout is on a dead connection.
 _GRACE = 5.0
 # A watch that ends sooner than this, with nothing to show, was refused in all but name.
@@ -61,7 +61,7 @@ class Follower:
         self._solicitation = _Solicitation(revision, answer)
         self.interrupt()
         try:
-            async with asyncio.timeout(_SOLICITING_SECONDS + 2 * _GRACE):
+            async with asyncio.timeout(SOLICITING_SECONDS + 2 * _GRACE):
                 return await self._solicitation.answer
         except TimeoutError:
             return None
@@ -72,7 +72,7 @@ class Follower:
         """Watch from what the stream itself has proved, never from a list's revision."""
         self._interrupted = False
         solicitation = self._solicitation
-        seconds = _SOLICITING_SECONDS if solicitation else self.seconds
+        seconds = SOLICITING_SECONDS if solicitation else self.seconds
         verdict = None
         try:
             async with collection.watch(self._source.stream, seconds=seconds) as watch:

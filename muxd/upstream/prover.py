@@ -107,6 +107,8 @@ class Prover:
         ]
 
     def _can_help(self, need: Need) -> bool:
+        if need.want is Want.HISTORY:
+            return False
         if need.want is not Want.CERTAIN or need.revision > self._source.head:
             return True
         # Certainty is only permission to rely on lists.

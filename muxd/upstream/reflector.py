@@ -65,7 +65,7 @@ class Reflector:
         self._outdated = True  # The watch cannot continue from the state held.
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
         self._watch_list = True
-        self._out_of_reach = False
+        self._out_of_reach = self._restored = False
         self.polled_because = ""
         self._next_traits = Traits()
         self._fruitless = 0
@@ -84,7 +84,7 @@ class Reflector:
     def start_over(self, why: str) -> None:
         """The history that it followed is gone."""
         self.source.discard(Reason.RESTORED, why)
-        self._outdated = True
+        self._outdated = self._restored = True
         self.follower.interrupt()
         self._backoff.hurry()
         self.health.report(State.SYNCING)
@@ -206,6 +206,9 @@ class Reflector:
         source.exclusive = self.traits.aggregated is False
         source.shared = not source.exclusive or source.storage == "events"
         source.load(records, revision)
+        # After a restore, an old place may exist in the new history, and mean something else.
+        if source.exclusive and self._config.max_backfills and not self._restored:
+            source.recoverable_after = 0
         log.info("%s: %d objects at revision %d", source.name, len(records), revision)
         self._synced(State.LIVE)
 

@@ -1,6 +1,7 @@
 """The whole daemon against kube-apiserver."""
 
 import asyncio
+import contextlib
 import json
 import random
 import subprocess
@@ -8,6 +9,7 @@ import subprocess
 import pytest
 
 from muxd_client import (
+    AsyncClient,
     EventType,
     FailedPreconditionError,
     Order,
@@ -16,7 +18,9 @@ from muxd_client import (
 )
 from tests.cli.command import Command
 from tests.harness import tools
-from tests.harness.api import revision_of
+from tests.harness.api import Api, revision_of
+from tests.harness.daemon import Subscriber
+from tests.harness.process import free_ports
 from tests.harness.proxy import FaultProxy
 from tests.harness.wait import until
 
@@ -228,3 +232,41 @@ async def test_grpcurl_lists_and_calls_the_service_through_reflection(cluster, s
     listed = await grpcurl("muxd.v1.MuxdService/List", data='{"selections":[{"resource":"ns"}]}')
     assert "kube-system" in [o["name"] for o in json.loads(listed)["objects"]]
     assert "SERVING" in await grpcurl("grpc.health.v1.Health/Check")
+
+
+async def test_clients_continue_without_a_reset_after_the_daemon_is_killed(
+    api, cluster, namespace, start
+):
+    both = within(namespace, "configmaps", "secrets")
+    grpc, http = (f"127.0.0.1:{port}" for port in free_ports(2))
+    serve = ["serve", "--kubeconfig", cluster.kubeconfig, "--grpc-listen", grpc]
+    daemon = await Command.start([*serve, "--http-listen", http])
+    try:
+        async with AsyncClient(grpc) as client:
+            subscriber = await Subscriber(client.watch(*both)).synced()
+            seen = revision_of(await api.apply("secrets", "gone", namespace))
+            await subscriber.reached(seen)
+            await daemon.kill()
+            missed = [
+                ("ADDED", "brief", revision_of(await api.apply("secrets", "brief", namespace))),
+                ("DELETED", "brief", revision_of(await api.delete("secrets", "brief", namespace))),
+                (
+                    "DELETED",
+                    "gone",
+                    revision_of(await api.delete("secrets", "gone", namespace)),
+                ),
+                ("ADDED", "c", revision_of(await api.apply("configmaps", "c", namespace))),
+            ]
+            daemon = await Command.start([*serve, "--http-listen", http])
+            await subscriber.reached(missed[-1][2])
+            assert (subscriber.changes[1:], subscriber.resets) == (missed, [])
+            await subscriber.close()
+    finally:
+        await daemon.kill()
+
+    async with Api(f"http://{(await start(cluster.kubeconfig)).daemon.http_address}") as shim:
+        events = shim.watch("secrets", namespace, resourceVersion=seen, timeoutSeconds=60)
+        async with contextlib.aclosing(events):
+            for kind, _, revision in missed[:3]:
+                event = await anext(events)
+                assert (event["type"], revision_of(event["object"])) == (kind, revision)

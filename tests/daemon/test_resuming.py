@@ -68,10 +68,51 @@ async def test_starting_now_or_after_a_revision_sends_no_snapshot(sim, muxd):
     assert [e.name for e in after.events] == ["a", "b"]
 
 
-async def test_a_resume_from_before_the_log_is_reset(sim, start):
+async def test_a_gap_before_the_log_is_filled_once_for_everyone(sim, start):
+    sim.cluster.apply("configmaps", "old", labels={"app": "shop"})
+    selected = Selection("configmaps", label_selector="app"), "secrets"
+    cursor = await (await (await start()).subscribe(*selected).synced()).close()
+    expected = [
+        ("ADDED", "brief", sim.cluster.apply("secrets", "brief")),
+        ("DELETED", "old", sim.cluster.apply("configmaps", "old")),
+        ("DELETED", "brief", sim.cluster.delete("secrets", "brief")),
+    ]
+    sim.cluster.apply("services", "unwatched")
+    muxd = await start()
+    subscribers = [muxd.subscribe(*selected, cursor=cursor) for _ in range(5)]
+    await subscribers[0].reached(expected[-1][2])
+    expected.append(("ADDED", "live", sim.cluster.apply("secrets", "live")))
+    for subscriber in subscribers:
+        await subscriber.reached(expected[-1][2])
+        assert (subscriber.changes, subscriber.resets) == (expected, [])
+    exact = [r.resource for r in sim.requests if r.query.get("resourceVersionMatch") == "Exact"]
+    assert sorted(exact) == list(BOTH)
+
+
+async def test_a_gap_that_begins_inside_a_shared_revision_is_filled(sim, start):
+    for name in "ab":
+        sim.cluster.apply("events", name)
+    first = await (await start()).subscribe("events").synced()
+    expired = sim.cluster.expire("events", ["default/a", "default/b"])
+    await until(lambda: len(first.changes) == 2)
+    sim.cluster.apply("services", "unwatched")
+    muxd = await start()
+    await muxd.client.list("events")
+    later = sim.cluster.apply("events", "c")  # Events get no bookmarks, so this is the proof.
+    resumed = muxd.subscribe("events", cursor=first.of(EventType.DELETED)[0].cursor)
+    await resumed.reached(later)
+    assert resumed.changes == [("DELETED", "b", expired), ("ADDED", "c", later)]
+
+
+@pytest.mark.parametrize("obstacle", ["compacted", "no bookmarks", "turned off"])
+async def test_a_gap_that_cannot_be_filled_is_reset(sim, start, obstacle):
     cursor = await (await (await start()).subscribe(*BOTH).synced()).close()
     sim.cluster.apply("configmaps", "meanwhile")
-    resumed = await (await start()).subscribe(*BOTH, cursor=cursor).synced()
+    if obstacle == "compacted":
+        sim.cluster.compact()
+    sim.faults.bookmarks(enabled=obstacle != "no bookmarks")
+    muxd = await start(max_backfills=0 if obstacle == "turned off" else 4)
+    resumed = await muxd.subscribe(*BOTH, cursor=cursor).synced()
     assert (resumed.resets, resumed.names) == (["expired"], {"meanwhile"})
 
 
@@ -152,7 +193,8 @@ class TestOnALaggingReplica:
         await api.apply("secrets", "seen", namespace)
         cursor = await (await ahead.subscribe(*both).synced()).close()
         await api.apply("services", "unwatched", namespace, spec={"clusterIP": "None"})
-        restarted = await (await start(cluster.kubeconfig)).subscribe(*both, cursor=cursor).synced()
+        restarted = await start(cluster.kubeconfig, max_backfills=0)
+        restarted = await restarted.subscribe(*both, cursor=cursor).synced()
 
         resumed = behind.subscribe(*both, cursor=restarted.of(EventType.RESET)[0].cursor)
         await resumed.told("stalled")

@@ -14,7 +14,8 @@ shared = pytest_asyncio.fixture(scope="package", loop_scope="package")
 @shared
 async def stage(cluster):
     """One daemon for the package, which has watched the scene being played."""
-    async with cluster.api() as api, running(cluster.kubeconfig) as muxd:
+    # Without backfill, what is before its history stays so, whatever other tests have compacted.
+    async with cluster.api() as api, running(cluster.kubeconfig, max_backfills=0) as muxd:
         scene = Scene(api)
         await scene.prepare()
         collections = [scene.path(resource, "") for resource in ROOTS]
