@@ -3,9 +3,11 @@
 No label holds a caller's own text. Sources are summed by resource, which bounds the series.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import product
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -24,6 +26,24 @@ _Values = Mapping[Any, float]  # By a tuple of label values.
 _Family = TypeVar("_Family", CounterMetricFamily, GaugeMetricFamily)
 
 
+class _Total:
+    """Sums the sources of each resource, without falling when one of several stops."""
+
+    def __init__(self) -> None:
+        self._last: WeakKeyDictionary[Runner, _Values] = WeakKeyDictionary()
+        self._sums: dict[tuple[str, ...], float] = {}
+
+    def update(self, readings: Mapping[Runner, _Values]) -> _Values:
+        running = {_label(runner) for runner in readings}
+        self._sums = {key: total for key, total in self._sums.items() if key[0] in running}
+        for runner, values in readings.items():
+            last, self._last[runner] = self._last.get(runner, {}), values
+            for labels, value in values.items():
+                key = (_label(runner), *labels)
+                self._sums[key] = self._sums.get(key, 0) + value - last.get(labels, 0)
+        return self._sums
+
+
 class Metrics(Collector):
     def __init__(
         self, hub: Hub, gate: Gate, views: Views, certificate: Certificate | None, config: Config
@@ -33,6 +53,7 @@ class Metrics(Collector):
         self._views = views
         self._certificate = certificate
         self._config = config
+        self._totals: dict[str, _Total] = defaultdict(_Total)
         self._registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
@@ -79,18 +100,15 @@ class Metrics(Collector):
             ("held_seconds", "The longest current wait for it.", each(held, max)),
         ):
             yield _gauge(f"source_{name}", meaning, ["resource"], values)
-        events = each(lambda r: r.source.log.appended)
-        yield _counter("events", "Changes taken in.", ["resource"], events)
-        late = each(lambda r: r.late_events)
-        yield _counter("late_events", "Events that a list proof had missed.", ["resource"], late)
-        counts, seconds = Counter[tuple[str, ...]](), dict[tuple[str, ...], float]()
-        for runner in runners:
-            for kind, count in runner.proofs.items():
-                key = _label(runner), kind
-                counts[key] += count
-                seconds[key] = seconds.get(key, 0) + runner.proof_seconds.get(kind, 0)
-        yield _counter("proofs", "Requests made for proofs.", ["resource", "kind"], counts)
-        yield _counter("proof_seconds", "Time that those took.", ["resource", "kind"], seconds)
+        counters: dict[str, tuple[str, list[str], Callable[[Runner], _Values]]] = {
+            "events": ("Changes taken in.", [], lambda r: {(): r.source.log.appended}),
+            "late_events": ("Events that a list proof missed.", [], lambda r: {(): r.late_events}),
+            "proofs": ("Requests made for proofs.", ["kind"], lambda r: _by(r.proofs)),
+            "proof_seconds": ("Time that those took.", ["kind"], lambda r: _by(r.proof_seconds)),
+        }
+        for name, (meaning, labels, read) in counters.items():
+            totals = self._totals[name].update({runner: read(runner) for runner in runners})
+            yield _counter(name, meaning, ["resource", *labels], totals)
 
     def _subscribers(self) -> Iterator[Metric]:
         registry = self._hub.registry
@@ -100,22 +118,31 @@ class Metrics(Collector):
         yield _gauge("subscriber_lag_max", "Changes that the slowest has yet to pass.", [], worst)
         resets: _Values = {(str(reason),): registry.resets[reason] for reason in Reason}
         yield _counter("resets", "RESET events and 410s sent to subscribers.", ["reason"], resets)
-        yield from (family for family in registry.holds.collect() if family.type == "histogram")
+        for family in registry.holds.collect():
+            family.samples = [s for s in family.samples if not s.name.endswith("_created")]
+            yield family
 
     def _access(self) -> Iterator[Metric]:
         gate, config = self._gate, self._config
         yield _gauge("streams", "Open streams, forwarded ones too.", [], {(): gate.open_streams})
         most = max((count for user, count in gate.streams.items() if user), default=0)
         yield _gauge("caller_streams_max", "The most that one caller has.", [], {(): most})
-        reviews: _Values = gate.reviews.counts
+        # Series start at zero, or a rate would miss their first burst.
+        kinds = product(("TokenReview", "SubjectAccessReview"), ("allowed", "denied", "error"))
+        reviews = {key: gate.reviews.counts[key] for key in kinds}
         yield _counter("reviews", "Reviews asked of the API server.", ["kind", "result"], reviews)
-        refusals: _Values = {(reason,): count for reason, count in gate.refusals.items()}
+        common = dict.fromkeys(("denied", "exhausted", "unauthenticated", "unavailable"), 0)
+        refusals = _by(common | gate.refusals)
         yield _counter(
             "refusals", "Requests and streams ended with an error.", ["reason"], refusals
         )
         names = ("max_sources", "max_store_bytes", "max_streams", "max_streams_per_caller")
         limits = {(name,): getattr(config, name) for name in (*names, "history_bytes")}
         yield _gauge("limit", "Configured limits.", ["name"], limits)
+
+
+def _by(values: Mapping[str, float]) -> _Values:
+    return {(label,): value for label, value in values.items()}
 
 
 def _label(runner: Runner) -> str:

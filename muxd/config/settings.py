@@ -113,7 +113,7 @@ class Config:
     ] = 3600.0
     forward_writes: Annotated[
         bool,
-        Setting(values.boolean, help="Pass writes to the HTTP API on, with muxd's credentials."),
+        Setting(values.boolean, help="Pass writes to the HTTP API on to the API server."),
     ] = False
 
     sources: tuple[SourceConfig, ...] = ()

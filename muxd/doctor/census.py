@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from muxd.core.fields import extractor
 from muxd.core.record import Record
 from muxd.upstream import decode
-from muxd.upstream.collection import _FULL, _METADATA, Collection
+from muxd.upstream.collection import ACCEPT_FULL, ACCEPT_METADATA, Collection
 
 _SAMPLE = 100
 _PROOF_PAGE = 10_000
@@ -27,7 +27,7 @@ async def sample(collection: Collection) -> Sample:
     fields = extractor(collection.fields)
     size = bodies = memory = revision = 0
     ordered = True
-    async for page in _pages(collection, _FULL, _SAMPLE):
+    async for page in _pages(collection, ACCEPT_FULL, _SAMPLE):
         revision = page.revision
         for item in page.items[: _SAMPLE - size]:
             record = decode.record(item, collection.resource, fields)
@@ -41,7 +41,7 @@ async def sample(collection: Collection) -> Sample:
 async def count(collection: Collection) -> tuple[int, float]:
     """How many objects there are, and the seconds taken by the list that a proof makes."""
     started, objects = time.monotonic(), 0
-    async for page in _pages(collection, _METADATA, _PROOF_PAGE):
+    async for page in _pages(collection, ACCEPT_METADATA, _PROOF_PAGE):
         objects += sum(1 for _ in map(decode.identity, page.items))  # Decoding is part of the cost.
     return objects, time.monotonic() - started
 

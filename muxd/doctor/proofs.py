@@ -8,8 +8,8 @@ from muxd.doctor.report import Bookmarks, Finding
 from muxd.upstream.collection import Collection
 from muxd.upstream.decode import Bookmark
 from muxd.upstream.errors import UpstreamError
-from muxd.upstream.follower import _SOLICITING_SECONDS
-from muxd.upstream.prover import _INTERVAL_PER_OBJECT, _LARGE, _MIN_INTERVAL
+from muxd.upstream.follower import SOLICITING_SECONDS
+from muxd.upstream.prover import INTERVAL_PER_OBJECT, LARGE_SOURCE, MIN_INTERVAL
 
 _WAIT_FOR_A_WRITE = 3.0
 
@@ -29,8 +29,8 @@ async def try_bookmark(collection: Collection, start: int) -> tuple[Bookmarks, f
     began, newest = time.monotonic(), start
     with contextlib.suppress(TimeoutError):
         async with (
-            asyncio.timeout(_SOLICITING_SECONDS + 2),
-            collection.watch(start, seconds=_SOLICITING_SECONDS) as watch,
+            asyncio.timeout(SOLICITING_SECONDS + 2),
+            collection.watch(start, seconds=SOLICITING_SECONDS) as watch,
         ):
             while frames := await watch.read():
                 for frame in frames:
@@ -57,10 +57,10 @@ async def _revision_after(collection: Collection, start: int) -> int:
 def expect_hold(finding: Finding, *, lists: bool) -> None:
     """Choose as the prover does. At worst, a change waits out the pace and then one proof."""
     objects = finding.objects or 0
-    if finding.bookmark_seconds is not None and (not lists or objects > _LARGE):
+    if finding.bookmark_seconds is not None and (not lists or objects > LARGE_SOURCE):
         finding.proof, finding.hold_seconds = "bookmark", round(1 + finding.bookmark_seconds, 3)
     elif lists and finding.list_seconds is not None:
-        pace = max(_MIN_INTERVAL, objects * _INTERVAL_PER_OBJECT, finding.list_seconds)
+        pace = max(MIN_INTERVAL, objects * INTERVAL_PER_OBJECT, finding.list_seconds)
         finding.proof, finding.hold_seconds = "list", round(pace + finding.list_seconds, 3)
     elif finding.bookmark != "undecided":
         finding.notes.append("without bookmarks, --proofs=stream cannot order it with others")

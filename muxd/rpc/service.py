@@ -109,6 +109,10 @@ class Service:
 
     async def derive(self, _: object, context: Context) -> None:
         async with self._admitted(context, pb.DeriveRequest) as caller:
+            if self._config.auth != "none":
+                raise errors.Denied(
+                    "views are for a sidecar: muxd takes them only with --auth=none"
+                )
             await derive.serve(self._views, context, caller.description)
 
     async def status(self, request: pb.StatusRequest, caller: Caller, context: Context) -> bytes:

@@ -18,8 +18,8 @@ from muxd.upstream.errors import UpstreamError
 from muxd.upstream.lines import LineStream
 
 _T = TypeVar("_T")
-_FULL = "application/json"
-_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_FULL}"
+ACCEPT_FULL = "application/json"
+ACCEPT_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{ACCEPT_FULL}"
 # Someone is waiting for a proof, so a request that hangs is soon worth making again.
 _PROOF_TIMEOUT = 10.0
 
@@ -69,12 +69,12 @@ class Collection:
         def read(item: msgspec.Raw) -> Record:
             return count(decode.record(item, self.resource, fields))
 
-        return await self._list(read, _FULL, 500, exactly, timeout=60)
+        return await self._list(read, ACCEPT_FULL, 500, exactly, timeout=60)
 
     async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
         """Every object's UID and revision, by key, and the list's revision."""
         found, revision = await self._list(
-            decode.identity, _METADATA, 10_000, exactly, timeout=_PROOF_TIMEOUT
+            decode.identity, ACCEPT_METADATA, 10_000, exactly, timeout=_PROOF_TIMEOUT
         )
         return dict(found), _required(revision)
 
@@ -82,7 +82,7 @@ class Collection:
         """The current revision of the store that holds this resource."""
         # Without the label selector, so that upstream can stop at the first object.
         body = await self.client.get(
-            self._path, {"limit": "1"}, accept=_METADATA, timeout=_PROOF_TIMEOUT
+            self._path, {"limit": "1"}, accept=ACCEPT_METADATA, timeout=_PROOF_TIMEOUT
         )
         return _required(decode.page(body).revision)
 

@@ -15,10 +15,10 @@ from muxd.upstream.pacing import Backoff, Budget, FreshRead
 from muxd.upstream.reflector import Reflector
 
 # A list costs upstream about 20 µs an object, so this pace takes about a tenth of a core.
-_MIN_INTERVAL = 0.1
-_INTERVAL_PER_OBJECT = 0.0002
+MIN_INTERVAL = 0.1
+INTERVAL_PER_OBJECT = 0.0002
 # At this size the pace is a second, which is what a solicited bookmark takes.
-_LARGE = 5000
+LARGE_SOURCE = 5000
 # How long a busy source gets to prove itself, before its watch is reopened for a bookmark.
 _GRACE = 0.25
 # How long lists may differ, with nothing arriving, before the watch is reopened. It doubles,
@@ -123,7 +123,7 @@ class Prover:
         unknown = any(need.revision > source.head for _, need in unmet)
         certain = self._revisions(unmet, Want.CERTAIN) if self._lists else set()
         # One bookmark settles every resumed subscriber, where each would need its own list.
-        prefer_bookmark = not self._lists or len(source.store) > _LARGE or len(certain) > 3
+        prefer_bookmark = not self._lists or len(source.store) > LARGE_SOURCE or len(certain) > 3
 
         if (frontier or certain) and prefer_bookmark and now >= self._next_bookmark:
             await self._prove_by_bookmark(unmet)
@@ -139,7 +139,7 @@ class Prover:
             certain = self._revisions(unmet, Want.READ)
         if certain and now >= self._next_exact:
             await self._prove_exactly(min(certain))
-        self._next_proof = max(self._next_proof, now + _MIN_INTERVAL)
+        self._next_proof = max(self._next_proof, now + MIN_INTERVAL)
 
     def _revisions(self, unmet: Unmet, want: Want) -> set[int]:
         """Those wanted that upstream is known to have reached."""
@@ -198,7 +198,7 @@ class Prover:
 
     async def _compare(self, kind: str, exactly: int) -> tuple[bool, int]:
         source, started = self._source, time.monotonic()
-        self._next_proof = started + max(_MIN_INTERVAL, len(source.store) * _INTERVAL_PER_OBJECT)
+        self._next_proof = started + max(MIN_INTERVAL, len(source.store) * INTERVAL_PER_OBJECT)
         before = source.epoch, source.frontier
         with self._counting(kind):
             listed, revision = await self._reflector.collection.identities(exactly=exactly)

@@ -2,7 +2,7 @@
 
 from muxd.config import Config
 from muxd.hub import Hub
-from muxd.hub.errors import Denied, Invalid, Taken, asking_upstream
+from muxd.hub.errors import Invalid, Taken, asking_upstream
 from muxd.upstream.catalog import BUILT_IN_GROUPS
 from muxd.views.definition import Definition, Worker
 from muxd.views.runner import ViewRunner, ViewStatus
@@ -22,8 +22,6 @@ class Views:
     async def serve(self, definition: Definition, worker: Worker) -> None:
         """Register a view and keep it built. Ends only by cancellation or a HubError."""
         resource = definition.resource
-        if self._config.auth != "none":
-            raise Denied("views are for a sidecar: muxd takes them only with --auth=none")
         if resource.name not in self._views:
             await self._require_free_name(definition)
         view = self._views.get(resource.name)
