@@ -90,7 +90,9 @@ def no_tracebacks(caplog):
     """A source that crashes is started again, which could hide the bug from a test."""
     yield
     records = [r for when in ("setup", "call", "teardown") for r in caplog.get_records(when)]
-    assert not [r.getMessage() for r in records if r.levelno >= logging.ERROR and r.exc_info]
+    errors = [r.getMessage() for r in records if r.levelno >= logging.ERROR and r.exc_info]
+    # grpcio has one queue for the process, which can still hold news for an earlier test's loop.
+    assert not [error for error in errors if "PollerCompletionQueue" not in error]
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

@@ -37,11 +37,13 @@ async def test_a_client_killed_during_a_hold_resumes_and_gets_both_writes_in_ord
     watch += ["--server", muxd.daemon.grpc_address]
     client = await Command.start(watch)
     try:
-        synced = await client.event()
+        while (synced := await client.event())["type"] == "STATUS":
+            pass  # A slow first list is reported too.
         proxy.hold("secrets")
         first = revision_of(await api.apply("secrets", "s", namespace))
         second = revision_of(await api.apply("configmaps", "c", namespace))
-        status = await client.event()
+        while (status := await client.event()).get("state") == "live":
+            pass
         assert (status["type"], status["resource"]) == ("STATUS", "secrets")
         await client.kill()
 

@@ -15,9 +15,10 @@ CHANGES = (EventType.ADDED, EventType.MODIFIED, EventType.DELETED)
 
 
 def daemon_for(kubeconfig: Path, **settings: Any) -> Daemon:
-    """On free ports, and quick to report a stall."""
+    """On free ports, quick to report a stall, but slow to take a busy machine for an outage."""
     any_port = Address(host="127.0.0.1")
     defaults = {"grpc_listen": any_port, "http_listen": any_port, "stall_after": 0.3}
+    defaults |= {"unreachable_after": 20}
     return Daemon(Config(kubeconfig=kubeconfig, **defaults | settings))
 
 

@@ -17,7 +17,7 @@ async def test_a_write_is_in_the_next_list_a_thousand_times_of_a_thousand(
     rng = random.Random(1000)
     if delayed:
         proxy.delay("configmaps", lambda: rng.uniform(0, 0.1))
-    shim = await connect(await start(proxy.kubeconfig, unreachable_after=60))
+    shim = await connect(await start(proxy.kubeconfig))
     origins = []
 
     async def write_and_list(name):
@@ -105,7 +105,9 @@ async def test_without_upstream_memory_is_served_and_the_rest_is_503(
 ):
     path = f"/api/v1/namespaces/{namespace}/configmaps"
     await api.apply("configmaps", "before", namespace)
-    muxd = await start(proxy.kubeconfig, sources=(SourceConfig(resource="configmaps"),))
+    muxd = await start(
+        proxy.kubeconfig, sources=(SourceConfig(resource="configmaps"),), unreachable_after=2
+    )
     shim = await connect(muxd)
     running = events(await shim.get(path, params=WATCH_LIST))
     _, known = await until_synced(running)

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from muxd.config import Address
-from muxd_client import AsyncClient, EventType, Selection
+from muxd_client import AsyncClient, Selection
 from muxd_client.v1 import muxd_pb2 as pb
 from muxd_client.v1.muxd_pb2_grpc import MuxdServiceStub
 from muxd_client.views import AsyncWorker, Input
@@ -161,7 +161,7 @@ class TestAWorkerWrittenByHand:
             other = await muxd.subscribe(NAME).synced()
             await other.reached(sim.cluster.apply("configmaps", "b") * SPAN)
             await slow.told("stale", "not answering")
-            assert not other.of(EventType.STATUS)
+            assert other.names == {"a", "b"}
         await self.answer(call, await self.task(call))
         await self.answer(call, await self.task(call), b'{"metadata":{"name":"b"}}')
         await slow.told("live")

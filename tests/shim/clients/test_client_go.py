@@ -60,7 +60,7 @@ async def test_informers_ride_out_an_outage(
 ):
     # A silent connection is noticed only some time after its watch should have ended. That is
     # slow even so, which is why both modes share one outage.
-    muxd = await start(watch_timeout=1)
+    muxd = await start(watch_timeout=1, unreachable_after=2)
 
     async def in_each_mode():
         informers = {mode: await informer(muxd, watch_list=mode) for mode in (True, False)}
