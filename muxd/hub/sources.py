@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from muxd.config import Config
-from muxd.core.events import State
+from muxd.core.events import Reason, State
 from muxd.core.log import History
 from muxd.core.resource import Resource
 from muxd.core.selectors import LabelSelector
@@ -54,6 +54,7 @@ class Sources:
         self._config = config
         self.history = History(config.history_bytes)
         self._budget = Budget(config.proof_rate)
+        self._restored_from = 0
         self._backfills = asyncio.Semaphore(config.max_backfills)
         self._runners: dict[str, list[WatchedRunner]] = {}
         self.views: dict[str, Runner] = {}  # By resource.
@@ -158,7 +159,8 @@ class Sources:
             backfills=self._backfills,
             config=self._config,
             on_stop=self._forget,
-            on_restored=self._restored,
+            restored_from=self._restored_from,
+            on_mismatch=self._mismatched,
             require_memory=self._capacity.require_memory if limited else None,
         )
         self._runners.setdefault(target.resource.name, []).append(runner)
@@ -203,14 +205,16 @@ class Sources:
                 return runner
         return None
 
-    def _restored(self, witness: WatchedRunner, why: str) -> None:
-        """Sources known to share its etcd start over with it. The rest check for themselves."""
+    def _mismatched(self, witness: WatchedRunner, reason: Reason, why: str) -> None:
+        """After a restore, its whole domain starts over. Other sources check for themselves."""
         log.warning("%s: rebuilding, because %s", witness.source.name, why)
         self.cluster = None  # It may be another cluster altogether.
-        domain = list(witness.source.domain.members)
+        self._restored_from = max(self._restored_from, witness.source.head)
+        restored = reason is Reason.RESTORED
+        domain = list(witness.source.domain.members) if restored else [witness.source]
         for runner in self._watched():
             if runner.source in domain:
-                runner.start_over(why)
+                runner.start_over(reason, why)
             else:
                 runner.auditor.request()
 

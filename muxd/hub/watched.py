@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from muxd.config import Config
-from muxd.core.events import State
+from muxd.core.events import Reason, State
 from muxd.core.log import History
 from muxd.core.resource import Resource
 from muxd.core.source import Source
@@ -33,7 +33,8 @@ class WatchedRunner(Runner):
         backfills: asyncio.Semaphore,
         config: Config,
         on_stop: Callable[["WatchedRunner"], None],
-        on_restored: Callable[["WatchedRunner", str], None],
+        restored_from: int,
+        on_mismatch: Callable[["WatchedRunner", Reason, str], None],
         require_memory: Callable[["WatchedRunner"], None] | None,
     ) -> None:
         resource = collection.resource
@@ -41,7 +42,7 @@ class WatchedRunner(Runner):
         self.spelling = spelling
         self.scope = collection.scope
         self.auditor = Auditor(
-            self.source, lambda: self._reflector.collection, budget, partial(on_restored, self)
+            self.source, lambda: self._reflector.collection, budget, partial(on_mismatch, self)
         )
         self._reflector: Reflector = Reflector(
             self.source,
@@ -54,6 +55,7 @@ class WatchedRunner(Runner):
             self._listed,
             self.auditor.request,
         )
+        self._reflector.restored_from = restored_from
         lists = config.proofs == "all"
         self._prover = Prover(
             self._reflector, self.auditor, self.waiting, budget, lists=lists, on_change=self.changed
@@ -107,8 +109,8 @@ class WatchedRunner(Runner):
     async def current_revision(self) -> int:
         return await self._prover.current_revision()
 
-    def start_over(self, why: str) -> None:
-        self._reflector.start_over(why)
+    def start_over(self, reason: Reason, why: str) -> None:
+        self._reflector.start_over(reason, why)
 
     def attend(self) -> None:
         self._prover.wake()

@@ -8,6 +8,7 @@ differing from it: the cluster must have reached its position, and have the same
 import asyncio
 from collections.abc import Callable
 
+from muxd.core.events import Reason
 from muxd.core.source import Source
 from muxd.upstream.collection import Collection
 from muxd.upstream.errors import UpstreamError
@@ -20,12 +21,12 @@ class Auditor:
         source: Source,
         collection: Callable[[], Collection],
         budget: Budget,
-        on_restored: Callable[[str], None],
+        on_mismatch: Callable[[Reason, str], None],
     ) -> None:
         self._source = source
         self._collection = collection
         self._budget = budget
-        self._on_restored = on_restored
+        self._on_mismatch = on_mismatch
         self._due = asyncio.Event()
         self._position = (0, 0)  # The epoch and revision to audit.
 
@@ -39,7 +40,8 @@ class Auditor:
     def observe(self, current: int, epoch: int, frontier: int) -> None:
         """Take a fresh read's revision, with the source's epoch and frontier from before it."""
         if self._source.exclusive and self._source.epoch == epoch and current < frontier:
-            self._on_restored(f"the cluster has gone back from revision {frontier} to {current}")
+            why = f"the cluster has gone back from revision {frontier} to {current}"
+            self._on_mismatch(Reason.RESTORED, why)
 
     async def run(self) -> None:
         backoff = Backoff()
@@ -71,5 +73,6 @@ class Auditor:
                 continue
             if source.epoch == epoch and revision >= source.log.start:
                 if listed != source.identities(revision):
-                    self._on_restored(f"the cluster's state at revision {revision} has changed")
+                    # A restore and a lost event look the same from here.
+                    self._on_mismatch(Reason.DIVERGED, f"the state at revision {revision} differs")
                 return

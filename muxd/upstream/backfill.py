@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # Past this, the wait for a turn included, a new snapshot serves a subscriber better.
 _SECONDS = 8.0
+_PAUSE_SECONDS = 5.0
 
 
 class Backfiller:
@@ -49,18 +50,26 @@ class Backfiller:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            epoch = source.epoch
-            try:
-                async with asyncio.timeout(_SECONDS):
-                    while source.epoch == epoch and (revision := self._oldest_wanted()):
-                        async with self._turns:
-                            await self._attempt(revision)
-                        self._on_change()
-            except (TimeoutError, UpstreamError, Contradiction) as error:
-                log.info("%s: cannot backfill: %s", source.name, str(error) or "it took too long")
-                if source.epoch == epoch:
-                    source.recoverable_after = source.log.start
-                self._on_change()
+            while revision := self._oldest_wanted():
+                epoch = source.epoch
+                try:
+                    async with asyncio.timeout(_SECONDS), self._turns:
+                        await self._attempt(revision)
+                    self._on_change()
+                except (TimeoutError, UpstreamError, Contradiction) as error:
+                    log.info("%s: cannot backfill: %s", source.name, str(error) or "it is too slow")
+                    await self._turn_away(epoch)
+
+    async def _turn_away(self, epoch: int) -> None:
+        """Reset those who are waiting, and any who come soon after."""
+        source = self._source
+        before = source.recoverable_after
+        if source.epoch == epoch:
+            source.recoverable_after = source.log.start
+            self._on_change()
+            await asyncio.sleep(_PAUSE_SECONDS)
+        if source.epoch == epoch:
+            source.recoverable_after = before
 
     def _oldest_wanted(self) -> int:
         source = self._source

@@ -65,7 +65,8 @@ class Reflector:
         self._outdated = True  # The watch cannot continue from the state held.
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
         self._watch_list = True
-        self._out_of_reach = self._restored = False
+        self._out_of_reach = False
+        self.restored_from = 0  # Places up to here may be from a history that was replaced.
         self.polled_because = ""
         self._next_traits = Traits()
         self._fruitless = 0
@@ -81,10 +82,10 @@ class Reflector:
         self._relist_at = revision
         self.follower.interrupt()
 
-    def start_over(self, why: str) -> None:
-        """The history that it followed is gone."""
-        self.source.discard(Reason.RESTORED, why)
-        self._outdated = self._restored = True
+    def start_over(self, reason: Reason, why: str) -> None:
+        """What it has followed is not the cluster's history."""
+        self.source.discard(reason, why)
+        self._outdated = True
         self.follower.interrupt()
         self._backoff.hurry()
         self.health.report(State.SYNCING)
@@ -205,10 +206,11 @@ class Reflector:
         # Whatever might be an aggregated API is treated as one.
         source.exclusive = self.traits.aggregated is False
         source.shared = not source.exclusive or source.storage == "events"
+        first = not source.epoch
         source.load(records, revision)
-        # After a restore, an old place may exist in the new history, and mean something else.
-        if source.exclusive and self._config.max_backfills and not self._restored:
-            source.recoverable_after = 0
+        # A place from an earlier epoch may rest on the very state that had to be given up.
+        if first and source.exclusive and self._config.max_backfills:
+            source.recoverable_after = self.restored_from
         log.info("%s: %d objects at revision %d", source.name, len(records), revision)
         self._synced(State.LIVE)
 
@@ -263,7 +265,7 @@ class Reflector:
             if self._fruitless >= _FRUITLESS_WATCHES:
                 self._fruitless = 0
                 self.relist(0, f"the watch keeps failing: {error}")
-        if self._out_of_reach and self.health.failing:  # It takes more than one dropped watch.
+        if self.health.failing and not self._outdated:  # It takes more than one dropped watch.
             self._on_outage()
         self.health.fail(state, cause)
         if source.log.start and self.health.failing_for > self._config.max_stale:

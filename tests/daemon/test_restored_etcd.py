@@ -45,4 +45,5 @@ async def test_everyone_is_reset_whether_or_not_new_writes_pass_the_old_revision
         proxy.online()
 
         await until(lambda: merged.names == {"new"} and "lost" not in alone.names, 60)
-        assert (merged.resets[0], alone.resets[0]) == ("restored", "restored")
+        reason = "diverged" if overtaken else "restored"
+        assert (merged.resets[0], alone.resets[0]) == (reason, reason)

@@ -201,3 +201,28 @@ class TestOnALaggingReplica:
         assert not resumed.of(EventType.SYNCED)
         proxy.release("secrets")
         assert (await resumed.synced()).names == {"seen"}
+
+
+async def test_a_place_that_rests_on_a_lost_event_is_not_backfilled(sim, muxd):
+    away, connected = await muxd.subscribe("cm").synced(), await muxd.subscribe("cm").synced()
+    sim.faults.lose("configmaps")
+    sim.cluster.apply("configmaps", "lost")
+    await away.reached(sim.cluster.apply("configmaps", "seen"))
+    cursor = await away.close()
+    sim.cluster.apply("configmaps", "lost", data={"noticed": "now"})
+    await connected.synced(2)
+    assert (await muxd.subscribe("cm", cursor=cursor).synced()).names == {"lost", "seen"}
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+async def test_an_audit_after_an_outage_resets_only_the_source_that_differs(sim, muxd, status):
+    await muxd.subscribe(*BOTH).synced()
+    faulty, sound = await muxd.subscribe("cm").synced(), await muxd.subscribe("secrets").synced()
+    sim.faults.lose("configmaps")
+    sim.cluster.apply("configmaps", "lost")
+    await faulty.reached(sim.cluster.apply("configmaps", "seen"))
+    sim.faults.fail("configmaps", status, verb="watch", times=2)
+    sim.faults.cut("configmaps")
+    assert ((await faulty.synced(2)).resets, faulty.names) == (["diverged"], {"lost", "seen"})
+    await sound.reached(sim.cluster.apply("secrets", "s"))
+    assert not sound.resets
