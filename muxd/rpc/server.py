@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import urllib.parse
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -17,6 +18,11 @@ from muxd.config import Address, Config
 from muxd.hub import Hub
 from muxd.rpc.service import SERVICE_NAME, Service
 from muxd.views import Views
+
+# grpcio would log a traceback for each client that leaves while its answer is being sent.
+logging.getLogger("grpc._cython.cygrpc").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
+)
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or two daemons would share one port unnoticed.

@@ -139,6 +139,7 @@ async def connected(
     credentials = grpc.ssl_channel_credentials(ca_file.read_bytes(), *own)
     # Or channels to one address would share a connection, and so a handshake.
     options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+    options.append(("grpc.max_receive_message_length", 32 << 20))  # As the proto asks.
     async with (
         http_to(f"https://{daemon.http_address}", ca_file, identity) as http,
         grpc.aio.secure_channel(str(daemon.grpc_address), credentials, options) as channel,
