@@ -51,13 +51,17 @@ class Request:
         selector = {"fieldSelector": self.fields} if self.fields else {}
         return f"{path}?{urlencode(QUERIES[self.form] | selector)}"
 
-    def call(self, muxd: Secured, token: str):
-        """The same over gRPC, if it has this form."""
-        selection = pb.Selection(
+    @property
+    def selection(self) -> pb.Selection:
+        return pb.Selection(
             resource=self.resource,
             namespaces=filter(None, [self.namespace]),
             field_selector=self.fields,
         )
+
+    def call(self, muxd: Secured, token: str):
+        """The same over gRPC, if it has this form."""
+        selection = self.selection
         match self.form:
             case "get":
                 one = {"resource": self.resource, "namespace": self.namespace, "name": self.name}
@@ -155,7 +159,11 @@ async def test_decisions_match_the_api_server(caller, outcomes, secure, cluster,
             assert ours.served_from == "upstream", request
         if expected == 200 and request.form == "list":
             assert names_in(ours) == names_in(theirs), request
-            assert sorted((o.namespace, o.name) for o in (await call).objects) == names_in(theirs)
+            pages = [await call]
+            while more := pages[-1].next_page_token:
+                pages.append(await muxd.list(token, request.selection, page_token=more))
+            listed = [(o.namespace, o.name) for page in pages for o in page.objects]
+            assert sorted(listed) == names_in(theirs), request
         return expected
 
     async with http_to(cluster.url, cluster.ca_file) as upstream:
