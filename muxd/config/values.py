@@ -8,6 +8,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
+from muxd.core.resource import NAMESPACE_NAME
+
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
@@ -21,7 +23,6 @@ _BYTES = {
 }
 _QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:([eE][+-]?[0-9]{{1,2}})|({'|'.join(_BYTES)}))")
 
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _RESOURCE = re.compile(r"[A-Za-z0-9][-A-Za-z0-9.]{0,319}")
 
 
@@ -115,7 +116,7 @@ def path(text: str) -> Path:
 
 
 def namespace(text: str) -> str:
-    if not _NAMESPACE.fullmatch(text):
+    if not NAMESPACE_NAME.fullmatch(text):
         raise expected("a namespace (up to 63 of a-z, 0-9 and inner '-')", text)
     return text
 

@@ -1,6 +1,9 @@
 """A Kubernetes resource, as discovery describes it."""
 
+import re
 from dataclasses import dataclass
+
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

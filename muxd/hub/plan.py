@@ -1,21 +1,18 @@
 """Checks selections, and works out the lanes that answer them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from muxd.config import Config
 from muxd.core.fields import METADATA_FIELDS, Field
 from muxd.core.lane import Filter
-from muxd.core.resource import Resource
+from muxd.core.resource import NAMESPACE_NAME, Resource
 from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.hub.caller import Access, Caller
 from muxd.hub.errors import Invalid
 from muxd.hub.request import Selection
 from muxd.hub.sources import Sources, Target
 from muxd.upstream.traits import built_in_fields
-
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 @dataclass
@@ -101,7 +98,7 @@ def _parse(selection: Selection, config: Config) -> tuple[LabelSelector, FieldSe
     for text in (selection.labels, selection.fields):
         require_size("selector", text, config.max_selector_bytes, "maxSelectorBytes")
     for namespace in selection.namespaces:
-        if not _NAMESPACE.fullmatch(namespace):
+        if not NAMESPACE_NAME.fullmatch(namespace):
             raise Invalid(
                 f"{namespace[:80]!r} is not a namespace: "
                 "expected up to 63 lower-case letters, digits and inner hyphens"
@@ -116,4 +113,4 @@ def _parse(selection: Selection, config: Config) -> tuple[LabelSelector, FieldSe
 
 def _selected_namespace(resource: Resource, fields: FieldSelector) -> str:
     namespace = fields.exact("metadata.namespace") or ""
-    return namespace if resource.namespaced and _NAMESPACE.fullmatch(namespace) else ""
+    return namespace if resource.namespaced and NAMESPACE_NAME.fullmatch(namespace) else ""

@@ -9,11 +9,11 @@ import msgspec
 
 from muxd.core.fields import extractor
 from muxd.core.record import Record, key_of
+from muxd.core.resource import NAMESPACE_NAME
 from muxd.views.definition import Definition, Failure, RawOutput
 
 _MAX_BYTES = 8 << 20
 _NAME = re.compile(r"(?!\.\.?$)[^/%\x00-\x1f]{1,253}")
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -87,7 +87,7 @@ class OutputReader:
                 f"its metadata.name is {meta.name[:80]!r}" if meta.name else "it has no name"
             )
         namespace = (meta.namespace or primary.namespace) if self._resource.namespaced else ""
-        if self._resource.namespaced and not _NAMESPACE.fullmatch(namespace):
+        if self._resource.namespaced and not NAMESPACE_NAME.fullmatch(namespace):
             raise ValueError(f"{meta.name!r} has no valid namespace")
         key = key_of(namespace, meta.name)
         uid = meta.uid or str(uuid.uuid5(uuid.NAMESPACE_OID, f"{primary.uid}/{key}"))
