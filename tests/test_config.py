@@ -1,8 +1,10 @@
 import codecs
+import json
 import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from muxd.config import SETTINGS, Address, Config, ConfigError, SourceConfig, load
 from muxd.config.document import MAX_FILE_BYTES
@@ -129,6 +131,8 @@ def test_every_key(read):
         pytest.param(codecs.BOM_UTF16_LE + EVERYTHING.encode("utf-16-le"), id="utf-16-le"),
         pytest.param(codecs.BOM_UTF16_BE + EVERYTHING.encode("utf-16-be"), id="utf-16-be"),
         pytest.param(f"---\n{EVERYTHING}---\n".encode(), id="separators"),
+        pytest.param(EVERYTHING.replace(": ", ":\t").replace("\n", "\t# tab\n"), id="tabs"),
+        pytest.param(json.dumps(yaml.safe_load(EVERYTHING), indent="\t"), id="json-with-tabs"),
     ],
 )
 def test_the_way_it_was_saved_does_not_matter(read, saved):
@@ -159,6 +163,10 @@ def test_names_stay_as_written(read):
     )
 
 
+def test_a_character_that_json_writes_as_a_pair(read):
+    assert read(json.dumps({"context": "\N{ROCKET}"})).context == "\N{ROCKET}"
+
+
 def test_an_anchor_shares_namespaces(read):
     config = read(
         "sources: [{resource: cm, namespaces: &n [a, b]}, {resource: po, namespaces: *n}]"
@@ -176,6 +184,9 @@ def test_an_anchor_shares_namespaces(read):
         ("history_bytes", "1.5Ki", 1536),
         ("history_bytes", "1G", 10**9),
         ("history_bytes", "2e6", 2_000_000),
+        ("max_streams", "1e+06", 1_000_000),
+        ("max_streams", "20000.0", 20_000),
+        ("proof_rate", "1.25E+01", 12.5),
     ],
 )
 def test_units(name, text, value):
@@ -237,7 +248,12 @@ def test_units(name, text, value):
         ("- pods", ":1: expected keys with values, found a list"),
         ("[a]: b", ":1: expected a single value, found a list"),
         ("proofs: all\n---\nproofs: stream", ":3: expected one YAML document"),
-        ("sources:\n\t- pods", ":2: invalid YAML:"),
+        ("sources:\n\t- pods", ":2: invalid YAML: line 2 is indented with a tab"),
+        ("auth:\xa0none\nproofs: all", ":2: invalid YAML: line 1 has a no-break space"),
+        ('\nkubeconfig: "\\ud800"', ":2: invalid YAML: an escape is not a Unicode character"),
+        ('kubeconfig: "\\UFFFFFFFF"', ":1: invalid YAML: an escape is not a Unicode character"),
+        ('httpListen: "[::2%a\\nb]:1"', ":1: httpListen: expected host:port"),
+        ("maxStreams: 1.5", ":1: maxStreams: expected a whole number"),
         ("sources: &a [*a]", ":1: invalid YAML: aliases expand to more than 1 MiB"),
         pytest.param("- " * 5000, ": invalid YAML: nested too deeply", id="deep"),
         pytest.param("#" * MAX_FILE_BYTES + "\n", ": expected at most 256 KiB", id="large"),

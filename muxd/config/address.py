@@ -8,7 +8,9 @@ from typing import Self
 
 from muxd.config.values import expected
 
-_TCP = re.compile(r"(?:\[(?P<ipv6>[^]]+)]|(?P<host>[\w.-]*)):(?P<port>\d{1,5})", re.ASCII)
+_TCP = re.compile(
+    r"(?:\[(?P<ipv6>[\w:.%-]{1,99})]|(?P<host>[\w.-]{,253})):(?P<port>\d{1,5})", re.ASCII
+)
 _MAX_PATH_BYTES = 107  # sockaddr_un.sun_path, less its NUL
 
 
@@ -22,7 +24,7 @@ class Address:
     def parse(cls, text: str) -> Self:
         """Read `host:port`, `[::1]:port` or `unix:PATH`. Raises ValueError."""
         if text.startswith("unix:"):
-            path = re.sub(r"^unix:(//(?=/))?", "", text)  # gRPC also writes unix:///PATH.
+            path = re.sub(r"^unix:(/{2,}(?=/))?", "", text)  # gRPC also writes unix:///PATH.
             if not path.isprintable() or not 0 < len(os.fsencode(path)) <= _MAX_PATH_BYTES:
                 raise expected(f"a socket path of 1 to {_MAX_PATH_BYTES} bytes", path)
             return cls(path=path)

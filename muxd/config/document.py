@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from muxd.config.dialect import Loader, invalid, unseen_cause
 from muxd.config.settings import ConfigError
 from muxd.config.values import quote
 
@@ -96,9 +97,10 @@ def read_document(file: Path) -> Value | None:
         documents = [Value(node, file) for node in yaml.compose_all(data, _Composer)]
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        cause = ", ".join(filter(None, (error.context, error.problem)))
+        # The parser quotes anchors in full, however long.
+        cause = unseen_cause(error) or ", ".join(filter(None, (error.context, error.problem)))[:200]
         raise ConfigError(f"{file}{line}: invalid YAML: {cause}") from None
-    except (yaml.YAMLError, ValueError, OverflowError):  # The last two come from bad \U escapes.
+    except (yaml.YAMLError, ValueError):
         raise ConfigError(f"{file}: expected text in UTF-8, or in UTF-16 with a BOM") from None
     except RecursionError:
         raise ConfigError(f"{file}: invalid YAML: nested too deeply") from None
@@ -108,7 +110,7 @@ def read_document(file: Path) -> Value | None:
     return documents[0] if documents else None
 
 
-class _Composer(yaml.SafeLoader):
+class _Composer(Loader):
     """Refuses tags, and aliases that make a small file a large one."""
 
     def __init__(self, data: bytes) -> None:
@@ -120,7 +122,7 @@ class _Composer(yaml.SafeLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if getattr(event, "tag", None):
             # Unquoted, the selector `!legacy` is a tag on an empty value, and would select all.
-            raise _invalid("a value that begins with '!' needs quotes", event)
+            raise invalid("a value that begins with '!' needs quotes", event.start_mark)
         before = self._expanded
         node = super().compose_node(parent, index)
         if isinstance(event, yaml.AliasEvent):
@@ -130,9 +132,5 @@ class _Composer(yaml.SafeLoader):
             self._expanded += 1 + len(getattr(event, "value", ""))
             self._sizes[node] = self._expanded - before
         if self._expanded > _MAX_EXPANDED_BYTES:
-            raise _invalid("aliases expand to more than 1 MiB", event)
+            raise invalid("aliases expand to more than 1 MiB", event.start_mark)
         return node
-
-
-def _invalid(problem: str, event: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)

@@ -11,6 +11,9 @@ from pathlib import Path
 from muxd.core.resource import NAMESPACE_NAME
 
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
+_EXPONENT = r"[eE][+-]?[0-9]{1,2}"
+# Helm, like any tool that holds numbers as floats, writes a million as 1e+06.
+_FLOAT = re.compile(rf"{_NUMBER}(?:{_EXPONENT})?")
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS)})")
@@ -21,7 +24,7 @@ _BYTES = {
     **{suffix: 1000**power for power, suffix in enumerate("kMGTPE", 1)},
     **{f"{suffix}i": 1024**power for power, suffix in enumerate("KMGTPE", 1)},
 }
-_QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:([eE][+-]?[0-9]{{1,2}})|({'|'.join(_BYTES)}))")
+_QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:({_EXPONENT})|({'|'.join(_BYTES)}))")
 
 _RESOURCE = re.compile(r"[A-Za-z0-9][-A-Za-z0-9.]{0,319}")
 
@@ -68,7 +71,7 @@ def size(text: str) -> int:
 
 def number(least: float, most: float) -> Callable[[str], float]:
     def parse(text: str) -> float:
-        if not re.fullmatch(_NUMBER, text) or not least <= float(text) <= most:
+        if not _FLOAT.fullmatch(text) or not least <= float(text) <= most:
             raise expected(f"a number from {least:g} to {most:g}", text)
         return float(text)
 
@@ -77,9 +80,10 @@ def number(least: float, most: float) -> Callable[[str], float]:
 
 def integer(least: int, most: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not re.fullmatch(r"[0-9]{1,15}", text) or not least <= int(text) <= most:
+        value = Fraction(text) if _FLOAT.fullmatch(text) else None
+        if value is None or value.denominator != 1 or not least <= value <= most:
             raise expected(f"a whole number from {least} to {most}", text)
-        return int(text)
+        return int(value)
 
     return parse
 

@@ -16,9 +16,12 @@ import msgspec
 import yaml
 from msgspec import Struct, field
 
+from muxd.config.dialect import Loader, invalid, unseen_cause
 from muxd.upstream.errors import CredentialsError
 
 _MAX_FILE_BYTES = 16 << 20
+# To kubectl, a context named 2024-05-01 is not a date, and `=` is nothing special.
+_TEXT_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class BadFile(CredentialsError):
@@ -170,18 +173,29 @@ def _read(path: Path) -> _File:
     return file
 
 
+class _Loader(Loader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag in _TEXT_TAGS and isinstance(node, yaml.ScalarNode):
+            return node.value
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):  # PyYAML trusts a value to suit its tag.
+            raise invalid("a value does not suit its tag", node.start_mark) from None
+
+
 def _parse(text: str) -> object:
     try:
-        return json.loads(text)  # YAML would refuse JSON that is indented with tabs.
+        return msgspec.json.decode(text)  # YAML would refuse some JSON, such as a leading tab.
     except ValueError:
         pass
     try:
-        return next(yaml.safe_load_all(text), None)
+        return next(yaml.load_all(text, _Loader), None)
     except (yaml.YAMLError, ValueError) as error:
         # Only the position: the parser's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise CredentialsError(f"invalid YAML{where}") from None
+        cause = unseen_cause(error)
+        raise CredentialsError(f"invalid YAML{where}{cause and ': '}{cause}") from None
 
 
 def _without_nulls(value: object) -> object:

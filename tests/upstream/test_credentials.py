@@ -162,6 +162,13 @@ async def test_encodings_and_formats(tmp_path, encoding, dump):
     assert (loaded.endpoint.url, await authorization(loaded)) == (NOWHERE, "Bearer t")
 
 
+@pytest.mark.parametrize("name", ["2024-05-01", "=", "tab\t# and a comment"])
+async def test_names_that_kubectl_reads_without_quotes(tmp_path, name):
+    path = write(tmp_path / "config", user={"token": "t"})
+    path.write_text(path.read_text().replace("main", name))
+    assert await authorization(await Credentials.load(path, None)) == "Bearer t"
+
+
 @pytest.mark.parametrize(
     ("cluster_settings", "user", "expected"),
     [
@@ -187,6 +194,9 @@ GARBAGE = base64.b64encode(SECRET.encode()).decode()
         (b"\x80\x81\x82\x83\x84", "not UTF-8"),
         (f"users:\n- token: {SECRET}: [".encode(), "invalid YAML at line 2"),
         (f"token: *{SECRET}".encode(), "invalid YAML at line 1"),
+        (f"users:\n\t- token: {SECRET}".encode(), "line 2 is indented with a tab"),
+        (f"token:\xa0{SECRET}\nkind: Config".encode(), "line 1 has a no-break space"),
+        (f"token: !!bool {SECRET}".encode(), "invalid YAML at line 1, column 8"),
         (SECRET.encode(), "Expected `object`"),
         (b"users: &loop [*loop]", "nested too deeply"),
         (document(user={"token": [SECRET]}), "users[0].user.token"),
