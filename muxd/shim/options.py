@@ -100,7 +100,7 @@ def read_token(text: str) -> tuple[int, str]:
     """A list's revision and its last key, relative to the namespace in the path."""
     try:
         token = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Token)
-    except (ValueError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
         raise AskUpstream(bad_token()) from None
     start = token.start.removesuffix("\0")
     last = start.removeprefix("/")  # Upstream adds one when it pages from its cache.
