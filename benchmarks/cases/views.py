@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
+import itertools
 import multiprocessing
 import random
-import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from benchmarks.case import Case, Invalid, spread
-from benchmarks.daemon import serving
+from benchmarks.case import Case, Figures, Invalid, Row, Run, percentiles
+from benchmarks.rig.cluster import metric
+from benchmarks.rig.daemon import Daemon, serving
+from benchmarks.rig.process import PATIENCE
+from benchmarks.rig.quiet import Timeline, delays, uneven_gaps
 from examples.inventory.worker import SANDBOXES
 from muxd_client import AsyncClient, AsyncWatch, Event, EventType, Selection
 from muxd_client.views import Lookup, Manifest, Related, ViewDefinition, Worker
@@ -20,8 +23,7 @@ from tests.harness.api import Api, revision_of
 from tests.harness.cluster import ControlPlane
 
 PRIMARY, RELATED, UNWATCHED = "configmaps", "secrets", "serviceaccounts"
-SAMPLES = 500
-_PATIENCE = 120
+SAMPLES = 150
 _SPAN = 10**8  # View revisions for each input revision.
 _CHANGES = (EventType.ADDED, EventType.MODIFIED, EventType.DELETED)
 
@@ -58,61 +60,66 @@ APPLICATIONS = ViewDefinition(
 )
 
 
-async def latency(*, primaries: int = 2000, quiet: int = 200) -> dict[str, float]:
-    with ControlPlane() as cluster, serving(cluster) as address:
-        async with cluster.api() as api, AsyncClient(address) as client:
-            await _populate(api, PRIMARY, primaries, "app")
-            await _populate(api, RELATED, quiet, "app", stringData={"payload": "x" * 1024})
-            await api.apply(UNWATCHED, "counter")
-            with _working(address, [APPLICATIONS]):
-                watch = await _synced(client, APPLICATIONS, primaries)
-                async with asyncio.TaskGroup() as tasks:
-                    reading = tasks.create_task(_arrivals(watch))
-                    written = await _write(api, primaries)
-    arrived = reading.result()
-    if list(arrived) != list(written):
-        raise Invalid("events were lost, repeated or reordered")
-    delays = [arrived[revision] - sent for revision, sent in written.items()]
-    return {"samples": len(delays), **spread("write to delivery", delays)}
+async def latency(run: Run, *, primaries: int = 2000, quiet: int = 200) -> AsyncIterator[Figures]:
+    async with _cluster(run) as (api, muxd):
+        await _populate(api, PRIMARY, primaries, "app")
+        await _populate(api, RELATED, quiet, "app", stringData={"payload": "x" * 1024})
+        await api.apply(UNWATCHED, "counter")
+        with _working(muxd.grpc.address, [APPLICATIONS]):
+            watch, gaps = await _synced(muxd.client, APPLICATIONS, primaries), uneven_gaps()
+            for _ in range(run.repeats):
+                with muxd.process.timed() as usage:
+                    async with asyncio.TaskGroup() as tasks:
+                        arrived = tasks.create_task(_arrivals(watch))
+                        written = await _write(api, primaries, gaps)
+                yield {
+                    **percentiles("write to delivery", delays(written, arrived.result())),
+                    "muxd CPU, cores": usage.cpu / usage.wall,
+                }
 
 
-async def fan_out(*, inventories: int = 200, each: int = 250) -> dict[str, float]:
+async def fan_out(run: Run, *, inventories: int = 200, each: int = 250) -> AsyncIterator[Figures]:
     data = {f"s{i}": "Running" for i in range(each)}
-    with ControlPlane() as cluster, serving(cluster) as address:
-        async with cluster.api() as api, AsyncClient(address) as client:
-            await _populate(api, PRIMARY, inventories, "inventory", data=data)
-            began = time.monotonic()
-            with _working(address, [SANDBOXES]):
-                watch = await _synced(client, SANDBOXES, inventories * each)
-                sent = time.monotonic()
-                await api.patch(PRIMARY, "n7", {"data": {"s7": "Paused"}})
-                events = [await _next_change(watch)]
-                arrived = time.monotonic()
-                # Whatever else that write caused comes before the next write's event.
-                await api.patch(PRIMARY, "n8", {"data": {"last": "Running"}})
-                while (event := await _next_change(watch)).name != "n8-last":
-                    events.append(event)
+    async with _cluster(run) as (api, muxd):
+        await _populate(api, PRIMARY, inventories, "inventory", data=data)
+        began = time.monotonic()
+        with _working(muxd.grpc.address, [SANDBOXES]):
+            watch = await _synced(muxd.client, SANDBOXES, inventories * each)
+            sent = time.monotonic()
+            await api.patch(PRIMARY, "n7", {"data": {"s7": "Paused"}})
+            events = [await _next_change(watch)]
+            arrived = time.monotonic()
+            # Whatever else that write caused comes before the next write's event.
+            await api.patch(PRIMARY, "n8", {"data": {"last": "Running"}})
+            while (event := await _next_change(watch)).name != "n8-last":
+                events.append(event)
     if "n7-s7" not in (event.name for event in events):
         raise Invalid("the changed sandbox had no event")
-    return {
+    yield {
         "events": len(events),
         "write to delivery, ms": 1000 * (arrived - sent),
         "worker's start to snapshot, s": sent - began,
     }
 
 
-async def sharing(*, count: int = 30) -> dict[str, float]:
+async def sharing(run: Run, *, count: int = 30) -> AsyncIterator[Figures]:
     views = [replace(APPLICATIONS, plural=f"apps{i}", kind=f"App{i}") for i in range(count)]
-    with ControlPlane() as cluster, serving(cluster) as address:
-        async with cluster.api() as api, AsyncClient(address) as client:
-            await _populate(api, PRIMARY, 20, "app")
-            before = await _open_watches(api)
-            with _working(address, views):
-                watches = [await _synced(client, view, 20) for view in views]
-                await api.apply(RELATED, "new", labels={"app": "7"})
-                if {(await _next_change(watch)).name for watch in watches} != {"n7"}:
-                    raise Invalid("a view did not follow its related input")
-                return {"views": count, "upstream watches": await _open_watches(api) - before}
+    async with _cluster(run) as (api, muxd):
+        await _populate(api, PRIMARY, 20, "app")
+        before = await _open_watches(api)
+        with _working(muxd.grpc.address, views):
+            watches = [await _synced(muxd.client, view, 20) for view in views]
+            await api.apply(RELATED, "new", labels={"app": "7"})
+            if {(await _next_change(watch)).name for watch in watches} != {"n7"}:
+                raise Invalid("a view did not follow its related input")
+            yield {"upstream watches": await _open_watches(api) - before}
+
+
+@contextlib.asynccontextmanager
+async def _cluster(run: Run) -> AsyncIterator[tuple[Api, Daemon]]:
+    with ControlPlane() as cluster:
+        async with cluster.api() as api, serving(run, cluster.kubeconfig) as muxd:
+            yield api, muxd
 
 
 @contextlib.contextmanager
@@ -147,7 +154,7 @@ async def _populate(api: Api, resource: str, count: int, label: str, **fields: A
 
 async def _synced(client: AsyncClient, view: ViewDefinition, expected: int) -> AsyncWatch:
     watch, seen = client.watch(view.name), 0
-    async with asyncio.timeout(_PATIENCE):
+    async with asyncio.timeout(PATIENCE):
         while (event := await anext(watch)).type is not EventType.SYNCED:
             seen += event.type is EventType.ADDED
     if seen != expected:
@@ -157,7 +164,7 @@ async def _synced(client: AsyncClient, view: ViewDefinition, expected: int) -> A
 
 async def _next_change(watch: AsyncWatch) -> Event:
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(PATIENCE):
             while (event := await anext(watch)).type not in _CHANGES:
                 if event.type is EventType.RESET:
                     raise Invalid(f"muxd sent {event}")
@@ -166,28 +173,28 @@ async def _next_change(watch: AsyncWatch) -> Event:
     return event
 
 
-async def _write(api: Api, primaries: int) -> dict[int, float]:
+async def _write(api: Api, primaries: int, gaps: Iterator[float]) -> Timeline:
     """When each revision was sent. As for the hold, it never waits for a delivery."""
-    chance, written = random.Random(0), {}
-    for i in range(SAMPLES):
-        await asyncio.sleep(0.001 * 250 ** chance.random())
+    written = []
+    for gap in itertools.islice(gaps, SAMPLES):
+        await asyncio.sleep(gap)
+        stamp = {"stamp": str(time.monotonic_ns())}
         # This takes a revision that muxd never sees, so only a proof can release the next.
-        await api.patch(UNWATCHED, "counter", {"metadata": {"labels": {"count": str(i)}}})
-        name, sent = f"n{chance.randrange(primaries)}", time.monotonic()
-        written[revision_of(await api.patch(PRIMARY, name, {"data": {"count": str(i)}}))] = sent
+        await api.patch(UNWATCHED, "counter", {"metadata": {"labels": stamp}})
+        name, sent = f"n{random.randrange(primaries)}", time.monotonic()
+        written.append((revision_of(await api.patch(PRIMARY, name, {"data": stamp})), sent))
     return written
 
 
-async def _arrivals(watch: AsyncWatch) -> dict[int, float]:
-    return {(await _next_change(watch)).revision // _SPAN: time.monotonic() for _ in range(SAMPLES)}
+async def _arrivals(watch: AsyncWatch) -> Timeline:
+    return [
+        ((await _next_change(watch)).revision // _SPAN, time.monotonic()) for _ in range(SAMPLES)
+    ]
 
 
-async def _open_watches(api: Api) -> int:
-    """By the API server's own count."""
-    gauge = (
-        rf'^apiserver_longrunning_requests{{.*resource="(?:{PRIMARY}|{RELATED})".*"WATCH".* (\d+)$'
-    )
-    return sum(map(int, re.findall(gauge, await api.request("GET", "/metrics"), re.MULTILINE)))
+async def _open_watches(api: Api) -> float:
+    gauge = "apiserver_longrunning_requests"
+    return await metric(api, gauge, resource=f"{PRIMARY}|{RELATED}", verb="WATCH")
 
 
 CASES = (
@@ -195,18 +202,18 @@ CASES = (
         name="view-latency",
         about="From a write to a view's watcher: 2,000 primaries and 200 quiet related objects",
         measure=latency,
-        at_most={"write to delivery p99, ms": 300},
+        rows=[Row(ours="write to delivery p99, ms", at_most=300)],
     ),
     Case(
         name="view-fan-out",
         about="The events for changing one of 250 sandboxes in one of 200 inventories",
         measure=fan_out,
-        at_most={"events": 1},
+        rows=[Row(ours="events", at_most=1)],
     ),
     Case(
         name="view-sharing",
         about="The upstream watches for 30 views over the same two resources",
         measure=sharing,
-        at_most={"upstream watches": 2},
+        rows=[Row(ours="upstream watches", at_most=2)],
     ),
 )

@@ -1,0 +1,92 @@
+"""The most deliveries a second that each server makes with p99 latency under a second."""
+
+import contextlib
+import math
+from collections.abc import AsyncIterator
+
+from benchmarks.case import Case, Figures, Invalid, Row, Run
+from benchmarks.rig import load, stage
+from benchmarks.rig.daemon import following
+from benchmarks.rig.endpoint import Endpoint
+from benchmarks.rig.objects import WIDGETS
+
+# With fewer, the writes that it takes to saturate muxd would saturate kube-apiserver first.
+_WATCHERS = 5000
+_SECONDS = 3
+_STEP = 1.25  # How close the search gets.
+_OURS, _PEER = (f"{name} deliveries, per s" for name in ("muxd", "kube-apiserver"))
+_RATIO = "times kube-apiserver's"
+
+
+class Search:
+    """Tries rates of writing until one passes and the next higher does not."""
+
+    def __init__(self, endpoint: Endpoint, cluster: stage.Stage, guess: float) -> None:
+        self._endpoint = endpoint
+        self._cluster = cluster
+        self._rate = guess
+        self._stride = _STEP**2
+        self._open = contextlib.AsyncExitStack()
+        self._crowd: load.Crowd | None = None
+
+    async def best(self) -> dict[str, float]:
+        passed: dict[float, load.Round] = {}
+        low, high = 0.0, math.inf
+        try:
+            while high > low * _STEP * 1.01:
+                if self._rate * _SECONDS < 1:
+                    raise Invalid(f"{self._endpoint.server.name} keeps up with no rate at all")
+                if done := await self._try(self._rate):
+                    low, passed[self._rate] = self._rate, done
+                else:
+                    high = self._rate
+                if low and high < math.inf:
+                    self._rate = math.sqrt(low * high)
+                else:
+                    self._rate = low * self._stride or high / self._stride
+        finally:
+            await self._hang_up()
+        self._rate, self._stride = low, _STEP  # The next repeat starts close by.
+
+        name, done = self._endpoint.server.name, max(passed.values(), key=_throughput)
+        return {
+            f"{name} deliveries, per s": _throughput(done),
+            f"{name} latency p99, ms": 1000 * done.report.p99,
+            f"{name} CPU, cores": done.server.cpu / done.server.wall,
+            f"{name}'s generator CPU, cores": done.generator.cpu / done.generator.wall,
+        }
+
+    async def _try(self, rate: float) -> load.Round | None:
+        self._crowd = self._crowd or await self._open.enter_async_context(
+            load.watching(self._endpoint, self._cluster, _WATCHERS)
+        )
+        done = await self._crowd.round(rate, _SECONDS, patience=5)
+        if not done.report.whole:
+            await self._hang_up()
+        return done if done.report.whole and done.report.p99 < 1 else None
+
+    async def _hang_up(self) -> None:
+        self._crowd = None
+        await self._open.aclose()
+        await self._endpoint.server.calm()
+
+
+def _throughput(done: load.Round) -> float:
+    """Up to the last delivery, so that a backlog which was still growing earns nothing."""
+    return done.report.deliveries / max(done.report.seconds, _SECONDS)
+
+
+async def measure(run: Run) -> AsyncIterator[Figures]:
+    async with stage.real(WIDGETS) as cluster, following(run, cluster, tls=True) as muxd:
+        ours, peer = Search(muxd.http, cluster, guess=50), Search(cluster.direct, cluster, guess=6)
+        for _ in range(run.repeats):
+            figures = await ours.best() | await peer.best()
+            yield figures | {_RATIO: figures[_OURS] / figures[_PEER]}
+
+
+CASE = Case(
+    name="capacity",
+    about="The most deliveries a second to 5,000 TLS watchers with p99 under 1 s",
+    measure=measure,
+    rows=[Row(ours=_OURS, peers=(_PEER,), judged=_RATIO, at_least=5)],
+)

@@ -1,0 +1,71 @@
+"""What it costs to deliver one event to one more TLS watcher, beside kube-apiserver."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+
+from benchmarks.case import Case, Figures, Invalid, Row, Run
+from benchmarks.rig import load, stage
+from benchmarks.rig.daemon import following
+from benchmarks.rig.endpoint import Endpoint
+from benchmarks.rig.objects import WIDGETS
+from benchmarks.rig.relay import relaying
+
+COST = "muxd CPU per delivery, µs"
+_PEERS = ("kube-apiserver CPU per delivery, µs", "relay CPU per delivery, µs")
+_SECONDS = 2.5
+
+
+async def measure(run: Run, *, watchers: int, rate: int) -> AsyncIterator[Figures]:
+    async with (
+        stage.real(WIDGETS) as cluster,
+        following(run, cluster, tls=True) as muxd,
+        relaying(run, cluster, tls=True) as relay,
+    ):
+
+        async def deliver(endpoint: Endpoint, *, less: float = 0) -> dict[str, float]:
+            async with load.watching(endpoint, cluster, watchers) as crowd:
+                done = await crowd.round(rate, _SECONDS)
+            name, report = endpoint.server.name, done.report
+            if report.behind or not report.deliveries:
+                raise Invalid(f"{name} left {report.behind} watchers behind {report.why_closed}")
+            return {
+                f"{name} CPU per delivery, µs": 1e6 * (done.server.cpu - less) / report.deliveries,
+                f"{name} wall time, s": done.server.wall,
+                f"{name} latency median, ms": 1000 * report.median,
+                f"{name} latency p99, ms": 1000 * report.p99,
+                f"{name} watchers closed": report.closed,
+                f"{name}'s generator CPU, µs": 1e6 * done.generator.cpu / report.deliveries,
+            }
+
+        for _ in range(run.repeats):
+            figures = await deliver(muxd.http) | await deliver(relay)
+            with cluster.direct.server.timed() as writing:
+                await cluster.write_steadily(rate, _SECONDS)
+            figures |= await deliver(cluster.direct, less=writing.cpu)
+            yield figures | {
+                "kube-apiserver CPU for the writes alone, s": writing.cpu,
+                "share of kube-apiserver's CPU": figures[COST] / figures[_PEERS[0]],
+            }
+
+
+_NONE_CLOSED = Row(
+    ours="muxd watchers closed", peers=("kube-apiserver watchers closed",), at_most=0, always=True
+)
+FULL = Case(
+    name="fan-out-20",
+    about="1,000 TLS watchers of a 1.5 KB custom resource, at 20 events a second",
+    measure=partial(measure, watchers=1000, rate=20),
+    rows=[Row(ours=COST, peers=_PEERS, judged="share of kube-apiserver's CPU", at_most=0.7)],
+)
+BUSY = Case(
+    name="fan-out-100",
+    about="The same at 100 events a second",
+    measure=partial(measure, watchers=1000, rate=100),
+    rows=[Row(ours=COST, peers=_PEERS, at_most=8), _NONE_CLOSED],
+)
+TENTH = Case(
+    name="fan-out-tenth",
+    about="100 TLS watchers, at 20 events a second",
+    measure=partial(measure, watchers=100, rate=20),
+    rows=[Row(ours=COST, peers=_PEERS)],
+)

@@ -1,0 +1,53 @@
+"""The memory that a watcher takes while nothing happens."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+
+from benchmarks.case import Case, Figures, Row, Run
+from benchmarks.rig import load, stage
+from benchmarks.rig.daemon import following
+from benchmarks.rig.endpoint import Endpoint
+from benchmarks.rig.relay import relaying
+
+_WATCHERS = 10_000
+_OURS, _FLOOR = (f"{name} memory per watcher, KiB" for name in ("muxd", "relay"))
+_RATIO = "times the relay's"
+
+
+async def measure(run: Run, *, tls: bool) -> AsyncIterator[Figures]:
+    async with stage.simulated(run, pods=200) as cluster:
+        for _ in range(run.repeats):
+            # New processes each time, since old ones would reuse the memory that they had freed.
+            async with following(run, cluster, tls=tls) as muxd:
+                figures = await _weigh(muxd.http, cluster)
+            async with relaying(run, cluster, tls=tls) as relay:
+                figures |= await _weigh(relay, cluster)
+            yield figures | {_RATIO: figures[_OURS] / figures[_FLOOR]}
+
+
+async def _weigh(endpoint: Endpoint, cluster: stage.Stage) -> dict[str, float]:
+    server = endpoint.server
+    async with load.watching(endpoint, cluster, 1):  # Whatever is loaded on first use.
+        before = server.memory()
+    with server.timed() as usage:
+        async with load.watching(endpoint, cluster, _WATCHERS, warm=False) as crowd:
+            idle = server.memory()
+            (await crowd.settle([await cluster.write()])).require_whole()
+            used = server.memory()
+    return {
+        f"{server.name} memory per watcher, KiB": (idle - before) / _WATCHERS / 1024,
+        f"{server.name} after one event, KiB": (used - before) / _WATCHERS / 1024,
+        f"{server.name} CPU per watcher, µs": 1e6 * usage.cpu / _WATCHERS,
+        f"{server.name} wall time, s": usage.wall,
+    }
+
+
+CASES = [
+    Case(
+        name=name,
+        about=f"10,000 idle watchers {how}, beside the bare relay",
+        measure=partial(measure, tls=tls),
+        rows=[Row(ours=_OURS, peers=(_FLOOR,), judged=_RATIO, at_most=1.5)],
+    )
+    for name, how, tls in (("idle-plain", "without TLS", False), ("idle-tls", "over TLS", True))
+]

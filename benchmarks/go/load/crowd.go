@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Enough to keep a server busy, and too few to overflow its accept queue.
+const openingAtOnce = 32
+
+// A Stream waits for the next message of a watch, and appends the revisions of its changes.
+type Stream func(revisions []uint64) ([]uint64, error)
+
+// An Opener returns once the server has accepted the watch.
+type Opener func(after uint64, fieldSelector string) (Stream, error)
+
+// A Crowd is a number of open watches, each noting what arrives and when.
+type Crowd struct {
+	watchers []*watcher
+	byNode   bool
+}
+
+// A Round names what the watchers are owed, and how long to wait for it.
+type Round struct {
+	Writes   []Write `json:"writes"`
+	Patience float64 `json:"patience"` // Seconds.
+}
+
+// A Write is one change to the watched resource.
+type Write struct {
+	Revision uint64 `json:"revision"`
+	Sent     int64  `json:"sent"` // Unix nanoseconds.
+	Node     int    `json:"node"`
+}
+
+type arrival struct {
+	revision uint64
+	at       int64
+}
+
+type watcher struct {
+	sync.Mutex
+	arrivals []arrival
+	highest  uint64
+	messages int
+	ended    error
+}
+
+// Gather opens the watches.
+func Gather(open Opener, count int, after uint64, byNode bool) (*Crowd, error) {
+	crowd := &Crowd{byNode: byNode}
+	turns, opened := make(chan struct{}, openingAtOnce), make(chan error, count)
+	for i := range count {
+		w, selector := &watcher{}, ""
+		if byNode {
+			selector = fmt.Sprintf("spec.nodeName=node-%d", i)
+		}
+		crowd.watchers = append(crowd.watchers, w)
+		go func() {
+			turns <- struct{}{}
+			stream, err := open(after, selector)
+			<-turns
+			opened <- err
+			if err == nil {
+				w.follow(stream)
+			}
+		}()
+	}
+	for range count {
+		if err := <-opened; err != nil {
+			return nil, err
+		}
+	}
+	return crowd, nil
+}
+
+// Settle waits for the round's last write to reach everyone, and accounts for all that arrived.
+func (c *Crowd) Settle(round Round) Report {
+	slices.SortFunc(round.Writes, func(a, b Write) int { return cmp.Compare(a.Revision, b.Revision) })
+	ofNode := map[int][]Write{}
+	for _, write := range round.Writes {
+		ofNode[write.Node] = append(ofNode[write.Node], write)
+	}
+	owed := func(i int) []Write {
+		if c.byNode {
+			return ofNode[i]
+		}
+		return round.Writes
+	}
+
+	deadline := time.Now().Add(time.Duration(round.Patience * float64(time.Second)))
+	for i, w := range c.watchers {
+		for w.awaits(owed(i)) && time.Now().Before(deadline) {
+			time.Sleep(2 * time.Millisecond)
+		}
+	}
+	var tally tally
+	for i, w := range c.watchers {
+		w.Lock()
+		tally.add(owed(i), w)
+		w.arrivals, w.messages = w.arrivals[:0], 0
+		w.Unlock()
+	}
+	return tally.report()
+}
+
+// follow only takes notes. Checking them is left until the server is no longer being timed.
+func (w *watcher) follow(stream Stream) {
+	var revisions []uint64
+	var err error
+	for err == nil {
+		revisions, err = stream(revisions[:0])
+		now := time.Now().UnixNano()
+		w.Lock()
+		for _, revision := range revisions {
+			w.arrivals = append(w.arrivals, arrival{revision, now})
+			w.highest = max(w.highest, revision)
+		}
+		if w.ended = err; err == nil {
+			w.messages++
+		}
+		w.Unlock()
+	}
+}
+
+func (w *watcher) awaits(owed []Write) bool {
+	w.Lock()
+	defer w.Unlock()
+	return len(owed) > 0 && w.ended == nil && w.highest < owed[len(owed)-1].Revision
+}

@@ -1,0 +1,1 @@
+"""Programs that muxd is compared with. Each runs in a process of its own."""

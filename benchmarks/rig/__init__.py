@@ -1,0 +1,1 @@
+"""What the cases share: clusters, the daemon, the load generator and ways to measure them."""

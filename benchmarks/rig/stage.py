@@ -1,0 +1,114 @@
+"""A cluster with one resource that a case keeps writing to."""
+
+import abc
+import asyncio
+import contextlib
+import gc
+import itertools
+import os
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.case import Run
+from benchmarks.rig import objects
+from benchmarks.rig.cluster import Cluster
+from benchmarks.rig.endpoint import Endpoint, Resource
+from benchmarks.rig.process import Process
+from muxd.sim import Simulator
+from tests.harness.api import Api, revision_of
+
+
+class Write(NamedTuple):
+    revision: int
+    sent: int  # Unix nanoseconds, which the load generator can compare with its own.
+    node: int
+
+
+class Stage(abc.ABC):
+    """Writes go to each object in turn, and object i is on node i modulo `nodes`."""
+
+    def __init__(
+        self, resource: Resource, direct: Endpoint, kubeconfig: Path, count: int, nodes: int = 1
+    ) -> None:
+        self.resource = resource
+        self.direct = direct
+        self.kubeconfig = kubeconfig
+        self.count = count
+        self.nodes = nodes
+        self.revision = 0  # Of the resource's last write.
+        self._generations = itertools.count(1)
+
+    async def write(self) -> Write:
+        generation, sent = next(self._generations), time.time_ns()
+        index = generation % self.count
+        revision = await self._change(index, generation)
+        self.revision = max(self.revision, revision)
+        return Write(revision, sent, index % self.nodes)
+
+    async def write_steadily(self, rate: float, seconds: float) -> list[Write]:
+        """Keeps to its schedule however slow the answers are, so that overload shows as latency."""
+        began, writes = time.monotonic(), []
+        async with asyncio.TaskGroup() as tasks:
+            for i in range(round(rate * seconds)):
+                await asyncio.sleep(began + i / rate - time.monotonic())
+                writes.append(tasks.create_task(self.write()))
+        return [write.result() for write in writes]
+
+    @abc.abstractmethod
+    async def _change(self, index: int, generation: int) -> int: ...
+
+
+class RealStage(Stage):
+    def __init__(self, cluster: Cluster, api: Api, resource: Resource, count: int) -> None:
+        super().__init__(resource, cluster.endpoint, cluster.kubeconfig, count)
+        self._api = api
+
+    async def _change(self, index: int, generation: int) -> int:
+        patch = {"metadata": {"annotations": objects.changed(generation)}}
+        return revision_of(await self._api.patch(self.resource.name, objects.name_of(index), patch))
+
+
+class SimulatedStage(Stage):
+    def __init__(self, sim: Simulator, kubeconfig: Path, count: int, nodes: int) -> None:
+        direct = Endpoint(Process("simulator", os.getpid()), sim.url.removeprefix("http://"))
+        super().__init__(objects.PODS, direct, kubeconfig, count, nodes)
+        self.sim = sim
+        self.json_bytes = 0
+        for index in range(count):
+            stored = sim.cluster.put("pods", objects.pod(index, node=index % nodes))
+            self.json_bytes += len(stored.metadata) + len(stored.content)
+        self.revision = sim.cluster.revision
+
+    async def _change(self, index: int, generation: int) -> int:
+        pod = objects.pod(index, node=index % self.nodes, generation=generation)
+        return self.sim.cluster.put("pods", pod).revision
+
+
+@contextlib.asynccontextmanager
+async def real(resource: Resource, count: int = 200) -> AsyncIterator[RealStage]:
+    with Cluster() as cluster:
+        async with cluster.api() as api:
+            make = objects.pod if resource is objects.PODS else objects.widget
+            if resource is objects.WIDGETS:
+                await api.install_crd(resource.name, "Widget")
+            for index in range(count):
+                await api.create(resource.name, make(index))
+            stage = RealStage(cluster, api, resource, count)
+            await stage.write()
+            await stage.direct.server.calm()
+            yield stage
+
+
+@contextlib.asynccontextmanager
+async def simulated(run: Run, pods: int, *, nodes: int = 1000) -> AsyncIterator[SimulatedStage]:
+    """For sizes and rates beyond kube-apiserver. It runs in this process."""
+    async with Simulator() as sim:
+        kubeconfig = sim.write_kubeconfig(run.directory / f"kubeconfig-{id(sim)}")
+        stage = SimulatedStage(sim, kubeconfig, pods, nodes)
+        gc.freeze()  # Or a collection here, over all those Pods, would pass for a pause in muxd.
+        try:
+            yield stage
+        finally:
+            gc.unfreeze()
