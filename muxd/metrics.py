@@ -3,6 +3,7 @@
 No label holds a caller's own text. Sources are summed by resource, which bounds the series.
 """
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
@@ -64,6 +65,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield _gauge("build_info", "The version.", ["version"], {(__version__,): 1})
         yield _gauge("ready", "Whether /readyz succeeds.", [], {(): self._hub.is_ready})
+        yield _gauge("tasks", "Unfinished asyncio tasks.", [], {(): len(asyncio.all_tasks())})
         failing = bool(self._certificate and self._certificate.error)
         yield _gauge(
             "certificate_failing", "Whether the TLS files are unusable.", [], {(): failing}
