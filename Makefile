@@ -7,10 +7,10 @@ JOBS ?= 3
 DEMO := .venv/demo
 TEST := .venv/test
 
-.PHONY: help demo test lint generate bench lock
+.PHONY: help demo test lint generate bench robustness lock
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
 
 demo: $(DEMO)/installed ## Show the race, and muxd curing it, on a simulated cluster
 	@$(DEMO)/bin/muxd demo
@@ -28,6 +28,9 @@ generate: $(TEST)/installed ## Regenerate the code that comes from proto/
 
 bench: $(TEST)/installed ## Run the benchmarks on a real control plane. ARGS go to them
 	$(TEST)/bin/python -m benchmarks $(ARGS)
+
+robustness: $(TEST)/installed ## Check clients' histories against etcd's, under faults. See ARGS=--help
+	$(TEST)/bin/python -m tests.robustness $(ARGS)
 
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 

@@ -78,6 +78,15 @@ class ControlPlane:
     def __exit__(self, *exc_info: object) -> None:
         self._cleanup.close()
 
+    @property
+    def apiserver(self) -> Server:
+        return self._apiserver
+
+    @property
+    def etcd(self) -> Etcd:
+        """The main one."""
+        return self._etcds[0]
+
     def api(self) -> Api:
         """Return a client for the admin, to be entered with `async with`."""
         return Api(self.url, token=self.token, ca_file=self.ca_file)

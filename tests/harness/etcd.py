@@ -2,6 +2,7 @@
 
 import json
 import urllib.request
+from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +30,19 @@ class Etcd(Server):
         any_key = "AA=="
         return int(self._call("range", key=any_key)["header"]["revision"])
 
-    def compact(self) -> int:
-        """Discard the history before the current revision, and return that revision."""
-        revision = self.revision()
+    def compact(self, revision: int | None = None) -> int:
+        """Discard the history before a revision, by default the current one, and return that."""
+        revision = revision or self.revision()
         if revision > self._compacted:  # etcd refuses to compact at one revision twice.
             self._call("compaction", revision=revision, physical=True)
             self._compacted = revision
         return revision
+
+    def delete_prefix(self, prefix: str) -> None:
+        """Delete many keys in one revision, as the end of a lease does."""
+        start = prefix.encode()
+        end = start[:-1] + bytes([start[-1] + 1])
+        self._call("deleterange", key=b64encode(start).decode(), range_end=b64encode(end).decode())
 
     def _call(self, method: str, **request: Any) -> Any:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

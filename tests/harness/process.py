@@ -1,10 +1,11 @@
 """Servers as child processes on loopback."""
 
 import contextlib
+import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 
@@ -55,6 +56,22 @@ class Server:
             self._process.kill()
             self._process.wait()
             self._process = None
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Freeze it for the length of a block. Its connections stay open."""
+        assert self._process is not None
+        process = self._process
+        process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+    @property
+    def crashed(self) -> bool:
+        """Whether it has ended without being stopped."""
+        return self._process is not None and self._process.poll() is not None
 
     def _failure(self, what: str) -> RuntimeError:
         tail = "\n".join(self._log_file.read_text(errors="replace").splitlines()[-20:])

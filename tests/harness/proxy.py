@@ -49,6 +49,16 @@ class Request:
         )
 
 
+class Observer:
+    """Is shown the answer to one request, as the client gets it. This one ignores it."""
+
+    def relayed(self, data: bytes) -> None:
+        """A watch's event, or a piece of any other successful answer."""
+
+    def ended(self) -> None:
+        """The request is over, however it went."""
+
+
 @dataclass(eq=False)
 class _Exchange:
     """A request that is being answered."""
@@ -57,6 +67,7 @@ class _Exchange:
     transport: asyncio.Transport
     task: asyncio.Task[object]
     silenced: bool
+    observer: Observer
     watching: bool = False
     garbled: bool = False
     # Events not yet passed on, each with the time when it is due.
@@ -80,8 +91,15 @@ class FaultProxy:
     url: str
     kubeconfig: Path
 
-    def __init__(self, control_plane: ControlPlane) -> None:
+    def __init__(
+        self,
+        control_plane: ControlPlane,
+        observe: Callable[[Request], Observer] = lambda _: Observer(),
+    ) -> None:
         self.requests: list[Request] = []
+        self.throttled = False  # Answer each new request with 429.
+        self.expired_token: str | None = None  # Answer each new request that bears it with 401.
+        self._observe = observe
         self._control_plane = control_plane
         self._exchanges: set[_Exchange] = set()
         self._held: set[str | None] = set()
@@ -179,7 +197,8 @@ class FaultProxy:
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         request = Request.parse(incoming)
         self.requests.append(request)
-        exchange = _Exchange(request, incoming.transport, asyncio.current_task(), self._blackholed)
+        task, observer = asyncio.current_task(), self._observe(request)
+        exchange = _Exchange(request, incoming.transport, task, self._blackholed, observer)
         self._exchanges.add(exchange)
         try:
             if not self._offline:
@@ -188,6 +207,7 @@ class FaultProxy:
             pass
         finally:
             self._exchanges.discard(exchange)
+            observer.ended()
         # A broken connection reaches the client as one, not as an HTTP error.
         exchange.transport.abort()
         return web.Response()
@@ -201,6 +221,10 @@ class FaultProxy:
         url = URL(self._control_plane.url + incoming.raw_path, encoded=True)
 
         await exchange.wait_for()
+        if self.throttled:
+            return web.Response(status=429, headers={"Retry-After": "1"}, text="Too many requests")
+        if self.expired_token and self.expired_token in incoming.headers.get("Authorization", ""):
+            return web.Response(status=401, text="Unauthorized")
         async with self._session.request(
             incoming.method, url, headers=headers, data=body or None, allow_redirects=False
         ) as upstream:
@@ -214,6 +238,8 @@ class FaultProxy:
             else:
                 async for chunk in upstream.content.iter_any():
                     await exchange.wait_for()
+                    if upstream.status == 200:
+                        exchange.observer.relayed(chunk)
                     await response.write(chunk)
             return response
 
@@ -247,6 +273,8 @@ class FaultProxy:
                     await asyncio.sleep(early)
                     continue  # A hold may have begun meanwhile.
                 _, line = watch.backlog.popleft()
+                if not watch.garbled:
+                    watch.observer.relayed(line)
                 await response.write(_GARBAGE if watch.garbled else line)
             if error := reader.result():
                 raise error

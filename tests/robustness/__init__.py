@@ -1,0 +1,1 @@
+"""Records muxd's clients under faults, and checks them against etcd's own history."""

@@ -1,0 +1,161 @@
+"""All that a run records. The checker reads nothing else, so a saved run can be judged again."""
+
+import zlib
+from typing import Any, Literal
+
+import msgspec
+
+REPLICAS = ("a", "b")
+WIDGETS = "widgets.robustness.example"
+VIEW = "apps.views.robustness.example"
+VIEW_INPUTS = ("configmaps", "secrets", WIDGETS)
+RESOURCES = (*VIEW_INPUTS, "events")
+
+# A view's revisions are recorded without their tag: `input revision * ORDINALS + ordinal`.
+ORDINALS = 100_000
+TAGS = 1000
+
+Proofs = Literal["all", "stream"]
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class State(msgspec.Struct, frozen=True):
+    """One state of one object."""
+
+    uid: str
+    revision: int
+    labels: dict[str, str]
+    digest: int  # Of the whole object but for its resourceVersion, which etcd does not store.
+
+    @classmethod
+    def of(cls, obj: dict[str, Any], revision: int) -> "State":
+        metadata = {k: v for k, v in obj["metadata"].items() if k != "resourceVersion"}
+        digest = zlib.crc32(_canonical(obj | {"metadata": metadata}))
+        return cls(metadata["uid"], revision, metadata.get("labels", {}), digest)
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A write in etcd, or the change of a view's output that follows from one."""
+
+    revision: int
+    resource: str
+    key: str  # namespace/name
+    before: State | None
+    after: State | None
+
+    @property
+    def uid(self) -> str:
+        state = self.after or self.before
+        assert state
+        return state.uid
+
+
+class Subscription(msgspec.Struct, frozen=True):
+    client: Literal["python", "go", "http", "http-watch-list"]
+    resources: tuple[str, ...]
+    replicas: tuple[str, ...] = REPLICAS  # With several, it keeps changing between them.
+    ordered: bool = True
+    namespace: str = ""
+    labels: dict[str, str] = {}
+
+    def __str__(self) -> str:
+        plurals = "+".join(resource.partition(".")[0] for resource in self.resources)
+        order = "" if self.ordered else "per-source"
+        where = self.namespace and f"in {self.namespace}"
+        parts = self.client, order, plurals, where, self.selector, f"on {'+'.join(self.replicas)}"
+        return " ".join(filter(None, parts))
+
+    @property
+    def selector(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in self.labels.items())
+
+    @property
+    def is_view(self) -> bool:
+        return self.resources == (VIEW,)
+
+    @property
+    def sequences(self) -> dict[str, tuple[str, ...]]:
+        """The resources that are promised to be in one order, by the name that notices bear."""
+        return {"": self.resources} if self.ordered else {r: (r,) for r in self.resources}
+
+    def sequence_of(self, resource: str) -> str:
+        return "" if self.ordered else resource
+
+    def selects(self, key: str, state: State) -> bool:
+        within = not self.namespace or key.startswith(f"{self.namespace}/")
+        return within and self.labels.items() <= state.labels.items()
+
+
+class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An event, or a client's own note: RESUME before it connects again, ERROR as it gives up."""
+
+    time: float
+    type: str
+    resource: str = ""
+    revision: int = 0
+    key: str = ""
+    state: State | None = None
+    previous: State | None = None
+    in_snapshot: bool = False
+    left_selector: bool = False
+    reason: str = ""
+    message: str = ""
+
+    def __str__(self) -> str:
+        kind = f"{self.type} (snapshot)" if self.in_snapshot else self.type
+        parts = kind, self.resource, self.key, self.revision, self.reason, self.message
+        return " ".join(str(part) for part in parts if part)
+
+
+class History(msgspec.Struct):
+    subscription: Subscription
+    deliveries: list[Delivery]
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """A replica's metadata list, as seen on the wire."""
+
+    time: float
+    replica: str
+    resource: str
+    stream: int  # How far the replica's watch had been relayed when it asked.
+    revision: int
+
+
+class Fault(msgspec.Struct, frozen=True):
+    """Not every kind has use for a replica or a resource."""
+
+    kind: str
+    replica: str = REPLICAS[0]
+    resource: str = RESOURCES[0]
+    after: float = 0
+    seconds: float = 0
+
+
+class Round(msgspec.Struct):
+    """Some faults, and then the wait for every client to recover."""
+
+    faults: list[Fault]
+    began: float
+    ended: float
+    marks: dict[str, int]  # By resource: its last write, which every subscription selects.
+
+
+class Evidence(msgspec.Struct, kw_only=True):
+    seed: int
+    proofs: Proofs
+    revision: int  # The truth is complete through this.
+    truth: list[Change]
+    histories: list[History]
+    listings: list[Listing] = []
+    rounds: list[Round] = []
+    crashes: list[str] = []
+
+
+class Violation(msgspec.Struct, frozen=True):
+    property: str
+    detail: str
+    time: float
+    history: int | None = None  # Indexes into the evidence.
+    delivery: int | None = None

@@ -1,0 +1,152 @@
+"""The faults, and a seeded plan of them. Each heals before it returns."""
+
+import asyncio
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tests.harness.cluster import ControlPlane
+from tests.harness.process import Server
+from tests.harness.proxy import FaultProxy
+from tests.robustness.evidence import REPLICAS, RESOURCES, WIDGETS, Fault
+from tests.robustness.recorder import Recorder
+from tests.robustness.replica import Replica
+from tests.robustness.truth import Truth
+from tests.robustness.workload import Workload
+
+KINDS = (
+    *(f"{verb}-{victim}" for verb in ("kill", "pause") for victim in ("muxd", "worker")),
+    *(f"{verb}-{victim}" for verb in ("kill", "pause") for victim in ("apiserver", "etcd")),
+    *("compact", "delay", "hold", "cut", "blackhole", "garble"),
+    *("throttle", "expire-token", "stop-readers"),
+)
+
+
+def plan(seed: int, count: int, kinds: Sequence[str] = KINDS) -> list[list[Fault]]:
+    """Rounds of up to three overlapping faults. No kind comes twice until all have come."""
+    pick = random.Random(f"faults {seed}")
+    deck: list[str] = []
+    while len(deck) < count:
+        deck += pick.sample(kinds, len(kinds))
+    faults = [
+        Fault(
+            kind,
+            pick.choice(REPLICAS),
+            # Only a quiet resource that lags can fall into the blind spot.
+            WIDGETS if kind == "hold" and pick.random() < 0.7 else pick.choice(RESOURCES),
+            after=round(pick.uniform(0.2, 1), 2),
+            seconds=round(pick.uniform(1, 3), 2),
+        )
+        for kind in deck[:count]
+    ]
+    rounds = []
+    while faults:
+        size = pick.randint(1, 3)
+        rounds.append(faults[:size])
+        del faults[:size]
+    return rounds
+
+
+class Injector:
+    def __init__(
+        self,
+        cluster: ControlPlane,
+        truth: Truth,
+        workload: Workload,
+        replicas: Sequence[Replica],
+        recorders: Sequence[Recorder],
+    ) -> None:
+        self._cluster = cluster
+        self._truth = truth
+        self._workload = workload
+        self._replicas = {replica.name: replica for replica in replicas}
+        self._recorders = recorders
+        self._turns: dict[Server, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def inject(self, fault: Fault) -> None:
+        await asyncio.sleep(fault.after)
+        replica = self._replicas[fault.replica]
+        match fault.kind.split("-"):
+            case ["kill", victim]:
+                await self._kill(self._process(victim, replica), fault.seconds)
+            case ["pause", victim]:
+                await self._pause(self._process(victim, replica), fault.seconds)
+            case ["compact"]:
+                await self._compact(replica.proxy, fault.seconds)
+            case ["stop", "readers"]:
+                await self._stop_readers(fault)
+            case _:
+                await _disturb(replica, fault)
+
+    def _process(self, victim: str, replica: Replica) -> Server:
+        return getattr(replica if victim in ("muxd", "worker") else self._cluster, victim)
+
+    async def _kill(self, process: Server, seconds: float) -> None:
+        async with self._turns[process]:
+            process.stop()
+            await asyncio.sleep(seconds)
+            await asyncio.to_thread(process.start, 180)
+
+    async def _pause(self, process: Server, seconds: float) -> None:
+        async with self._turns[process]:
+            with process.paused():
+                await asyncio.sleep(seconds)
+
+    async def _compact(self, proxy: FaultProxy, seconds: float) -> None:
+        """Events have no watch cache, so a watch of them that is behind cannot be continued."""
+        proxy.hold("events")
+        await asyncio.sleep(seconds)
+        async with self._turns[self._cluster.etcd]:
+            await asyncio.to_thread(self._cluster.etcd.compact, await self._truth.catch_up())
+        proxy.cut("events")
+        proxy.release("events")
+
+    async def _stop_readers(self, fault: Fault) -> None:
+        async def stop(recorder: Recorder) -> None:
+            with recorder.stopped():
+                await flood
+                await asyncio.sleep(fault.seconds)
+
+        flood = asyncio.create_task(self._workload.flood())
+        await asyncio.gather(*map(stop, self._recorders[REPLICAS.index(fault.replica) :: 2]))
+
+
+async def _disturb(replica: Replica, fault: Fault) -> None:
+    """Come between one replica and kube-apiserver."""
+    proxy, plural = replica.proxy, fault.resource.partition(".")[0]
+    match fault.kind:
+        case "delay":
+            pick = random.Random(str(fault))
+            proxy.delay(plural, lambda: pick.uniform(0, 0.5))
+            await asyncio.sleep(fault.seconds)
+            proxy.delay(plural, None)
+        case "hold":
+            proxy.hold(plural)
+            await asyncio.sleep(fault.seconds)
+            proxy.release(plural)
+        case "cut":
+            proxy.hold(plural)  # So that events are lost with the connection.
+            await asyncio.sleep(fault.seconds / 2)
+            proxy.cut()
+            proxy.release(plural)
+        case "garble":
+            proxy.garble(plural)
+            await asyncio.sleep(fault.seconds / 2)
+        case "blackhole":
+            proxy.blackhole()
+            await asyncio.sleep(fault.seconds)
+            proxy.online()
+            # muxd must notice the other silent watches. For this one it would take a minute.
+            proxy.cut("events")
+        case "throttle":
+            proxy.throttled = True
+            proxy.cut()
+            await asyncio.sleep(fault.seconds)
+            proxy.throttled = False
+        case "expire-token":
+            replica.expire_token()
+            proxy.cut()
+            await asyncio.sleep(fault.seconds)
+            replica.renew_token()
+        case _:
+            raise ValueError(f"no such fault: {fault.kind}")

@@ -1,0 +1,135 @@
+"""Bugs that the suite must catch. `python -m tests.robustness.planted BUG serve ...` has one."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, NamedTuple
+
+from muxd import cli
+from muxd.core.batch import ObjectEvent
+from muxd.core.cursor import Place, Tokens
+from muxd.core.events import EventType
+from muxd.core.feed import Feed
+from muxd.core.lane import Lane
+from muxd.core.reader import Reader
+from muxd.core.selectors import LabelSelector
+from muxd.core.source import Source
+from muxd.upstream.pacing import Backoff
+from muxd.upstream.reflector import Reflector
+from muxd.views.planner import Planner
+from tests.robustness.evidence import WIDGETS, Fault, Proofs
+
+
+class Bug(NamedTuple):
+    owner: type
+    method: str
+    replacement: Callable[..., Any]  # Takes the real method, and then that one's arguments.
+    symptoms: tuple[str, ...]  # One of these properties must be reported.
+    fault: Fault  # Repeated until one is.
+    proofs: Proofs
+
+
+BUGS: dict[str, Bug] = {}
+_LAG = Fault("hold", resource="secrets", seconds=2)
+_CUT = Fault("cut", after=0.5, seconds=1)
+
+
+def bug(
+    owner: type, method: str, *symptoms: str, fault: Fault = _LAG, proofs: Proofs = "all"
+) -> Callable[[Callable[..., Any]], None]:
+    def register(replacement: Callable[..., Any]) -> None:
+        name = replacement.__name__.replace("_", "-")
+        BUGS[name] = Bug(owner, method, replacement, symptoms, fault, proofs)
+
+    return register
+
+
+@bug(Feed, "step", "reliable", "bookmarkable", "resumable", proofs="stream")
+def merge_by_arrival(step, feed, places, frontiers):
+    if feed.ordered and None not in frontiers:
+        frontiers = (max(frontiers),) * len(frontiers)
+    return step(feed, places, frontiers)
+
+
+@bug(Tokens, "read_cursor", "resumable")
+def resume_too_late(read, tokens, token):
+    return tuple(p if p.pending else Place(p.revision + 1) for p in read(tokens, token))
+
+
+@bug(Tokens, "read_cursor", "unique")
+def resume_too_early(read, tokens, token):
+    places = read(tokens, token)
+    return (
+        places if len(places) == 1 else tuple(p._replace(revision=p.revision - 1) for p in places)
+    )
+
+
+@bug(Source, "apply", "atomic", proofs="stream")
+def one_event_per_revision(apply, source, kind, record, revision):
+    if revision != source.log.newest:
+        apply(source, kind, record, revision)
+    elif kind is EventType.DELETED:
+        source.store.remove(record.key)
+
+
+@bug(Source, "apply", "reliable", fault=Fault("hold", resource=WIDGETS, seconds=3))
+def late_events_are_dropped(apply, source, kind, record, revision):
+    if revision > source.frontier:
+        apply(source, kind, record, revision)
+
+
+@bug(Reader, "_notice", "bookmarkable")
+def bookmarks_show_the_head(notice, reader, kind, merge, revision=0, **details):
+    if kind is EventType.BOOKMARK:
+        revision = max(lane.source.head for lane in reader.feed.lanes_of(merge))
+    return notice(reader, kind, merge, revision, **details)
+
+
+@bug(Lane, "objects", "snapshot")
+def snapshots_are_cut_short(objects, lane, *args):
+    return islice(objects(lane, *args), 5)
+
+
+@bug(LabelSelector, "matches", "filter")
+def labels_are_ignored(matches, selector, labels):
+    return True
+
+
+@bug(Lane, "transition", "is-create")
+def entering_a_selector_is_modified(transition, lane, change):
+    kind = transition(lane, change)
+    return EventType.MODIFIED if kind is EventType.ADDED and change.previous else kind
+
+
+@bug(ObjectEvent, "previous", "previous")
+def previous_is_current(previous, event, **form):
+    return previous(event, **form) and event.body(**form)
+
+
+@bug(Planner, "take", "reliable", "bookmarkable", "atomic", "resumable")
+def views_ignore_related_deletions(take, planner, input, key, record, answers):
+    affected = take(planner, input, key, record, answers)
+    return set() if input and record is None else affected
+
+
+@bug(Reflector, "_failed", "resets", fault=_CUT, proofs="stream")
+def a_dropped_watch_relists(failed, reflector, error):
+    failed(reflector, error)
+    reflector.relist(0, str(error))
+
+
+@bug(Backoff, "wait", "live", fault=_CUT, proofs="stream")
+async def a_dropped_watch_stays_closed(wait, backoff, *args):
+    await asyncio.Event().wait()
+
+
+def plant(name: str) -> None:
+    owner, method, replacement, *_ = BUGS[name]
+    real = getattr(owner, method)
+    setattr(owner, method, lambda *args, **kwargs: replacement(real, *args, **kwargs))
+
+
+if __name__ == "__main__":
+    plant(sys.argv.pop(1))
+    cli.main()

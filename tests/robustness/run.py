@@ -1,0 +1,130 @@
+"""One run: a cluster, two replicas and their clients, taken through rounds of faults."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tests.harness import go
+from tests.harness.api import Api
+from tests.harness.cluster import ControlPlane
+from tests.robustness import report, subscriptions
+from tests.robustness.checker import Verdict, check
+from tests.robustness.evidence import REPLICAS, Evidence, Fault, Proofs, Round
+from tests.robustness.faults import Injector
+from tests.robustness.planted import BUGS
+from tests.robustness.recorder import Recorder
+from tests.robustness.replica import USERS, Replica
+from tests.robustness.sdk_clients import GO_PROGRAM
+from tests.robustness.truth import Truth
+from tests.robustness.workload import Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    seed: int
+    proofs: Proofs
+    rounds: Sequence[Sequence[Fault]]
+    bug: str | None = None  # To plant in both replicas.
+    patience: float = 120  # For every client to recover from a round, on a busy machine.
+
+    @classmethod
+    def exposing(cls, name: str, seed: int) -> Self:
+        bug = BUGS[name]
+        patience = 30 if "live" in bug.symptoms else cls.patience
+        rounds = [[bug.fault]] * 10
+        return cls(seed=seed, proofs=bug.proofs, rounds=rounds, bug=name, patience=patience)
+
+
+async def run(
+    scenario: Scenario, failures: Path, progress: Callable[[str], object] = lambda _: None
+) -> tuple[Evidence, Verdict]:
+    """Stop after the first round with a violation, and save the run in `failures`."""
+    go.build(GO_PROGRAM)
+    async with contextlib.AsyncExitStack() as stack:
+        # As JSON, what etcd holds can be compared with what clients get.
+        cluster = stack.enter_context(
+            ControlPlane(extra_args=["--storage-media-type=application/json"])
+        )
+        api = await stack.enter_async_context(cluster.api())
+        truth, workload = Truth(cluster.etcd), Workload(api, cluster.etcd, scenario.seed)
+        await stack.enter_async_context(_in_background(truth.follow()))
+        await _authorize(api)
+        await workload.prepare()
+
+        replicas = [Replica(name, cluster, scenario.proofs, scenario.bug) for name in REPLICAS]
+        for replica in replicas:
+            await stack.enter_async_context(replica.running())
+        recorders = subscriptions.recorders(scenario.proofs, replicas, scenario.seed)
+        injector = Injector(cluster, truth, workload, replicas, recorders)
+        rounds: list[Round] = []
+        began = time.monotonic()
+        await stack.enter_async_context(_in_background(*(r.run() for r in recorders)))
+
+        for faults in ([], *scenario.rounds):
+            async with workload.running(), asyncio.TaskGroup() as tasks:
+                for fault in faults:
+                    tasks.create_task(injector.inject(fault))
+            marks = await _settle(workload, recorders, scenario.patience)
+            histories = [recorder.history() for recorder in recorders]
+            rounds.append(Round([*faults] or [Fault("start")], began, time.monotonic(), marks))
+            began = rounds[-1].ended
+            evidence = Evidence(
+                seed=scenario.seed,
+                proofs=scenario.proofs,
+                revision=await truth.catch_up(),
+                truth=truth.changes.copy(),
+                histories=histories,
+                listings=[listing for r in replicas for listing in r.wiretap.listings],
+                rounds=rounds,
+                crashes=[crash for replica in replicas for crash in replica.crashes()],
+            )
+            verdict = check(evidence)
+            kinds = ", ".join(fault.kind for fault in rounds[-1].faults)
+            progress(f"round {len(rounds) - 1}, {began - rounds[-1].began:.1f} s: {kinds}")
+            if verdict.violations:
+                report.save(failures, evidence, verdict, cluster.directory)
+                break
+    return evidence, verdict
+
+
+async def _settle(
+    workload: Workload, recorders: Sequence[Recorder], patience: float
+) -> dict[str, int]:
+    """Write marks until every client reaches them without a reset, or time runs out.
+
+    Each client is then past the start of every log, so no later reset is this round's doing.
+    """
+    for _ in range(5):
+        resets = sum(recorder.resets for recorder in recorders)
+        marks = await workload.mark()
+        deadline = time.monotonic() + patience
+        while not all(recorder.has_reached(marks) for recorder in recorders):
+            if time.monotonic() > deadline:
+                return marks
+            await asyncio.sleep(0.02)
+        if resets == sum(recorder.resets for recorder in recorders):
+            break
+    return marks
+
+
+async def _authorize(api: Api) -> None:
+    await api.apply(
+        "clusterrolebindings.rbac.authorization.k8s.io",
+        "muxd",
+        roleRef={"kind": "ClusterRole", "name": "cluster-admin"},
+        subjects=[{"kind": "User", "name": user} for user in USERS],
+    )
+
+
+@contextlib.asynccontextmanager
+async def _in_background(*coroutines: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """An exception in one of them ends the block."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(coroutine) for coroutine in coroutines]
+        yield
+        for task in tasks:
+            task.cancel()

@@ -1,0 +1,20 @@
+"""A short run in each mode, of the faults that heal quickly."""
+
+import pytest
+
+from tests.robustness import faults, report
+from tests.robustness.run import Scenario, run
+
+SEED = 18
+KINDS = {
+    "all": ("hold", "garble", "kill-worker", "pause-muxd", "expire-token", "compact"),
+    "stream": ("kill-muxd", "cut", "delay", "throttle", "pause-etcd"),
+}
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("proofs", KINDS)
+async def test_no_promise_is_broken(proofs, tmp_path):
+    rounds = faults.plan(SEED, len(KINDS[proofs]), KINDS[proofs])
+    evidence, verdict = await run(Scenario(seed=SEED, proofs=proofs, rounds=rounds), tmp_path)
+    assert not verdict.violations, f"{report.describe(evidence, verdict)}\nSaved in {tmp_path}"

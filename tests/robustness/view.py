@@ -1,0 +1,63 @@
+"""The view under test, and its worker: `python -m tests.robustness.view ADDRESS`."""
+
+import sys
+from collections.abc import Iterable, Iterator
+
+from muxd_client.views import Lookup, ViewDefinition, Worker
+from tests.harness.api import Object
+from tests.robustness.evidence import VIEW, WIDGETS
+
+_PLURAL, _, _GROUP = VIEW.partition(".")
+
+
+def team_of(obj: Object) -> str:
+    return obj["metadata"].get("labels", {}).get("team", "none")
+
+
+def outputs(primary: Object, secrets: Iterable[Object], widgets: Iterable[Object]) -> list[Object]:
+    """Two for each ConfigMap, so that one revision changes several."""
+    metadata = primary["metadata"]
+    status = {"own": _values([primary]), "secrets": _values(secrets), "widgets": _values(widgets)}
+    return [
+        {
+            "apiVersion": f"{_GROUP}/v1",
+            "kind": "App",
+            "metadata": {
+                "namespace": metadata["namespace"],
+                "name": f"{metadata['name']}-{part}",
+                "uid": f"{metadata['uid']}-{part}",
+                "creationTimestamp": metadata["creationTimestamp"],
+                "labels": {"team": team_of(primary)},
+            },
+            "status": status,
+        }
+        for part in ("back", "front")
+    ]
+
+
+def _values(objects: Iterable[Object]) -> dict[str, str]:
+    metadata = (obj["metadata"] for obj in objects)
+    return {m["name"]: m.get("annotations", {}).get("value", "") for m in metadata}
+
+
+def _related(primary: Object) -> Iterator[Lookup]:
+    namespace = primary["metadata"]["namespace"]
+    yield Lookup("secrets", namespace=namespace, labels={"team": team_of(primary)})
+    yield Lookup(WIDGETS, namespace=namespace)
+
+
+APPS = ViewDefinition(
+    group=_GROUP,
+    version="v1",
+    plural=_PLURAL,
+    kind="App",
+    code_version="1",
+    primary="configmaps",
+    inputs=["secrets", WIDGETS],
+    related=_related,
+    build=lambda primary, related: outputs(primary, related[0], related[1]),
+    on_error=lambda primary, error: [],
+)
+
+if __name__ == "__main__":
+    Worker(sys.argv[1], APPS).run()
