@@ -4,9 +4,11 @@ import argparse
 import asyncio
 import sys
 from pathlib import Path
+from typing import get_args
 
 from tests.robustness import faults, planted, report
 from tests.robustness.checker import check
+from tests.robustness.evidence import Proofs
 from tests.robustness.run import Scenario, run
 
 
@@ -14,7 +16,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tests.robustness", description=__doc__)
     add = parser.add_argument
     add("--seed", type=int, nargs="+", default=[1, 2, 3], help="one run each (default: 1 2 3)")
-    add("--proofs", choices=["all", "stream"], help="default: a run in each mode")
+    add("--proofs", choices=get_args(Proofs), help="default: a run in each mode")
     add("--faults", type=int, default=2 * len(faults.KINDS), help="per run (default: %(default)s)")
     add("--kinds", nargs="+", choices=faults.KINDS, default=faults.KINDS, metavar="KIND",
         help="of fault: %(choices)s")  # fmt: skip
@@ -29,7 +31,7 @@ def _arguments() -> argparse.Namespace:
 async def _soak(arguments: argparse.Namespace) -> bool:
     injected = checked = failed = 0
     for seed in arguments.seed:
-        for proofs in [arguments.proofs] if arguments.proofs else ["all", "stream"]:
+        for proofs in [arguments.proofs] if arguments.proofs else get_args(Proofs):
             rounds = faults.plan(seed, arguments.faults, arguments.kinds)
             saved = arguments.output / f"seed-{seed}-{proofs}"
             scenario = Scenario(seed=seed, proofs=proofs, rounds=rounds)

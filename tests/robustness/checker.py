@@ -22,7 +22,7 @@ def check(evidence: Evidence) -> Verdict:
     overlooked = blind_spot.overlooked(evidence)
     for number, history in enumerate(evidence.histories):
         _replay(evidence, number, overlooked, verdict)
-        for index in resets.unexplained(history, evidence.rounds, overlooked):
+        for index in resets.unexplained(history, evidence, overlooked):
             detail, time = "no fault accounts for it", history.deliveries[index].time
             verdict.violations.append(Violation("resets", detail, time, number, index))
     ended = evidence.rounds[-1].ended if evidence.rounds else 0
@@ -53,7 +53,8 @@ def _replay(
                 require(name in sequences, "filter", "it was not asked for")
                 sequences[name].take(delivery)
         except Broken as broken:
-            verdict.violations.append(Violation(*broken.args, delivery.time, number, index))
+            name, detail = broken.args
+            verdict.violations.append(Violation(name, detail, delivery.time, number, index))
             break
         if delivery.type == "RESET":
             verdict.resets[delivery.reason or "410"] += 1

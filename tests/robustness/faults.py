@@ -79,7 +79,8 @@ class Injector:
                 await _disturb(replica, fault)
 
     def _process(self, victim: str, replica: Replica) -> Server:
-        return getattr(replica if victim in ("muxd", "worker") else self._cluster, victim)
+        shared = {"apiserver": self._cluster.apiserver, "etcd": self._cluster.etcd}
+        return {"muxd": replica.muxd, "worker": replica.worker, **shared}[victim]
 
     async def _kill(self, process: Server, seconds: float) -> None:
         async with self._turns[process]:

@@ -1,5 +1,7 @@
 """Bugs that the suite must catch. `python -m tests.robustness.planted BUG serve ...` has one."""
 
+# mypy: allow-untyped-defs
+
 import asyncio
 import sys
 from collections.abc import Callable

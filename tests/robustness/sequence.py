@@ -151,16 +151,16 @@ class Sequence:
         require(revision >= self.position, "ordered", f"it came after {self.position}")
         require(revision > self._proved, "bookmarkable", "its revision was declared complete")
 
-        index = self._index.get(identity)
+        index = self._index.get(identity, -1)
         try:
-            require(index is not None, "reliable", "etcd has no such change")
+            require(index >= 0, "reliable", "etcd has no such change")
             require(index >= self._passed, "ordered", "etcd has it earlier in its revision")
             self._compare(delivery, state, self._due[index])
         except Broken:
             if not self._clouded(delivery.key, revision):
                 raise
             self.excused += 1
-        if index is not None and index >= self._passed:
+        if index >= self._passed:
             while self._passed < index:
                 self._skip("reliable")
             self._pass()

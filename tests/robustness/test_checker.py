@@ -165,7 +165,7 @@ def reset(reason):
     [
         (reset("relisted"), Fault("compact"), 0),
         (reset(""), Fault("kill-muxd", "a"), 0),
-        (reset("relisted") * 3, Fault("compact"), 1),  # It has two sources.
+        (reset("relisted") * 5, Fault("compact"), 1),  # Two for each source.
         (reset("relisted"), Fault("cut"), 1),
         (reset(""), Fault("pause-muxd"), 1),
         (reset("expired"), Fault("kill-muxd", "b"), 1),

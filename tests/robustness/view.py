@@ -11,7 +11,7 @@ _PLURAL, _, _GROUP = VIEW.partition(".")
 
 
 def team_of(obj: Object) -> str:
-    return obj["metadata"].get("labels", {}).get("team", "none")
+    return str(obj["metadata"].get("labels", {}).get("team", "none"))
 
 
 def outputs(primary: Object, secrets: Iterable[Object], widgets: Iterable[Object]) -> list[Object]:

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -56,9 +57,8 @@ class Workload:
         """Write, in each resource, an object that every subscription selects."""
 
         async def write(resource: str) -> int:
-            return await until(
-                lambda: self._put(resource, NAMESPACES[0], "mark", TEAMS[0]), 120, "a write"
-            )
+            put = partial(self._put, resource, NAMESPACES[0], "mark", TEAMS[0])
+            return int(await until(put, 120, "kube-apiserver to take a write"))
 
         marks = {}
         for resource in ("events", WIDGETS, "secrets", "configmaps"):
