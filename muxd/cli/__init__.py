@@ -21,6 +21,7 @@ COMMANDS = (
     "list",
     "status",
     "doctor",
+    "check",
     "kubeconfig",
     "demo",
 )

@@ -1,0 +1,124 @@
+"""The checks of watches that start from a resourceVersion."""
+
+from muxd.check.debts import account, is_overdue
+from muxd.check.evidence import Evidence, Origin, Resume
+from muxd.check.probe import is_busy
+from muxd.check.report import Verdict, count, failed, passed, skipped
+from muxd.check.shapes import answered_from_state, repeats
+
+_RECENT: dict[Origin, str] = {
+    "fresh": "a list that had just returned",
+    "list": "a list some seconds old",
+    "event": "an event some seconds old",
+}
+
+
+def accepted(evidence: Evidence) -> Verdict:
+    """Any one refusal may be a compaction. A server that keeps no history refuses them all."""
+    live = evidence.live
+    for origin, source in _RECENT.items():
+        tries = evidence.resumed(origin)
+        if len(tries) > 1 and all(map(_is_refused, tries)):
+            seen = f"all {len(tries)} watches from {source} were refused: {tries[0].watch.refusal}"
+            return failed("the server refuses every resume", seen)
+        if not (live and live.watch.is_open):
+            break  # The server may have restarted, or lost its history, since the run began.
+    current = evidence.last.version if evidence.last else ""
+    older = {r.watch.start for r in evidence.resumes if r.watch.accepted} - {current}
+    if current and older:
+        return passed(f"watches opened from {count(len(older), 'earlier resourceVersion')}")
+    return skipped(f"no recent resourceVersion but the current could be tried; {evidence.hint}")
+
+
+def position(evidence: Evidence) -> Verdict:
+    cause = "the server ignores the resourceVersion on resume"
+    for resume in evidence.resumes:
+        if again := repeats(resume):
+            size = count(len(again), "object")
+            seen = f"{resume.watch} sent {size} that had not changed since, such as {again[0]}"
+            return failed(f"{cause}, and starts over", seen)
+
+    resumes = evidence.resumed("past", "list", "event")
+    accounts = [account(resume) for resume in resumes]
+    paid = sum(a.changes_paid for a in accounts)
+    lost_anyway = _lost_live(evidence)
+    for resume, owed in zip(resumes, accounts, strict=True):
+        lost = [item for item in owed.changes_owed if item.key not in lost_anyway]
+        if lost and is_overdue(resume, evidence) and not _is_dead(evidence):
+            seen = (
+                f"{resume.watch} was accepted, but never sent {lost[0].key} at {lost[0].version} "
+                f"({count(len(lost), 'changed object')} missing)"
+            )
+            if any(map(_replays, resumes)):
+                return failed("a resumed watch leaves out some changes", seen)
+            return failed(f"{cause}, and starts from now", seen)
+    exact = sum(bool(a.changes_paid) and not a.changes_owed for a in accounts)
+    if exact and any(map(_replays, resumes)):
+        return passed(f"{count(exact, 'resumed watch')} caught up on {count(paid, 'change')}")
+    if any(a.changes_owed for a in accounts):
+        return skipped("the watches, or the run, ended before they had caught up")
+    return skipped(f"no change lay within the server's history; {evidence.hint}")
+
+
+def deletions(evidence: Evidence) -> Verdict:
+    resumes = evidence.resumed("list", "event", "past")
+    for resume in (*evidence.resumed("fresh"), *resumes):
+        owed = account(resume).deletions_owed
+        if owed and is_overdue(resume, evidence) and resume.target:
+            seen = (
+                f"{owed[0].key} existed at {owed[0].version} and is gone from the list at "
+                f"{resume.target.version}, but {resume.watch} never sent DELETED for it"
+            )
+            kind = "a watch" if resume is evidence.live else "a resumed watch"
+            return failed(f"{kind} leaves out deletions", seen)
+    if stateless := answered_from_state(evidence):
+        seen = (
+            f"{stateless.watch} began with objects as they are now, not sorted by revision, "
+            "and no watch replayed a deletion or an earlier state"
+        )
+        return failed("a resume is answered from current state, which has no deletions", seen)
+    if told := sum(bool(account(resume).deletions_paid) for resume in resumes):
+        return passed(f"{count(told, 'resumed watch')} reported deletions from the gap")
+    return skipped(f"no deletion is known to lie within the server's history; {evidence.hint}")
+
+
+def changes(evidence: Evidence) -> Verdict:
+    if (live := evidence.live) is None or not live.watch.accepted:
+        return skipped("no watch could be opened from the first list")
+    owed = account(live)
+    if owed.changes_owed and is_overdue(live, evidence):
+        lost = owed.changes_owed[0]
+        seen = (
+            f"{lost.key} is listed at {lost.version}, but {live.watch}, open throughout, sent "
+            f"{count(len(live.watch.changes), 'change')} and never that one"
+        )
+        return failed("an open watch loses changes", seen)
+    if owed.changes_owed:
+        return skipped("the watch, or the run, ended before it had caught up")
+    if paid := owed.changes_paid + owed.deletions_paid:
+        return passed(f"an open watch followed {count(paid, 'object')} that changed between lists")
+    return skipped(f"nothing changed during the run; {evidence.hint}")
+
+
+def _is_refused(resume: Resume) -> bool:
+    return bool(resume.watch.refusal) and not is_busy(resume.watch.error)
+
+
+def _replays(resume: Resume) -> bool:
+    """Whether it sent anything that had happened before it was opened."""
+    target = resume.target
+    return target is not None and any(
+        0 < event.item.revision <= target.revision
+        or (key in target.items and target.items[key].version == event.item.version)
+        for key, events in resume.watch.by_key.items()
+        for event in events
+    )
+
+
+def _lost_live(evidence: Evidence) -> set[str]:
+    """What even an open watch missed is not the fault of resuming."""
+    return {item.key for item in account(evidence.live).changes_owed} if evidence.live else set()
+
+
+def _is_dead(evidence: Evidence) -> bool:
+    return bool(_lost_live(evidence) and evidence.live and not evidence.live.watch.by_key)

@@ -1,0 +1,429 @@
+"""Servers that pass ConfigMaps on from the simulator, each with a fault or a harmless quirk."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import zlib
+
+import aiohttp
+from aiohttp import web
+
+from muxd.cli.kubeconfig import kubeconfig_for
+from muxd.config import Address
+from tests.harness.api import Api, ApiError, revision_of
+
+RESOURCE = "configmaps"
+EMPTY = {"apiVersion": "v1", "kind": "ConfigMapList", "metadata": {}, "items": []}
+
+
+def error(code, message="refused"):
+    return {"type": "ERROR", "object": {"kind": "Status", "code": code, "message": message}}
+
+
+def start_of(query):
+    """The revision that a watch resumes from, or 0."""
+    return 0 if "sendInitialEvents" in query else int(query.get("resourceVersion") or 0)
+
+
+class Front:
+    """Faithful. Subclasses override `list` and `watch`, and may raise ApiError from either."""
+
+    def __init__(self, upstream):
+        self._upstream = upstream
+
+    async def list(self, query):
+        return await self.api.list(RESOURCE, **query)
+
+    def watch(self, query):
+        return self.api.watch(RESOURCE, **query)
+
+    async def forward(self, request):
+        headers = {"Content-Type": request.headers.get("Content-Type", "application/json")}
+        body = await request.read()
+        answer = await self.api.request(request.method, request.path, data=body, headers=headers)
+        return web.json_response(answer)
+
+    @contextlib.asynccontextmanager
+    async def serving(self, kubeconfig):
+        runner = web.ServerRunner(
+            web.Server(self._handle, handler_cancellation=True, access_log=None)
+        )
+        async with Api(self._upstream) as self.api:
+            await runner.setup()
+            try:
+                await web.TCPSite(runner, "127.0.0.1", 0).start()
+                yield write_kubeconfig(kubeconfig, f"127.0.0.1:{runner.addresses[0][1]}")
+            finally:
+                for connection in runner.server.connections:
+                    if connection.transport:
+                        connection.transport.abort()
+                await runner.cleanup()
+
+    async def _handle(self, request):
+        query = dict(request.query)
+        try:
+            if request.method != "GET" or not request.path.endswith(RESOURCE):
+                return await self.forward(request)
+            if not query.pop("watch", None):
+                return web.json_response(await self.list(query))
+            events = self.watch(query)
+        except ApiError as refusal:
+            return web.Response(status=refusal.status, text=refusal.body)
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        with contextlib.suppress(ConnectionError, aiohttp.ClientError):
+            await response.prepare(request)
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    await response.write(f"{json.dumps(event)}\n".encode())
+        return response
+
+
+def write_kubeconfig(path, address):
+    path.write_text(kubeconfig_for(Address.parse(str(address))))
+    return path
+
+
+class Edits(Front):
+    """Passes each event through `edit`, which drops it by returning None."""
+
+    async def watch(self, query):
+        async with contextlib.aclosing(super().watch(query)) as events:
+            async for event in events:
+                if event := self.edit(event, query):
+                    yield event
+
+
+async def emit(*events):
+    for event in events:
+        yield event
+
+
+# Merging by arrival.
+
+
+class MergesShards(Front):
+    """Two backing watches, of which one lags."""
+
+    async def watch(self, query):
+        if not start_of(query):
+            async for event in super().watch(query):
+                yield event
+            return
+        arrivals = asyncio.Queue()
+
+        async def relay(shard):
+            async for event in self.api.watch(RESOURCE, **query):
+                name = event["object"].get("metadata", {}).get("name", "")
+                if name and ord(name[-1]) % 2 == shard:
+                    await asyncio.sleep(0.02 * shard)
+                    arrivals.put_nowait(event)
+                elif event["type"] == "ERROR":
+                    arrivals.put_nowait(event)
+
+        relays = [asyncio.create_task(relay(shard)) for shard in (0, 1)]
+        try:
+            while True:
+                yield await arrivals.get()
+        finally:
+            for task in relays:
+                task.cancel()
+            await asyncio.gather(*relays, return_exceptions=True)
+
+
+class SwapsPairs(Front):
+    async def watch(self, query):
+        held = None
+        async for event in super().watch(query):
+            if not start_of(query) or event["type"] == "ERROR":
+                yield event
+            elif held is None:
+                held = event
+            else:
+                yield event
+                yield held
+                held = None
+
+
+class BookmarksEarly(Front):
+    """Passes on the bookmark of a backing watch that is ahead of the other."""
+
+    async def watch(self, query):
+        async for event in super().watch(query):
+            if start_of(query) and event["type"] == "MODIFIED":
+                metadata = {"resourceVersion": str(revision_of(event["object"]) + 1)}
+                yield {"type": "BOOKMARK", "object": {"kind": "ConfigMap", "metadata": metadata}}
+            yield event
+
+
+class StampsDeletionsOld(Edits):
+    def __init__(self, upstream):
+        super().__init__(upstream)
+        self._versions = {}
+
+    def edit(self, event, query):
+        metadata = event["object"].get("metadata", {})
+        if event["type"] == "DELETED":
+            metadata["resourceVersion"] = self._versions.get(
+                metadata["uid"], metadata["resourceVersion"]
+            )
+        elif "uid" in metadata:
+            self._versions[metadata["uid"]] = metadata["resourceVersion"]
+        return event
+
+
+# Watch-lists.
+
+
+class OmitsEndBookmark(Edits):
+    def edit(self, event, query):
+        return None if event["type"] == "BOOKMARK" else event
+
+
+class OmitsEndAnnotation(Edits):
+    def edit(self, event, query):
+        event["object"].get("metadata", {}).pop("annotations", None)
+        return event
+
+
+class ClosesWatchLists(Front):
+    async def watch(self, query):
+        async for event in super().watch(query):
+            if event["type"] == "BOOKMARK" and "sendInitialEvents" in query:
+                return
+            yield event
+
+
+class EndsWatchListsEarly(Edits):
+    def edit(self, event, query):
+        return None if "sendInitialEvents" in query and event["type"] == "ADDED" else event
+
+
+# Lists.
+
+
+class SwallowsErrors(Front):
+    async def list(self, query):
+        try:
+            return await super().list(query)
+        except ApiError:
+            return EMPTY
+
+
+class AlwaysListsEmpty(Front):
+    async def list(self, query):
+        return await super().list({}) | {"items": None}
+
+
+class AlwaysListsEmptyWithoutVersion(Front):
+    async def list(self, query):
+        return EMPTY
+
+
+class SometimesListsEmpty(Front):
+    """Ignores every parameter, so no failure can be provoked."""
+
+    def __init__(self, upstream):
+        super().__init__(upstream)
+        self._fails = itertools.cycle([True, False, False])
+
+    async def list(self, query):
+        return EMPTY if next(self._fails) else await super().list({})
+
+
+class HasNoStateButHistory(AlwaysListsEmpty):
+    """Its initial events come from the same failing list."""
+
+    def watch(self, query):
+        if start_of(query):
+            return super().watch(query)
+        if "sendInitialEvents" in query:
+            raise ApiError(422, "no watch-list", "")
+        return super().watch({"sendInitialEvents": False, "resourceVersionMatch": "NotOlderThan"})
+
+
+class LosesSecondPages(Front):
+    async def list(self, query):
+        page = await super().list(query)
+        version = {"resourceVersion": page["metadata"]["resourceVersion"]}
+        return EMPTY | {"metadata": version} if "continue" in query else page
+
+
+class PagesAtSeveralRevisions(Front):
+    async def list(self, query):
+        page = await super().list(query)
+        if "continue" in query:
+            page["metadata"]["resourceVersion"] = str(revision_of(page) + 1)
+        return page
+
+
+# Resuming.
+
+
+class StartsOver(Front):
+    def watch(self, query):
+        if start_of(query):
+            query = {}
+        return super().watch(query)
+
+
+class ReplaysEverything(Front):
+    async def watch(self, query):
+        if start_of(query):
+            beginning = revision_of(await self.api.get("namespaces", "default"))
+            query = query | {"resourceVersion": beginning}
+        async for event in super().watch(query):
+            yield event
+
+
+class StartsFromNow(Front):
+    def watch(self, query):
+        if start_of(query):
+            query = {"sendInitialEvents": False, "resourceVersionMatch": "NotOlderThan"}
+        return super().watch(query)
+
+
+class ResumesFromState(Front):
+    """Sends the objects that are newer than the client's revision, then follows."""
+
+    def arrange(self, items):
+        return items
+
+    async def watch(self, query):
+        if start := start_of(query):
+            now = await super().list({})
+            for item in self.arrange(now["items"]):
+                if revision_of(item) > start:
+                    yield {"type": "MODIFIED", "object": item | {"kind": "ConfigMap"}}
+            query = query | {"resourceVersion": revision_of(now)}
+        async for event in super().watch(query):
+            yield event
+
+    async def list(self, query):
+        query.pop("resourceVersionMatch", None)  # It has no old states to give.
+        return await super().list(query | {"resourceVersion": None})
+
+
+class ResumesFromUnsortedState(ResumesFromState):
+    def arrange(self, items):
+        return sorted(items, key=revision_of, reverse=True)
+
+
+class ResumesFromSortedState(ResumesFromState):
+    def arrange(self, items):
+        return sorted(items, key=revision_of)
+
+
+class ResumesFromSortedStateButListsExactly(ResumesFromSortedState):
+    list = Front.list
+
+
+class ReplaysNoDeletions(Front):
+    async def watch(self, query):
+        now = await self.api.revision()
+        async for event in super().watch(query):
+            if event["type"] != "DELETED" or revision_of(event["object"]) > now:
+                yield event
+
+
+class SendsNoDeletions(Edits):
+    def edit(self, event, query):
+        return None if event["type"] == "DELETED" else event
+
+
+class SendsNoChanges(Edits):
+    def edit(self, event, query):
+        return None if start_of(query) else event
+
+
+class RefusesInStream(Front):
+    def watch(self, query):
+        return emit(error(410)) if start_of(query) else super().watch(query)
+
+
+class RefusesOverHttp(Front):
+    def watch(self, query):
+        if start_of(query):
+            raise ApiError(400, "resuming is not supported", "")
+        return super().watch(query)
+
+
+class KeepsNoHistory(Front):
+    async def watch(self, query):
+        if 0 < start_of(query) < await self.api.revision():
+            yield error(410)
+            return
+        async for event in super().watch(query):
+            yield event
+
+
+# Versions, and watching at all.
+
+
+class HasNoVersions(Edits):
+    async def list(self, query):
+        listed = await super().list({})
+        for obj in (listed, *listed["items"]):
+            del obj["metadata"]["resourceVersion"]
+        return listed
+
+    def edit(self, event, query):
+        event["object"].get("metadata", {}).pop("resourceVersion", None)
+        return event
+
+
+class HasNoVersionsInEvents(HasNoVersions):
+    list = Front.list
+
+
+class RefusesWatches(Front):
+    def watch(self, query):
+        raise ApiError(405, "watch is not supported", "")
+
+
+class SendsTheBackingKind(Edits):
+    def edit(self, event, query):
+        return event if event["type"] == "ERROR" else event | {"object": {"kind": "Release"}}
+
+
+# Quirks from which no client suffers.
+
+
+class IgnoresListOptions(Front):
+    async def list(self, query):
+        return await super().list({})
+
+
+class StampsItemsWithTheListsVersion(Front):
+    async def list(self, query):
+        listed = await super().list(query)
+        for item in listed["items"]:
+            item["metadata"]["resourceVersion"] = listed["metadata"]["resourceVersion"]
+        return listed
+
+
+class CallsCreationsModified(Edits):
+    def edit(self, event, query):
+        is_creation = start_of(query) and event["type"] == "ADDED"
+        return event | {"type": "MODIFIED"} if is_creation else event
+
+
+class EndsWatchesSoon(Front):
+    def watch(self, query):
+        return super().watch(query | {"timeoutSeconds": 2})
+
+
+class HasNoPatch(Front):
+    async def forward(self, request):
+        if request.method == "PATCH":
+            raise ApiError(405, "patch is not supported", "")
+        return await super().forward(request)
+
+
+class IsSlowForSomeObjects(Front):
+    """Lags, but keeps the order."""
+
+    async def watch(self, query):
+        async for event in super().watch(query):
+            await asyncio.sleep(0.01 * (zlib.crc32(json.dumps(event).encode()) % 3 == 0))
+            yield event
