@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.case import Case, Invalid, Run
 from benchmarks.cases import CASES
-from benchmarks.report import text
+from benchmarks.report import page, text
 from benchmarks.results import Result
 from tests.harness.tools import Missing
 
@@ -32,10 +32,13 @@ def parse() -> tuple[list[Case], argparse.Namespace]:
     # A profiled daemon is several times slower, so its figures are not for keeping.
     add = parser.add_mutually_exclusive_group().add_argument
     add("--json", type=Path, metavar="FILE", help="add the results to this file")
+    add("--publish", action="store_true", help="put them in docs/performance.md and its chart")
     add("--profile", type=Path, metavar="DIR", help="save the daemon's cProfile data there")
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
+    if options.publish:
+        options.json = results.PUBLISHED
     chosen: dict[str, Case] = {}
     for pattern in options.cases or ["*"]:
         matching = [case for case in CASES if fnmatch.fnmatch(case.name, pattern)]
@@ -59,8 +62,10 @@ async def measure(case: Case, options: argparse.Namespace, done: dict[str, Resul
         )
         async for figures in case.measure(run):
             for name, value in figures.items():
-                samples.setdefault(name, []).append(value)
-    return Result(samples, time.monotonic() - began, load_average, results.machine())
+                samples.setdefault(name, []).append(float(f"{value:.6g}"))
+    return Result(
+        samples, round(time.monotonic() - began), round(load_average, 1), results.machine()
+    )
 
 
 def show(case: Case, result: Result) -> bool:
@@ -89,7 +94,9 @@ async def main(cases: list[Case], options: argparse.Namespace) -> int:
         if case.name not in done or not show(case, done[case.name]):
             failed.append(case.name)
         if options.json:
-            results.add(options.json, done)
+            results.update(options.json, case.name, done.get(case.name))
+    if options.publish and done:
+        page.publish(results.read(options.json))
     print(f"\nFailed: {', '.join(failed)}" if failed else "\nNo target was missed.")
     return 1 if failed else 0
 

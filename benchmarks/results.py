@@ -8,6 +8,8 @@ from pathlib import Path
 
 import msgspec
 
+PUBLISHED = Path(__file__).with_name("results.json")
+
 
 class Result(msgspec.Struct):
     """Of one case."""
@@ -29,7 +31,18 @@ def read(file: Path) -> dict[str, Result]:
     return msgspec.json.decode(file.read_bytes(), type=dict[str, Result])
 
 
-def add(file: Path, results: Mapping[str, Result]) -> None:
-    """Keeps what the file has of other cases."""
-    merged = (read(file) if file.exists() else {}) | dict(results)
-    file.write_bytes(msgspec.json.format(msgspec.json.encode(merged)) + b"\n")
+def write(file: Path, results: Mapping[str, Result]) -> None:
+    document = msgspec.json.format(msgspec.json.encode(results)).decode()
+    # A line for each figure, so that two runs can be compared with diff.
+    numbers = re.compile(r"\[\n([^\]]*)\]")
+    file.write_text(numbers.sub(lambda found: f"[{' '.join(found[1].split())}]", document) + "\n")
+
+
+def update(file: Path, case: str, result: Result | None) -> None:
+    """None removes the case's old result, which would pass for that of the run that failed."""
+    results = read(file) if file.exists() else {}
+    if result:
+        results[case] = result
+    else:
+        results.pop(case, None)
+    write(file, results)

@@ -61,9 +61,15 @@ class Search:
             load.watching(self._endpoint, self._cluster, _WATCHERS)
         )
         done = await self._crowd.round(rate, _SECONDS, patience=5)
-        if not done.report.whole:
+        report = done.report
+        print(
+            f"  {self._endpoint.server.name} at {rate:.1f} events/s: p99 {report.p99:.2f} s, "
+            f"{report.closed} watchers closed, {report.behind} behind",
+            flush=True,
+        )
+        if not report.whole:
             await self._hang_up()
-        return done if done.report.whole and done.report.p99 < 1 else None
+        return done if report.whole and report.p99 < 1 else None
 
     async def _hang_up(self) -> None:
         self._crowd = None
@@ -78,7 +84,7 @@ def _throughput(done: load.Round) -> float:
 
 async def measure(run: Run) -> AsyncIterator[Figures]:
     async with stage.real(WIDGETS) as cluster, following(run, cluster, tls=True) as muxd:
-        ours, peer = Search(muxd.http, cluster, guess=50), Search(cluster.direct, cluster, guess=6)
+        ours, peer = Search(muxd.http, cluster, guess=64), Search(cluster.direct, cluster, guess=10)
         for _ in range(run.repeats):
             figures = await ours.best() | await peer.best()
             yield figures | {_RATIO: figures[_OURS] / figures[_PEER]}

@@ -44,7 +44,7 @@ async def measure(run: Run, *, watchers: int, rate: int) -> AsyncIterator[Figure
             figures |= await deliver(cluster.direct, less=writing.cpu)
             yield figures | {
                 "kube-apiserver CPU for the writes alone, s": writing.cpu,
-                "share of kube-apiserver's CPU": figures[COST] / figures[_PEERS[0]],
+                "times kube-apiserver's": figures[COST] / figures[_PEERS[0]],
             }
 
 
@@ -55,7 +55,7 @@ FULL = Case(
     name="fan-out-20",
     about="1,000 TLS watchers of a 1.5 KB custom resource, at 20 events a second",
     measure=partial(measure, watchers=1000, rate=20),
-    rows=[Row(ours=COST, peers=_PEERS, judged="share of kube-apiserver's CPU", at_most=0.7)],
+    rows=[Row(ours=COST, peers=_PEERS, judged="times kube-apiserver's", at_most=0.7)],
 )
 BUSY = Case(
     name="fan-out-100",

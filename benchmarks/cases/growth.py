@@ -7,7 +7,7 @@ from functools import partial
 from benchmarks.case import Case, Figures, Row, Run
 from benchmarks.cases import fan_out, ingest, listing, memory
 
-_GROWTH = "growth beyond the spread"
+_GROWTH = "times the cost at a tenth beyond the spread"
 
 
 async def compare(run: Run, *, cost: str) -> AsyncIterator[Figures]:

@@ -42,7 +42,7 @@ async def _weigh(endpoint: Endpoint, cluster: stage.Stage) -> dict[str, float]:
     }
 
 
-CASES = [
+PLAIN, TLS = [
     Case(
         name=name,
         about=f"10,000 idle watchers {how}, beside the bare relay",

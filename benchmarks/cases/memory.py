@@ -10,7 +10,7 @@ from benchmarks.rig.process import spawn
 from tests.harness import go
 
 COST = "muxd memory per object, bytes"
-_OURS, _SHARE = "muxd resident, MiB", "share of 1.5 \N{MULTIPLICATION SIGN} JSON + 80 MiB"
+_OURS, _SHARE = "muxd resident, MiB", "times (1.5 \N{MULTIPLICATION SIGN} JSON + 80 MiB)"
 _MIB = 1 << 20
 
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.case import Run
+from benchmarks.case import Invalid, Run
 from benchmarks.rig.endpoint import Endpoint
 from benchmarks.rig.process import PATIENCE, Process, Usage, spawn
 from benchmarks.rig.stage import Stage
@@ -30,13 +30,22 @@ class Daemon:
 class _Profiled(Process):
     """Is profiled only while it is timed, which leaves set-up out."""
 
+    def __init__(self, daemon: Process, prefix: Path) -> None:
+        super().__init__(daemon.name, daemon.pid)
+        self._file = Path(f"{prefix}-{daemon.pid}.prof")
+
     @contextlib.contextmanager
     def timed(self) -> Iterator[Usage]:
         os.kill(self.pid, signal.SIGUSR1)
         with super().timed() as usage:
             yield usage
+        self._file.unlink(missing_ok=True)
         os.kill(self.pid, signal.SIGUSR2)
-        time.sleep(0.3)  # For it to save, before it is killed or timed again.
+        deadline = time.monotonic() + PATIENCE
+        while not self._file.exists():  # It may be killed next.
+            if time.monotonic() > deadline:
+                raise Invalid("muxd did not save its profile")
+            time.sleep(0.02)
 
 
 @contextlib.asynccontextmanager
@@ -67,7 +76,7 @@ async def serving(
         AsyncClient(grpc, timeout=PATIENCE, ca_file=ca_file, token_file=token_file) as client,
     ):
         await child.listening(ports[0])
-        process = _Profiled(child.name, child.pid) if run.profile else child
+        process = _Profiled(child, run.profile) if run.profile else child
         endpoint = Endpoint(process, http, ca_file=ca_file, token=token)
         yield Daemon(process, endpoint, replace(endpoint, address=grpc, grpc=True), client)
 

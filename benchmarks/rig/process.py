@@ -52,9 +52,9 @@ class Process:
     async def calm(self) -> None:
         """Wait, for a while at most, until it has finished whatever set-up left it to do."""
         for _ in range(40):
-            with self.timed() as usage:
-                await asyncio.sleep(0.25)
-            if usage.cpu < 0.05 * usage.wall:
+            before = self.cpu()
+            await asyncio.sleep(0.25)
+            if self.cpu() - before < 0.0125:  # A twentieth of a core.
                 return
 
 

@@ -16,7 +16,7 @@ if __name__ == "__main__":
     profile = cProfile.Profile()
 
     def save(*_: object) -> None:
-        # The daemon may be killed at any moment, and half a file is no use.
+        # Whoever waits for the file must not see half of it.
         profile.dump_stats(partial := file.with_suffix(".partial"))
         partial.replace(file)
 
