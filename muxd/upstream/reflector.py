@@ -19,6 +19,7 @@ from muxd.upstream.errors import UpstreamError
 from muxd.upstream.follower import EmptyWatch, Follower
 from muxd.upstream.health import Health
 from muxd.upstream.pacing import Backoff
+from muxd.upstream.refusals import Refusals
 from muxd.upstream.traits import Traits, read_traits
 from muxd.upstream.watchlist import read_initial_state
 
@@ -61,6 +62,7 @@ class Reflector:
         self._on_listed = on_listed  # Told the size of a list in progress, which it may refuse.
         self._on_outage = on_outage
         self._backoff = Backoff()
+        self._refusals = Refusals(collection.client)
         self._installed = bool(collection.resource.version)
         self._outdated = True  # The watch cannot continue from the state held.
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
@@ -118,8 +120,15 @@ class Reflector:
                 self.contradicted(contradiction)
                 await self._backoff.wait()
             except UpstreamError as error:
-                self._failed(error)
-                await self._backoff.wait(error.retry_after)
+                if failure := await self._weigh(error):
+                    self._failed(failure)
+                    await self._backoff.wait(failure.retry_after)
+
+    async def _weigh(self, error: UpstreamError) -> UpstreamError | None:
+        if error.status == 403:
+            return await self._refusals.weigh(error)
+        self._refusals.end()
+        return error
 
     async def _step(self) -> None:
         if not self._installed:
@@ -236,6 +245,7 @@ class Reflector:
 
     def _synced(self, state: State) -> None:
         self._outdated, self._relist_at, self._fruitless = False, None, 0
+        self._refusals.end()
         self.health.report(state)
         self._on_change()
 
@@ -243,6 +253,7 @@ class Reflector:
         if not self._outdated:
             self._fruitless = 0
             self._backoff.reset()
+            self._refusals.end()
             self.source.serving = True
             self.health.report(State.LIVE)
 

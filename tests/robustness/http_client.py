@@ -13,15 +13,17 @@ from tests.robustness.recorder import Recorder
 from tests.robustness.replica import Replica
 from tests.robustness.workload import path_of
 
-# 404 is for a view whose worker has yet to register. 401 and 429 come with forwarded requests.
+# 404 is for a view whose worker has yet to register. 401 and 429 are passed on from upstream.
 _WORTH_RETRYING = (401, 404, 429, 500, 502, 503, 504)
 _WATCH_LIST = {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan"}
 
 
 class _Refused(Exception):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, *, forwarded: bool = False) -> None:
         super().__init__(f"{status} {message}")
         self.status = status
+        # What kube-apiserver itself answers, such as 403 while it starts, is not muxd's doing.
+        self.final = not forwarded and status not in (410, *_WORTH_RETRYING)
 
 
 class HttpRecorder(Recorder):
@@ -37,7 +39,7 @@ class HttpRecorder(Recorder):
                 if refusal.status == 410 and self._revision:
                     self._revision = 0
                     self._record("RESET", message=str(refusal))
-                elif refusal.status not in (410, *_WORTH_RETRYING):
+                elif refusal.final:
                     self._record("ERROR", message=str(refusal))
                     return
                 self._record("RESUME", message=str(refusal))
@@ -112,5 +114,6 @@ class HttpRecorder(Recorder):
         path = path_of(wanted.resources[0], wanted.namespace)
         async with session.get(path, params=query | {"labelSelector": wanted.selector}) as response:
             if response.status != 200:
-                raise _Refused(response.status, (await response.text())[:200])
+                forwarded = response.headers.get("X-Muxd-Served-From") == "upstream"
+                raise _Refused(response.status, (await response.text())[:200], forwarded=forwarded)
             yield response
