@@ -20,8 +20,9 @@ from muxd.rpc.service import SERVICE_NAME, Service
 from muxd.views import Views
 
 # grpcio would log a traceback for each client that leaves while its answer is being sent.
+_LEFT = (grpc.aio.InternalError, asyncio.CancelledError)
 logging.getLogger("grpc._cython.cygrpc").addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], _LEFT))
 )
 
 _OPTIONS = (
@@ -46,9 +47,8 @@ async def serve(
         ("grpc.max_receive_message_length", largest),
         ("grpc.server_handshake_timeout_ms", int(config.request_timeout * 1000)),
     )
-    server = grpc.aio.server(
-        handlers=[Service(hub, gate, views, config).handler()], options=options
-    )
+    service = Service(hub, gate, views, config)
+    server = grpc.aio.server(handlers=[service.handler()], options=options)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -78,6 +78,9 @@ async def serve(
         tasks[0].cancel()
         await server.stop(grace=1)
         await asyncio.gather(*tasks, return_exceptions=True)
+        # grpcio does not wait for its handlers, and prints a traceback for any that the loop ends.
+        if service.calls:
+            await asyncio.wait(service.calls, timeout=1)
 
 
 def _bind(server: grpc.aio.Server, address: Address, certificate: Certificate | None) -> Address:

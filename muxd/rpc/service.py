@@ -41,6 +41,7 @@ class Service:
         self._gate = gate
         self._views = views
         self._config = config
+        self.calls: set[asyncio.Task[object]] = set()
 
     def handler(self) -> grpc.GenericRpcHandler:
         """Responses are bytes already, so that subscribers in step can share one encoding.
@@ -155,6 +156,9 @@ class Service:
         self, context: Context, request_type: type[Message]
     ) -> AsyncIterator[Caller]:
         """Identifies the caller, and turns each refusal into its status."""
+        if task := asyncio.current_task():
+            self.calls.add(task)
+            task.add_done_callback(self.calls.discard)
         try:
             metadata = {key: str(value) for key, value in context.invocation_metadata() or ()}
             if any(key.startswith("impersonate-") for key in metadata):

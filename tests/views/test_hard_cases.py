@@ -164,5 +164,6 @@ class TestAWorkerWrittenByHand:
             assert other.names == {"a", "b"}
         await self.answer(call, await self.task(call))
         await self.answer(call, await self.task(call), b'{"metadata":{"name":"b"}}')
-        await slow.told("live")
+        await slow.told("live")  # As of its first answer, which may be before its second.
+        await slow.reached(sim.cluster.revision * SPAN)
         assert slow.names == {"b"}
