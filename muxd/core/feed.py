@@ -10,15 +10,23 @@ from muxd.core.cursor import Place, Places, Tokens, digest
 from muxd.core.events import EventType
 from muxd.core.lane import Lane
 from muxd.core.log import Change
+from muxd.core.source import Source
 
 # For each lane, the revision through which a reader may take it to be complete. None: leave it.
 Frontiers = tuple[int | None, ...]
+Epochs = tuple[tuple[Source, int], ...]
 
 
 class Step(NamedTuple):
     batch: Batch | None
     places: Places
     held: int  # The revision of the first event that cannot be released yet, or zero.
+
+
+class _Taken(NamedTuple):
+    step: Step
+    frontiers: Frontiers
+    epochs: Epochs
 
 
 class Feed:
@@ -32,20 +40,44 @@ class Feed:
         self.merges = [range(count)] if ordered else [range(i, i + 1) for i in range(count)]
         subscription = digest(ordered, [lane.filter.spelling for lane in self.lanes])
         self.tokens = Tokens(subscription, digest(cluster) if cluster else b"", count)
-        self._last: tuple[Places, Frontiers, Step] | None = None
+        self.memory = 1  # How many steps to keep, for other readers who come to the same places.
+        self._taken: dict[Places, _Taken] = {}
 
     def lanes_of(self, merge: range) -> list[Lane]:
         return self.lanes[merge.start : merge.stop]
 
+    @property
+    def epochs(self) -> Epochs:
+        return tuple([(lane.source, lane.source.epoch) for lane in self.lanes])
+
     def changed(self) -> None:
-        """Whoever attaches the lanes calls this whenever one of them notifies."""
-        self._last = None
+        """Whoever attaches the lanes calls this after one notifies, and then wakes every reader.
+
+        There is no hurry. Until then a step may stop short of the newest events, but skips none.
+        """
+        self._taken.clear()
 
     def step(self, places: Places, frontiers: Frontiers) -> Step:
         """The next events after some places, and the places after those."""
-        if self._last is None or self._last[0] != places or self._last[1] != frontiers:
-            self._last = (places, frontiers, self._merge(places, frontiers))
-        return self._last[2]
+        taken, epochs = self._taken.pop(places, None), self.epochs
+        if taken is None or taken.frontiers != frontiers or taken.epochs != epochs:
+            taken = _Taken(self._merge(places, frontiers), frontiers, epochs)
+        self._taken[places] = taken
+        while len(self._taken) > self.memory:
+            del self._taken[next(iter(self._taken))]
+        return taken.step
+
+    def repeat(self, places: Places, epochs: Epochs) -> Step | None:
+        """A step that was taken from these places, if it leaves nothing to wait for or to check."""
+        if (taken := self._taken.get(places)) is None:
+            return None
+        step, frontiers, then = taken
+        if step.held or then != epochs or None in frontiers:
+            return None
+        for source, epoch in epochs:
+            if source.epoch != epoch or not source.serving:
+                return None
+        return step
 
     def _merge(self, places: Places, frontiers: Frontiers) -> Step:
         known = {i: frontier for i, frontier in enumerate(frontiers) if frontier is not None}

@@ -12,6 +12,7 @@ from muxd.core.log import Change
 from muxd.core.record import Record, key_of
 from muxd.core.selectors import FieldSelector, LabelSelector
 from muxd.core.source import Source
+from muxd.core.store import NODE
 
 _MAX_MARKS = 128
 
@@ -52,7 +53,8 @@ class Lane:
         self.source = source
         self.filter = filter
         self.term = _narrowest_term(filter)
-        self._unfiltered = not (filter.namespace or filter.labels or filter.fields)
+        self.selective = bool(filter.labels or filter.fields)
+        self._unfiltered = not (filter.namespace or self.selective)
         self._notify: Callable[[], None] | None = None
         self._marks: list[int] = []
         self._marked_after = 0  # The marks are complete above this revision.
@@ -116,20 +118,17 @@ class Lane:
             return islice(dropwhile(lambda c: c.record.key != place.key, changes), 1, None)
         return changes
 
-    def objects(self, revision: int, after: str = "") -> Iterator[Record]:
-        """The matching objects as of a revision, in key order."""
-        records = self.candidates(revision, after)
-        if self.filter.labels or self.filter.fields:
-            return filter(self.filter.matches, records)
-        return records
-
     def candidates(self, revision: int, after: str = "") -> Iterator[Record]:
-        """The same, and whichever others it would take reading each to rule out."""
-        namespace, name = self.filter.namespace, self.filter.fields.exact("metadata.name")
-        if namespace and name:
+        """In key order, the objects as of a revision that no index rules out. See `admits`."""
+        exact = self.filter.fields.exact
+        namespace = self.filter.namespace or exact("metadata.namespace") or ""
+        if namespace and (name := exact("metadata.name")):
             record = self.source.get(key_of(namespace, name), revision)
             return iter([record] if record and record.key > after else [])
-        return self.source.objects(revision, namespace, after)
+        return self.source.objects(revision, namespace, after, exact(NODE) or "")
+
+    def admits(self, candidate: Record) -> bool:
+        return not self.selective or self.filter.matches(candidate)
 
     def _marks_after(self, revision: int) -> list[int] | None:
         if self._notify is None or revision < self._marked_after:
@@ -138,7 +137,7 @@ class Lane:
 
 
 def _narrowest_term(filter: Filter) -> Term | None:
-    for path in ("metadata.name", "spec.nodeName", "metadata.namespace"):
+    for path in ("metadata.name", NODE, "metadata.namespace"):
         if (value := filter.fields.exact(path)) is not None:
             return path, value
     return ("metadata.namespace", filter.namespace) if filter.namespace else None

@@ -7,6 +7,7 @@ Each merge of a feed is in one of three phases:
        +-------------------(RESET)-----------------+----------------------+
 
 A reader has no queue. `read` works out what comes next, and when nothing does, `needs` says why.
+Most readers, most of the time, are settled: they only repeat the step that the first of them took.
 """
 
 from collections.abc import Iterator
@@ -14,10 +15,13 @@ from collections.abc import Iterator
 from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, Notice, ObjectEvent
 from muxd.core.cursor import Place, Places
 from muxd.core.events import EventType, Reason
-from muxd.core.feed import Feed
+from muxd.core.feed import Epochs, Feed, Step
 from muxd.core.lane import Lane
 from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark
 from muxd.core.source import Source
+
+# A snapshot pauses, with an empty batch, after looking at this many objects.
+_STRETCH = 8192
 
 
 class Reader:
@@ -37,6 +41,8 @@ class Reader:
         # By merge: the last revision that the subscriber was shown, and one it must be shown.
         self._shown = {merge: self._highest(merge) for merge in feed.merges}
         self._owed: dict[range, int] = {}
+        # Set while every merge is following, with no doubt, gap or bookmark to attend to.
+        self._settled: Epochs | None = None
 
     @classmethod
     def resume(cls, feed: Feed, places: Places) -> "Reader":
@@ -46,8 +52,14 @@ class Reader:
                 reader.reset(merge, Reason.SNAPSHOT, "the last snapshot was not finished")
         return reader
 
-    def read(self) -> Batch | None:
-        """The next batch, or None until something changes."""
+    def read(self, *, afresh: bool = False) -> Batch | None:
+        """The next batch, or None until something changes. An empty one is only a pause.
+
+        Read afresh before asking for bookmarks, to be as far on as the sources allow.
+        """
+        if self._settled and not afresh and (step := self.feed.repeat(self.places, self._settled)):
+            return self._take(step)
+        self._settled = None
         for merge in self.feed.merges:
             if fault := self._fault(merge):
                 self.reset(merge, *fault)
@@ -67,6 +79,7 @@ class Reader:
 
     def owe_bookmark(self, source: Source, revision: int) -> None:
         """Send a bookmark at or past a revision, as soon as one is true."""
+        self._settled = None
         for merge in self._merges_with(source):
             self._owed[merge] = max(revision, self._owed.get(merge, 0))
 
@@ -86,7 +99,7 @@ class Reader:
             self._gaps.discard(i)
         if self._snapshot and self._snapshot[0] == merge:
             self._snapshot = None
-        self._held = 0
+        self._held, self._settled = 0, None
         self._resets.append(self._notice(EventType.RESET, merge, reason=reason, message=message))
 
     def not_reached(self, source: Source, current: int) -> None:
@@ -105,6 +118,8 @@ class Reader:
 
     def needs(self) -> list[Need]:
         """What the reader is waiting for, as of the last read."""
+        if self._settled and not self._held:
+            return []
         return [need for merge in self.feed.merges for need in self._needs(merge) if not need.met]
 
     def _needs(self, merge: range) -> Iterator[Need]:
@@ -193,10 +208,14 @@ class Reader:
         self._skip_snapshot.discard(merge)
         # References are taken at once, so that a slow subscriber can finish whatever the log does.
         lanes = [] if skip else self.feed.lanes_of(merge)
-        contents = [(lane, list(lane.objects(revision))) for lane in lanes]
+        contents = [(lane, list(lane.candidates(revision))) for lane in lanes]
         batch, size = Batch([], before=None if skip else self.places), 0
         for lane, records in contents:
-            for record in records:
+            for count, record in enumerate(records, 1):
+                if count % _STRETCH == 0:
+                    yield Batch([])
+                if not lane.admits(record):
+                    continue
                 if size >= BATCH_BYTES:
                     yield batch
                     batch, size = Batch([]), 0
@@ -216,7 +235,12 @@ class Reader:
             if following and not merge_needs(lanes):
                 for i, lane in zip(merge, lanes, strict=True):
                     frontiers[i] = lane.source.sure if i in self._doubts else lane.source.frontier
-        batch, self.places, self._held = self.feed.step(self.places, tuple(frontiers))
+        if not (None in frontiers or self._doubts or self._owed):
+            self._settled = self.feed.epochs
+        return self._take(self.feed.step(self.places, tuple(frontiers)))
+
+    def _take(self, step: Step) -> Batch | None:
+        batch, self.places, self._held = step
         if batch and self.feed.ordered:
             self._shown[self.feed.merges[0]] = batch.events[-1].revision
         return batch

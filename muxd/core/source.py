@@ -11,19 +11,16 @@ Four revisions describe what a source knows, and within an epoch none of them ev
     head      The cluster is known to have reached it.
 """
 
-import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from operator import attrgetter
+from itertools import chain
 
 from muxd.core.domain import Domain
 from muxd.core.events import EventType, Reason
 from muxd.core.index import LaneIndex
 from muxd.core.log import Change, History, Log
 from muxd.core.record import MAX_REVISION, Record
-from muxd.core.store import Store
-
-_key = attrgetter("key")
+from muxd.core.store import NODE, Store
 
 
 class Contradiction(Exception):
@@ -171,21 +168,20 @@ class Source:
                 return change.previous
         return self.store.get(key)
 
-    def objects(self, revision: int, namespace: str = "", after: str = "") -> Iterator[Record]:
+    def objects(
+        self, revision: int, namespace: str = "", after: str = "", node: str = ""
+    ) -> Iterator[Record]:
         """The objects as of a revision that the log covers, in key order.
 
         Use it up before the source changes.
         """
         low, high = _bounds(namespace, after)
         undone = self._undo(revision, low, high)
-        current = self.store.between(low, high)
-        if not undone:
-            return current
-        return heapq.merge(
-            (record for record in current if record.key not in undone),
-            sorted(filter(None, undone.values()), key=_key),
-            key=_key,
-        )
+        if not node:
+            return chain.from_iterable(self._runs(undone, low, high))
+        keys = (k for k in self.store.on_node(node) if low < k and (high is None or k < high))
+        then = {key: self.store.get(key) for key in keys} | undone
+        return (r for key in sorted(then) if (r := then[key]) and r.fields.get(NODE) == node)
 
     def identities(self, revision: int) -> dict[str, tuple[str, int]]:
         """What a metadata list at a revision should show: each key's UID and revision."""
@@ -197,6 +193,17 @@ class Source:
         undone = self._undo(revision, low, high).items()
         since = sum((self.store.get(key) is not None) - (then is not None) for key, then in undone)
         return self.store.count(low, high) - since
+
+    def _runs(
+        self, undone: Mapping[str, Record | None], low: str, high: str | None
+    ) -> Iterator[Iterable[Record]]:
+        """The store, cut at each key that has changed, so that Python touches only those."""
+        for key in sorted(undone):
+            yield self.store.between(low, key)
+            if then := undone[key]:
+                yield (then,)
+            low = key
+        yield self.store.between(low, high)
 
     def _undo(self, revision: int, low: str, high: str | None) -> dict[str, Record | None]:
         """The state at a revision of each key within bounds that has changed since."""

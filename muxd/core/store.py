@@ -6,12 +6,18 @@ from sortedcontainers import SortedList
 
 from muxd.core.record import Record
 
+# Indexed, since each node's agents list their own Pods, and many start at once.
+NODE = "spec.nodeName"
+
 
 class Store:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._records = {record.key: record for record in records}
         self._keys = SortedList(self._records)
         self.bytes = sum(len(record.body) for record in self._records.values())
+        self._by_node: dict[str, dict[str, None]] = {}  # Smaller than sets.
+        for record in self._records.values():
+            self._index(record)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -20,16 +26,23 @@ class Store:
         return self._records.get(key)
 
     def put(self, record: Record) -> None:
-        if previous := self._records.get(record.key):
-            self.bytes -= len(previous.body)
-        else:
-            self._keys.add(record.key)
+        previous = self._records.get(record.key)
         self._records[record.key] = record
-        self.bytes += len(record.body)
+        if previous is None:
+            self.bytes += len(record.body)
+            self._keys.add(record.key)
+            self._index(record)
+            return
+        self.bytes += len(record.body) - len(previous.body)
+        if record.fields.get(NODE) != previous.fields.get(NODE):
+            self._unindex(previous)
+            self._index(record)
 
     def remove(self, key: str) -> None:
-        self.bytes -= len(self._records.pop(key).body)
+        record = self._records.pop(key)
+        self.bytes -= len(record.body)
         self._keys.remove(key)
+        self._unindex(record)
 
     def count(self, low: str, high: str | None) -> int:
         """How many records have low < key < high."""
@@ -39,3 +52,17 @@ class Store:
     def between(self, low: str, high: str | None) -> Iterator[Record]:
         """The records with low < key < high. Use it up before the store changes."""
         return map(self._records.__getitem__, self._keys.irange(low, high, (False, False)))
+
+    def on_node(self, node: str) -> Iterable[str]:
+        """The keys of one node's records, in no order."""
+        return self._by_node.get(node, ())
+
+    def _index(self, record: Record) -> None:
+        if node := record.fields.get(NODE):
+            self._by_node.setdefault(node, {})[record.key] = None
+
+    def _unindex(self, record: Record) -> None:
+        if node := record.fields.get(NODE):
+            del self._by_node[node][record.key]
+            if not self._by_node[node]:
+                del self._by_node[node]

@@ -1,31 +1,67 @@
 """Gives subscribers who ask for the same thing one feed, and wakes them when it changes."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 from muxd.core.feed import Feed
 
 Wake = Callable[[], None]
 
+# A round gives way to other work this often.
+_SLICE_SECONDS = 0.002
+# A write costs much the same for one event as for several. So a crowd rests after each round for
+# as long as that took, within this limit, and what arrives meanwhile goes out together.
+_CROWD = 32
+_REST_SECONDS = 0.04
+# Subscribers who are not in step with the rest are seldom at more places than this.
+_STEPS = 8
+
 
 class _Shared:
+    """Wakes a feed's subscribers in rounds. All in one round are given the same batch."""
+
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
-        self.subscribers: set[Wake] = set()
+        self.subscribers: dict[Wake, None] = {}
         self._loop = asyncio.get_running_loop()
-        self._waking = False
+        self._due = False
+        self._busy = False
 
     def notify(self) -> None:
-        self.feed.changed()
-        # Once for all the events of one read from upstream, so that they go out as one batch.
-        if not self._waking:
-            self._waking = True
-            self._loop.call_soon(self._wake)
+        self._due = True
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._begin)  # After the rest of this read from upstream.
 
-    def _wake(self) -> None:
-        self._waking = False
-        for wake in list(self.subscribers):
-            wake()
+    def _begin(self) -> None:
+        self._busy, self._due = self._due, False
+        if self._busy:
+            self.feed.changed()
+            self._continue(iter(list(self.subscribers)), time.monotonic())
+
+    def _continue(self, rest: Iterator[Wake], began: float) -> None:
+        clock, subscribers = time.monotonic, self.subscribers
+        deadline, more = clock() + _SLICE_SECONDS, True
+        try:
+            for wake in rest:
+                if wake in subscribers:
+                    wake()
+                if clock() > deadline:
+                    return
+            more = False
+        finally:  # One subscriber's error must not leave the others asleep.
+            if more:
+                self._loop.call_soon(self._continue, rest, began)
+            elif len(subscribers) > _CROWD:
+                self._loop.call_soon(self._rest, began)  # By then the writes have been made.
+            elif self._due:
+                self._loop.call_soon(self._begin)
+            else:
+                self._busy = False
+
+    def _rest(self, began: float) -> None:
+        self._loop.call_later(min(time.monotonic() - began, _REST_SECONDS), self._begin)
 
 
 class Feeds:
@@ -39,12 +75,14 @@ class Feeds:
             shared = self._shared[key] = _Shared(feed)
             for lane in feed.lanes:
                 lane.attach(shared.notify)
-        self._shared[key].subscribers.add(wake)
-        return self._shared[key].feed
+        shared = self._shared[key]
+        shared.subscribers[wake] = None
+        shared.feed.memory = min(len(shared.subscribers), _STEPS)
+        return shared.feed
 
     def leave(self, feed: Feed, wake: Wake) -> None:
         key = _key(feed)
-        self._shared[key].subscribers.remove(wake)
+        del self._shared[key].subscribers[wake]
         if not self._shared[key].subscribers:
             del self._shared[key]
             for lane in feed.lanes:

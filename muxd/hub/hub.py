@@ -127,7 +127,7 @@ class Hub:
                 places = await read.places(consistency)
             if order is Order.REVISION:
                 read.require_revisions()
-            objects, token = read.page(places, lane, after, limit)
+            objects, token = await read.page(places, lane, after, limit)
             cursor = read.feed.tokens.cursor(places)
             return Page(plan.resources, objects, read.revision(places), cursor, token)
 

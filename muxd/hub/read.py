@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from muxd.core.batch import BATCH_BYTES, EVENT_BYTES
 from muxd.core.cursor import Place, Places
@@ -21,6 +22,8 @@ from muxd.hub.runner import Runner
 from muxd.hub.waiter import Waiter
 
 PROOF_SECONDS = 8.0
+# A search gives way to other work after looking at this many objects.
+_STRETCH = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,19 +114,38 @@ class Read(Waiter):
             return 0
         return places[0].revision
 
-    def page(
+    async def search(self, places: Places, i: int, after: str) -> AsyncGenerator[Record]:
+        """A lane's objects after a key, as of places that can be read. Do not await meanwhile."""
+        lane = self.feed.lanes[i]
+        while True:
+            record = None
+            candidates = lane.candidates(places[i].revision, after)
+            for record in islice(candidates, _STRETCH):
+                if lane.admits(record):
+                    yield record
+            if record is None or next(candidates, None) is None:
+                return
+            after, epochs = record.key, self.feed.epochs
+            await asyncio.sleep(0)
+            await self.reach(places)
+            if self.feed.epochs != epochs:
+                raise Unavailable(f"{lane.source.name}: it was listed anew during the read")
+
+    async def page(
         self, places: Places, first_lane: int, after: str, limit: int
     ) -> tuple[list[tuple[Lane, Record]], str]:
         """The objects after a key of a lane, and the token for those after them, if any."""
         objects: list[tuple[Lane, Record]] = []
         size, last = 0, (first_lane, after)
         for i, lane in enumerate(self.feed.lanes[first_lane:], first_lane):
-            for record in lane.objects(places[i].revision, after if i == first_lane else ""):
-                if size >= BATCH_BYTES or len(objects) == limit > 0:
-                    return objects, self.feed.tokens.page(places, *last)
-                objects.append((lane, record))
-                size += EVENT_BYTES + len(record.body)
-                last = (i, record.key)
+            records = self.search(places, i, after if i == first_lane else "")
+            async with contextlib.aclosing(records):
+                async for record in records:
+                    if size >= BATCH_BYTES or len(objects) == limit > 0:
+                        return objects, self.feed.tokens.page(places, *last)
+                    objects.append((lane, record))
+                    size += EVENT_BYTES + len(record.body)
+                    last = (i, record.key)
         return objects, ""
 
     def _needs_at(self, want: Want, revisions: list[int]) -> list[Need]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from muxd.core.cursor import Place
 from muxd.core.feed import Feed
 from muxd.core.reader import Reader
+from muxd.core.record import Record
 from muxd.hub.errors import Unavailable
 from muxd.hub.read import Read
 from muxd.hub.request import AtLeast, Consistency
@@ -56,6 +57,16 @@ class Single:
         (place,) = await self._read.places(consistency, BARRIER_SECONDS)
         self._read.require_revisions()
         return place.revision
+
+    async def page(self, revision: int, after: str, limit: int) -> list[Record]:
+        """The first objects after a key, as of what `revision` gave. That stays readable."""
+        found: list[Record] = []
+        async with contextlib.aclosing(self._read.search((Place(revision),), 0, after)) as records:
+            async for record in records:
+                found.append(record)
+                if len(found) == limit:
+                    break
+        return found
 
     def subscribe(self, after: int) -> Subscription:
         """The changes above a revision. The caller must close it."""

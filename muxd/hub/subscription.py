@@ -87,21 +87,26 @@ class Subscription(Waiter):
     async def next(self) -> Batch:
         while True:
             self._ready.clear()
-            if batch := self.poll():
+            if (batch := self.poll()) is None:
+                await self._ready.wait()
+            elif batch.events:
                 return batch
-            await self._ready.wait()
+            else:
+                await asyncio.sleep(0)
 
     def poll(self) -> Batch | None:
-        """The next batch, or None until the next `wake`."""
-        self.raise_failure()
+        """The next batch, or None until the next `wake`. An empty one is only a pause."""
+        if self._error:
+            raise self._error
         if self._review_due and (statuses := self._review()):
             return Batch(statuses)
-        batch = self.reader.read()
-        self._wait_for(self.reader.needs())
-        if self._blocked:
-            self._schedule(self.review, self._config.stall_after)
+        batch = self.reader.read(afresh=self._bookmark_due)
+        if (needs := self.reader.needs()) or self._needs:
+            self._wait_for(needs)
+            if self._blocked:
+                self._schedule(self.review, self._config.stall_after)
         # A stall that it was told of may just have ended.
-        if any(self._condition(source)[0] is State.LIVE for source in self._told):
+        if self._told and any(self._condition(source)[0] is State.LIVE for source in self._told):
             self.review()
         if batch is None and self._bookmark_due:
             self._bookmark_due = False
@@ -109,7 +114,7 @@ class Subscription(Waiter):
         if batch is None:
             if self.bookmark_interval:
                 self._schedule(self._bookmark, self.bookmark_interval)
-        elif batch.events[0].type is EventType.RESET:
+        elif batch.events and batch.events[0].type is EventType.RESET:
             resets = (e.reason for e in batch.events if isinstance(e, Notice) and e.reason)
             self._registry.resets.update(resets)
         return batch
@@ -200,10 +205,9 @@ class Subscription(Waiter):
 
     def _schedule(self, callback: Callable[[], None], delay: float) -> None:
         """Call back after a delay, unless that is arranged already."""
-
-        def fire() -> None:
-            del self._timers[callback]
-            callback()
-
         if callback not in self._timers:
-            self._timers[callback] = self._loop.call_later(delay, fire)
+            self._timers[callback] = self._loop.call_later(delay, self._fire, callback)
+
+    def _fire(self, callback: Callable[[], None]) -> None:
+        del self._timers[callback]
+        callback()

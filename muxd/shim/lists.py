@@ -4,7 +4,7 @@ import asyncio
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 from aiohttp import web
 
@@ -53,7 +53,7 @@ async def take_listing(single: Single, options: Options, form: Form) -> Listing:
     if limit <= 0:
         records = list(lane.candidates(revision, after))
     else:
-        records = list(islice(lane.objects(revision, after), min(limit, 2**31)))
+        records = await single.page(revision, after, limit)
         last = records[-1].key if len(records) == limit else ""
         if remaining := last and lane.source.count(revision, namespace, last):
             metadata["continue"] = make_token(revision, last.removeprefix(prefix))
@@ -66,7 +66,7 @@ def list_pieces(listing: Listing, single: Single, form: Form) -> Iterator[bytes]
     yield listing.opening
     separator = b"["
     for record in listing.candidates:
-        if single.lane.filter.matches(record):
+        if single.lane.admits(record):
             yield separator
             yield form.item(record.body)
             separator = b","

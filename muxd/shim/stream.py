@@ -13,6 +13,7 @@ CHUNK_BYTES = 128 << 10
 class Stream:
     def __init__(self, request: web.BaseRequest, timeout: float) -> None:
         self._request = request
+        self._protocol = request.protocol
         self._timeout = timeout
         self.response = web.StreamResponse()
         self.chunked = False
@@ -31,16 +32,15 @@ class Stream:
             sock = transport.get_extra_info("socket")
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, CHUNK_BYTES)
 
-    @property
-    def congested(self) -> bool:
-        return self._request.protocol.writing_paused or self._transport.is_closing()
-
     def framed(self, data: bytes) -> bytes:
         return b"%x\r\n%b\r\n" % (len(data), data) if self.chunked else data
 
-    def write_framed(self, framed: bytes) -> None:
-        """Write at once, with no task in between. The caller looks at `congested` first."""
+    def write_framed(self, framed: bytes) -> bool:
+        """Write at once, with no task in between. False means `drain` before writing more."""
+        if self._transport.is_closing():
+            return False
         self._transport.write(framed)
+        return not self._protocol.writing_paused
 
     async def write(self, data: bytes) -> None:
         await self.drain()
@@ -52,7 +52,7 @@ class Stream:
         """Wait until the reader has room. One that has stopped reading is dropped."""
         if self._transport.is_closing():
             raise ConnectionResetError
-        if not self.congested:
+        if not self._protocol.writing_paused:
             return
         # aiohttp's wait cannot be cancelled and begun again, so one task spans all the checks.
         draining = asyncio.create_task(self._request.writer.drain())

@@ -1,7 +1,9 @@
 """WATCH from memory."""
 
 import asyncio
+import heapq
 import random
+import sys
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -22,6 +24,9 @@ _BOOKMARK_INTERVAL = 60.0
 _LAST_BOOKMARK = 2.0
 _DEFAULT_TIMEOUT = (1800, 3600)
 _SOLICITING = 5
+# Objects are filtered and sorted this many at a time, with other work in between.
+_RUN = 8192
+_revision = attrgetter("revision")
 
 
 async def take_start(single: Single, options: Options) -> tuple[int, list[Record] | None]:
@@ -60,6 +65,8 @@ class Watch:
         self._stream = stream
         self._options = options
         self._form = form
+        # A string, because it is looked up for every delivery and remembers its hash.
+        self._encoding = sys.intern(f"{form} {stream.chunked}")
         (self._lane,) = subscription.reader.feed.lanes
         self._start = subscription.reader.places[0].revision
         self._loop = asyncio.get_running_loop()
@@ -77,17 +84,16 @@ class Watch:
         """In revision order, which protects a client that resumes from the last one it saw."""
 
         def frames() -> Iterator[bytes]:
-            for record in records:
+            for record in heapq.merge(*runs, key=_revision):
                 yield frame(EventType.ADDED, self._form.body(record.body))
             if self._options.initial_events and self._options.bookmarks:
                 yield self._form.bookmark(revision, ends_initial_events=True)
 
-        records: list[Record] = []
-        for start in range(0, len(candidates), 8192):
-            records += filter(self._lane.filter.matches, candidates[start : start + 8192])
+        runs = []
+        while candidates:
+            runs.append(sorted(filter(self._lane.admits, candidates[:_RUN]), key=_revision))
+            del candidates[:_RUN]
             await asyncio.sleep(0)
-        candidates.clear()
-        records.sort(key=attrgetter("revision"))
         for chunk in chunks(frames()):
             await self._stream.write(chunk)
 
@@ -97,7 +103,8 @@ class Watch:
             while not self._over:
                 await self._stream.drain()
                 self._attention.clear()
-                self._pump()
+                self._direct = True
+                self._wake()
                 if self._loop.time() >= self._deadline:
                     break
                 if self._direct:
@@ -114,46 +121,40 @@ class Watch:
                 self._timer.cancel()
 
     def _wake(self) -> None:
-        if self._direct:
-            self._pump()
-        else:
-            self._woken = True
-
-    def _pump(self) -> None:
         """Write a batch. If there may be more to do than that, leave it to the task."""
-        self._direct = self._woken = False
-        if self._stream.congested or self._over:
-            self._attention.set()
+        if not self._direct:
+            self._woken = True
             return
+        self._direct = self._woken = False
         try:
             batch = self._subscription.poll()
         except HubError as error:
-            batch, self._over = None, True
+            self._over = True
             if isinstance(error, Denied):
                 self._stream.write_framed(self._stream.framed(_error(403, str(error))))
-        if batch and (data := self._encode(batch)):
-            self._stream.write_framed(data)
-        behind = batch is not None and (not batch.last or self._subscription.reader.owes_bookmark)
-        if self._over or behind or self._woken or self._stream.congested:
             self._attention.set()
-        else:
+            return
+        done = True
+        if batch is not None:
+            data = batch.encodings.get(self._encoding) or self._encode(batch)
+            room = self._stream.write_framed(data)
+            done = room and batch.last and not self._subscription.reader.owes_bookmark
+        if done and not (self._over or self._woken):
             self._direct = True
+        else:
+            self._attention.set()
 
     def _encode(self, batch: Batch) -> bytes:
-        form = self._form
-        key = (form, self._stream.chunked)
-        if key in batch.encodings:
-            return batch.encodings[key]
         frames = []
         for event in batch.events:
             if isinstance(event, Notice):
                 frames.append(self._notice(event))
             else:
-                frames.append(frame(event.type, form.body(event.body(metadata_only=False))))
+                frames.append(frame(event.type, self._form.body(event.body(metadata_only=False))))
         data = b"".join(frames)
         # Only batches of changes are shared, and those read the same to every watcher.
-        batch.encodings[key] = self._stream.framed(data) if data else b""
-        return batch.encodings[key]
+        framed = batch.encodings[self._encoding] = self._stream.framed(data) if data else b""
+        return framed
 
     def _notice(self, notice: Notice) -> bytes:
         if notice.type is EventType.BOOKMARK and self._options.bookmarks:

@@ -66,8 +66,8 @@ def snapshots_ignore_their_minimum(patch):
 
 
 def snapshots_show_the_newest_state(patch):
-    objects = Lane.objects
-    patch.setattr(Lane, "objects", lambda lane, revision: objects(lane, lane.source.log.newest))
+    objects = Lane.candidates
+    patch.setattr(Lane, "candidates", lambda lane, _: objects(lane, lane.source.log.newest))
 
 
 def history_never_expires(patch):

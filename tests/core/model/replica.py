@@ -23,8 +23,8 @@ class Stream:
         self.awake = True
         self.needs: list[Need] = []
 
-    def read(self) -> Batch | None:
-        batch = self.reader.read()
+    def read(self, *, afresh: bool = False) -> Batch | None:
+        batch = self.reader.read(afresh=afresh)
         self.needs = self.reader.needs()
         self.awake = batch is not None
         return batch
@@ -50,6 +50,8 @@ class Replica:
             self.watches[watch.source] = watch
         self.streams: list[Stream] = []
         self.unanswered: list[tuple[Watch, int]] = []  # Lists, with the revisions they read.
+        self.resting = False  # Whether readers hear of changes only at the next `round`.
+        self.due: dict[Feed, None] = {}
         self._feeds: dict[Subscription, Feed] = {}
 
     def watch(self, resource: str, namespace: str = "") -> Watch:
@@ -63,6 +65,7 @@ class Replica:
         if subscription not in self._feeds:
             lanes = [self._lane(selection) for selection in subscription.selections]
             feed = self._feeds[subscription] = Feed(lanes, ordered=subscription.ordered)
+            feed.memory = 3
             for lane in lanes:
                 lane.attach(partial(self._notify, feed))
         return self._feeds[subscription]
@@ -88,6 +91,13 @@ class Replica:
         for stream in self.streams:
             if any(need.source is source for need in stream.needs):
                 stream.awake = True
+
+    def round(self) -> None:
+        for feed in self.due:
+            feed.changed()
+            for stream in self._streams_of(feed):
+                stream.awake = True
+        self.due.clear()
 
     def relist(self, watch: Watch, revision: int | None = None) -> None:
         watch.relist(revision)
@@ -139,9 +149,9 @@ class Replica:
         return Lane(self.watch(selection.resource, selection.namespace).source, selection.filter())
 
     def _notify(self, feed: Feed) -> None:
-        feed.changed()
-        for stream in self._streams_of(feed):
-            stream.awake = True
+        self.due[feed] = None
+        if not self.resting:
+            self.round()
 
     def _streams_of(self, feed: Feed) -> Sequence[Stream]:
         return [stream for stream in self.streams if stream.reader.feed is feed]

@@ -59,6 +59,7 @@ class World:
         steady = {self.write: 10, self.read: 30, self.meet: 14, self.answer: 10, self.connect: 6}
         varied = {
             self.deliver: 12,
+            self.round: 6,
             self.recover: 4,
             self.flicker: 2,
             self.hide: 1,
@@ -158,6 +159,9 @@ class World:
     def deliver(self) -> None:
         self._any_watch()[1].deliver(self.random.choice([1, 1, 2, None]))
 
+    def round(self) -> None:
+        self.random.choice(self.replicas).round()
+
     def bookmark(self) -> None:
         self._any_watch()[1].bookmark(lag=self.random.choice([0, 0, 2]))
 
@@ -216,7 +220,7 @@ class World:
     def tick(self) -> None:
         client = self.random.choice(self.clients)
         if client.stream:
-            client.handle(client.stream.read())
+            client.handle(client.stream.read(afresh=True))
             client.handle(client.stream.reader.bookmarks())
 
     def meet(self) -> None:
@@ -242,6 +246,7 @@ class World:
             replica.set_serving(watch, True)
             if not watch.open:
                 replica.relist(watch)
+        replica.round()
 
     def _drain(self, client: Client) -> None:
         for _ in range(1000):
@@ -268,6 +273,7 @@ class World:
             layout += [(resource, namespace) for namespace in (NAMESPACES if split else [""])]
         self.cluster.reached["narrowed sources"] += len(layout) > len(self.resources)
         replica = Replica(name, self.cluster, layout, budget=self.budget, lists=self.lists)
+        replica.resting = self.random.random() < 0.5
         for watch in replica.watches.values():
             if self.random.random() < 0.9:
                 replica.relist(watch, self._recent(watch.resource))
