@@ -1,12 +1,12 @@
 """Admits callers, and keeps their streams within limits and within their rights."""
 
 import asyncio
-import contextlib
 import random
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Self
 
 from muxd.auth.reviews import Reviews, User
 from muxd.config import Config
@@ -61,9 +61,8 @@ class Gate:
     def refused(self, error: HubError) -> None:
         self.refusals[type(error).__name__.lower()] += 1
 
-    @contextlib.contextmanager
-    def stream(self, caller: Caller) -> Iterator["Lease"]:
-        """Count a stream from before any work is done for it."""
+    def stream(self, caller: Caller) -> "Lease":
+        """Count a stream from before any work is done for it, until its lease is released."""
         config = self._config
         if self.open_streams >= config.max_streams:
             raise Exhausted(f"muxd has {config.max_streams} open streams, its limit (maxStreams)")
@@ -72,24 +71,29 @@ class Gate:
             raise Exhausted(f"{caller.user} has {most} open streams (maxStreamsPerCaller)")
         self.open_streams += 1
         self.streams[caller.user] += 1
-        lease = Lease(caller, config)
-        try:
-            yield lease
-        finally:
-            lease.release()
-            self.open_streams -= 1
-            self.streams[caller.user] -= 1
-            if not self.streams[caller.user]:
-                del self.streams[caller.user]
+        return Lease(caller, config, self._ended)
+
+    def _ended(self, caller: Caller) -> None:
+        self.open_streams -= 1
+        self.streams[caller.user] -= 1
+        if not self.streams[caller.user]:
+            del self.streams[caller.user]
 
 
 class Lease:
     """A stream's right to go on, which is checked again from time to time."""
 
-    def __init__(self, caller: Caller, config: Config) -> None:
+    def __init__(self, caller: Caller, config: Config, on_end: Callable[[Caller], None]) -> None:
         self._caller = caller
         self._config = config
+        self._on_end = on_end
         self._task: asyncio.Task[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def enforce(self, end: Callable[[HubError], None]) -> None:
         if self._caller.token:
@@ -98,6 +102,7 @@ class Lease:
     def release(self) -> None:
         if self._task:
             self._task.cancel()
+        self._on_end(self._caller)
 
     async def _watch(self, end: Callable[[HubError], None]) -> None:
         config, confirmed = self._config, time.monotonic()

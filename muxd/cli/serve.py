@@ -1,6 +1,7 @@
 """`muxd serve`."""
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -63,6 +64,13 @@ def _raise_open_file_limit() -> None:
         log.warning("the open-file limit stays at %d: %s", soft, error)
 
 
+def _spare_the_collector() -> None:
+    """Every watcher waits during a collection. Records and log entries are never part of one."""
+    gc.collect()
+    gc.freeze()  # Visiting the modules would take a tenth of a second each time.
+    gc.set_threshold(10_000)  # Most requests are then over before anything looks at them.
+
+
 async def _serve(config: Config) -> None:
     import asyncio
 
@@ -89,6 +97,7 @@ async def _run_daemon(config: Config) -> None:
 
     try:
         async with Daemon(config):
+            _spare_the_collector()
             await asyncio.Event().wait()
     except StartError as error:
         raise click.ClickException(str(error)) from None

@@ -5,7 +5,6 @@ A field is not a JSON path: `spec.hostNetwork=false` matches a Pod that lacks it
 """
 
 import functools
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -62,6 +61,7 @@ BUILT_IN: Mapping[str, tuple[Field, ...]] = {
 
 Extractor = Callable[[bytes], Mapping[str, str]]
 _NONE: Mapping[str, str] = {}
+_SCALARS = (str, int)
 
 
 @functools.lru_cache(maxsize=256)
@@ -69,20 +69,21 @@ def extractor(fields: tuple[Field, ...]) -> Extractor:
     """A function that reads these fields from a body, skipping all the rest."""
     if not fields:
         return lambda _: _NONE
-    paths = {field: [path.split(".") for path in field.paths or [field.name]] for field in fields}
-    decode = msgspec.json.Decoder(_shape([path for some in paths.values() for path in some])).decode
+    # Reversed, so that a field's first path overwrites its others.
+    paths = [(f.name, path.split(".")) for f in fields for path in reversed(f.paths or [f.name])]
+    defaults = {field.name: field.default for field in fields if field.default}
+    decode = msgspec.json.Decoder(_shape([path for _, path in paths])).decode
 
     def extract(body: bytes) -> Mapping[str, str]:
-        root, found = decode(body), {}
-        for field, some in paths.items():
-            text = ""
-            for path in some:
-                value = root
-                for step in path:
-                    value = value.get(step) if value else None
-                text = text or _text(value)
-            if text := text or field.default:
-                found[field.name] = sys.intern(text)
+        root, found = decode(body), defaults.copy()
+        for name, path in paths:
+            value = root
+            for step in path:
+                if (value := value.get(step)) is None:
+                    break
+            else:
+                if isinstance(value, _SCALARS) and value != "":
+                    found[name] = _text(value)
         return found
 
     return extract
@@ -97,7 +98,7 @@ def _shape(paths: Sequence[Sequence[str]]) -> Any:
     return TypedDict("Shape", members, total=False)  # type: ignore[operator]
 
 
-def _text(value: object) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return str(value) if isinstance(value, str | int) else ""
+@functools.lru_cache(maxsize=4096, typed=True)
+def _text(value: str | int) -> str:
+    """Cached so that objects share their strings. In Python 3.12, interning would keep them all."""
+    return str(value).lower() if isinstance(value, bool) else str(value)

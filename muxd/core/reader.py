@@ -22,24 +22,25 @@ from muxd.core.source import Source
 
 # A snapshot pauses, with an empty batch, after looking at this many objects.
 _STRETCH = 8192
+_NONE: frozenset[int] = frozenset()  # An empty set is large, and there may be many readers.
 
 
 class Reader:
     def __init__(self, feed: Feed, places: Places, *, skip_snapshot: bool = False) -> None:
         self.feed = feed
         self.places = places
-        self._skip_snapshot = set(feed.merges) if skip_snapshot else set()
+        self._skip_snapshot = frozenset(range(len(places))) if skip_snapshot else _NONE
         # By lane: the epoch that its place or snapshot belongs to, once it has one.
-        self._epochs: dict[int, int] = {}
+        self._epochs: list[int | None] = [None] * len(places)
         # By lane: where it resumed, while the source's state there is uncertain. The subscriber
         # may hold an object that this source's lists never saw, so it must not rely on them.
         self._doubts = {i: place for i, place in enumerate(places) if not place.pending}
-        self._gaps: set[int] = set()  # Lanes that it resumed before the log of, and waits for.
+        self._gaps = _NONE  # Lanes that it resumed before the log of, and waits for.
         self._snapshot: tuple[range, Iterator[Batch]] | None = None
         self._resets: list[Event] = []
         self._held = 0
         # By merge: the last revision that the subscriber was shown, and one it must be shown.
-        self._shown = {merge: self._highest(merge) for merge in feed.merges}
+        self._shown = [self._highest(merge) for merge in feed.merges]
         self._owed: dict[range, int] = {}
         # Set while every merge is following, with no doubt, gap or bookmark to attend to.
         self._settled: Epochs | None = None
@@ -75,7 +76,7 @@ class Reader:
 
     def bookmarks(self) -> Batch | None:
         """Bookmarks for whatever progress the subscriber has not been shown."""
-        return self._bookmarks({merge: shown + 1 for merge, shown in self._shown.items()})
+        return self._bookmarks({merge: self._shown[merge.start] + 1 for merge in self.feed.merges})
 
     def owe_bookmark(self, source: Source, revision: int) -> None:
         """Send a bookmark at or past a revision, as soon as one is true."""
@@ -94,9 +95,9 @@ class Reader:
         foreign = reason in (Reason.AHEAD, Reason.CLUSTER, Reason.RESTORED)
         self._move(merge, Place(0 if foreign else self._highest(merge), pending=True))
         for i in merge:
-            self._epochs.pop(i, None)
+            self._epochs[i] = None
             self._doubts.pop(i, None)
-            self._gaps.discard(i)
+        self._gaps = self._gaps.difference(merge)
         if self._snapshot and self._snapshot[0] == merge:
             self._snapshot = None
         self._held, self._settled = 0, None
@@ -125,7 +126,7 @@ class Reader:
     def _needs(self, merge: range) -> Iterator[Need]:
         lanes = self.feed.lanes_of(merge)
         if self.places[merge.start].pending:
-            if merge.start not in self._epochs:
+            if self._epochs[merge.start] is None:
                 yield from snapshot_needs(lanes, self._highest(merge))
             return
         if obstacles := merge_needs(lanes):
@@ -155,16 +156,17 @@ class Reader:
         for i in merge:
             lane, place = self.feed.lanes[i], self.places[i]
             source = lane.source
-            if self._epochs.get(i, source.epoch) != source.epoch:
+            if self._epochs[i] not in (None, source.epoch):
                 return source.ending[0], f"{source.name}: {source.ending[1]}"
             if place.pending or not source.serving:
                 continue
             self._epochs[i] = source.epoch
             reaches = lane.reaches(place)
             if not reaches and i in self._doubts and source.may_recover(place.complete):
-                self._gaps.add(i)
+                self._gaps |= {i}
                 continue
-            self._gaps.discard(i)
+            if i in self._gaps:
+                self._gaps -= {i}
             if not reaches or (source.polled and place.revision > source.frontier):
                 return Reason.EXPIRED, f"{source.name}: muxd's history does not reach that far back"
             if i in self._doubts and (fault := self._review_doubt(merge, i)):
@@ -202,10 +204,11 @@ class Reader:
         return None
 
     def _take_snapshot(self, merge: range, revision: int) -> Iterator[Batch]:
-        self._epochs.update((i, self.feed.lanes[i].source.epoch) for i in merge)
+        for i in merge:
+            self._epochs[i] = self.feed.lanes[i].source.epoch
         self._move(merge, Place(revision, pending=True))
-        skip = merge in self._skip_snapshot
-        self._skip_snapshot.discard(merge)
+        if skip := merge.start in self._skip_snapshot:
+            self._skip_snapshot -= {merge.start}
         # References are taken at once, so that a slow subscriber can finish whatever the log does.
         lanes = [] if skip else self.feed.lanes_of(merge)
         contents = [(lane, list(lane.candidates(revision))) for lane in lanes]
@@ -222,7 +225,7 @@ class Reader:
                 batch.events.append(ObjectEvent(EventType.ADDED, lane, record))
                 size += EVENT_BYTES + len(record.body)
         self._move(merge, Place(revision))
-        self._shown[merge] = revision
+        self._shown[merge.start] = revision
         last = EventType.BOOKMARK if skip else EventType.SYNCED
         batch.events.append(self._notice(last, merge, revision))
         yield batch
@@ -242,7 +245,7 @@ class Reader:
     def _take(self, step: Step) -> Batch | None:
         batch, self.places, self._held = step
         if batch and self.feed.ordered:
-            self._shown[self.feed.merges[0]] = batch.events[-1].revision
+            self._shown[0] = batch.events[-1].revision
         return batch
 
     def _owed_bookmarks(self) -> Batch | None:
@@ -257,7 +260,7 @@ class Reader:
                 continue
             if self._owed.get(merge, revision + 1) <= revision:
                 del self._owed[merge]
-            self._shown[merge] = revision
+            self._shown[merge.start] = revision
             if not self.feed.lanes[merge.start].source.polled:
                 events.append(self._notice(EventType.BOOKMARK, merge, revision))
         return Batch(events) if events else None

@@ -69,7 +69,7 @@ class Subscription(Waiter):
         self._config = registry.config
         self._loop = asyncio.get_running_loop()
         self._told: dict[Source, tuple[State, str]] = {}
-        self._served: set[Source] = set()
+        self._served: tuple[Source, ...] = ()
         self._review_due = True
         self._bookmark_due = False
         self._timers: dict[Callable[[], None], asyncio.TimerHandle] = {}
@@ -175,9 +175,11 @@ class Subscription(Waiter):
     def _refuse_if_hopeless(self, source: Source, runner: Runner) -> None:
         if source.polled and self.order is Order.REVISION:
             raise Unordered(source.name, "it has no ordered revisions")
+        if source in self._served:
+            return
         if source.serving:
-            self._served.add(source)
-        elif runner.health.state is State.FORBIDDEN and source not in self._served:
+            self._served += (source,)
+        elif runner.health.state is State.FORBIDDEN:
             raise Denied(f"{source.name}: {runner.health.last_error}")
 
     def _condition(self, source: Source) -> tuple[State, str]:

@@ -1,6 +1,5 @@
 """One request's hold on its sources, and what it is waiting for from each."""
 
-import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from muxd.core.need import Need, Want
 from muxd.core.source import Source
 from muxd.hub.domains import Domains
 from muxd.hub.errors import HubError
+from muxd.hub.flag import Flag
 from muxd.hub.plan import require_fields
 from muxd.hub.runner import Runner
 
@@ -19,7 +19,7 @@ class Waiter(ABC):
         self.runners = {runner.source: runner for runner in runners}
         self.closed = False
         self._domains = domains
-        self._ready = asyncio.Event()
+        self._ready = Flag()
         self._error: HubError | None = None
         self._needs: list[Need] = []
         # By source: the oldest blocking need that is still unmet, and when it arose.

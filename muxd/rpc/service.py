@@ -13,6 +13,7 @@ from muxd.config import Config
 from muxd.hub import Hub, HubError, errors
 from muxd.hub.caller import Access, Caller
 from muxd.rpc import decode, derive, encode
+from muxd.rpc.outlet import impatient
 from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
 
@@ -71,12 +72,13 @@ class Service:
             )
             with contextlib.closing(subscription):
                 lease.enforce(subscription.fail)
-                message = encode.opening(subscription.resources)
+                feed, message = subscription.reader.feed, encode.opening(subscription.resources)
                 # A write waits for flow control, so a slow client holds one batch and no more.
-                while True:
-                    await self._write(context, message)
-                    batch = await subscription.next()
-                    message = encode.batch(batch, subscription.reader.feed, form)
+                async with impatient(context.write, self._config.write_timeout) as write:
+                    while True:
+                        await write(message)
+                        del message  # An idle stream must not keep its last batch.
+                        message = encode.batch(await subscription.next(), feed, form)
 
     async def list(self, request: pb.ListRequest, caller: Caller, context: Context) -> bytes:
         page = await self._hub.list(
@@ -143,13 +145,6 @@ class Service:
         if len(data) > (most := self._config.max_request_bytes):
             raise errors.Invalid(f"the request is larger than {most} bytes (maxRequestBytes)")
         return data
-
-    async def _write(self, context: Context, message: bytes) -> None:
-        try:
-            async with asyncio.timeout(self._config.write_timeout):
-                await context.write(message)
-        except TimeoutError:
-            raise errors.Unavailable("the client stopped reading (writeTimeout)") from None
 
     @contextlib.asynccontextmanager
     async def _admitted(

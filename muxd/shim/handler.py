@@ -31,6 +31,8 @@ from muxd.shim.stream import Stream
 # takes: forwarding would give each of a crowd of new informers an upstream watch of its own.
 _FIRST_LIST_SECONDS = 10.0
 
+_Answer = web.StreamResponse | watches.Watch
+
 
 @dataclass(frozen=True, slots=True)
 class _Call:
@@ -57,7 +59,9 @@ class Handler:
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            return await self._admit(request)
+            # A watch is followed from here, so that nothing used to set it up stays in memory.
+            answer = await self._admit(request)
+            return await answer.serve() if isinstance(answer, watches.Watch) else answer
         except StatusError as error:
             return error.response()
         except HubError as error:
@@ -66,7 +70,7 @@ class Handler:
         except ConnectionError:
             return web.Response()  # The client has gone, and nothing more is sent.
 
-    async def _admit(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _admit(self, request: web.BaseRequest) -> _Answer:
         if self._config.auth == "none" and not self._config.http_listen.path:
             guard.require_local(request)
         peer = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
@@ -82,11 +86,15 @@ class Handler:
         self._hub.require_allowed(*access.reach_of(request.method, target))
         if (streamed := access.of_stream(request.method, target)) is None:
             return await self._answer(_Call(request, target, caller))
-        with self._gate.stream(caller) as lease:
+        with contextlib.ExitStack() as stack:
+            lease = stack.enter_context(self._gate.stream(caller))
             await caller.require(streamed)
-            return await self._answer(_Call(request, target, caller, lease))
+            answer = await self._answer(_Call(request, target, caller, lease))
+            if isinstance(answer, watches.Watch):
+                stack.pop_all()  # The lease is the watch's to release.
+            return answer
 
-    async def _answer(self, call: _Call) -> web.StreamResponse:
+    async def _answer(self, call: _Call) -> _Answer:
         request, target = call.request, call.target
         name = (target.group, target.version, target.plural)
         view = any((v.group, v.version, v.plural) == name for v in self._hub.views())
@@ -103,7 +111,7 @@ class Handler:
                 raise ask.instead from None
         return await self._forwarder.forward(request, target, call.caller, call.lease)
 
-    async def _from_memory(self, call: _Call) -> web.StreamResponse:
+    async def _from_memory(self, call: _Call) -> _Answer:
         request, target = call.request, call.target
         resource = await self._resource(target)
         if target.name and not target.prefix:
@@ -152,22 +160,17 @@ class Handler:
         pieces = (form.body(record.body), b"\n")
         return await lists.send(self._stream(request), pieces, self._headers(single), gzip=gzip)
 
-    async def _watch(self, call: _Call, options: Options, form: Form) -> web.StreamResponse:
+    async def _watch(self, call: _Call, options: Options, form: Form) -> watches.Watch:
         # All that can fail comes before the 200, so that a watch-list that starts also ends.
         async with self._single(call, form.resource, options) as single:
             await call.caller.recheck()  # The wait for a source has no limit.
             revision, state = await watches.take_start(single, options)
-            subscription = single.subscribe(revision)
-        with contextlib.closing(subscription):
             assert call.lease
-            call.lease.enforce(subscription.fail)
             stream = self._stream(call.request)
-            watch = watches.Watch(subscription, stream, options, form)
-            await stream.open(self._headers(single))
-            if state is not None:
-                await watch.send_state(revision, state)
-            await watch.follow()
-        return await stream.finish()
+            stream.response.headers.extend(self._headers(single))
+            return watches.Watch(
+                single.subscribe(revision), state, call.lease, stream, options, form
+            )
 
     @contextlib.asynccontextmanager
     async def _single(

@@ -7,11 +7,15 @@ import sys
 from collections.abc import Iterator
 from operator import attrgetter
 
+from aiohttp import web
+
+from muxd.auth.gate import Lease
 from muxd.core.batch import Batch, Notice
 from muxd.core.events import EventType, State
 from muxd.core.record import Record
 from muxd.hub import HubError, Subscription
 from muxd.hub.errors import Denied, Exhausted, Unavailable
+from muxd.hub.flag import Flag
 from muxd.hub.request import AtLeast
 from muxd.hub.single import Single
 from muxd.shim.options import Options
@@ -59,11 +63,21 @@ class Watch:
     """Live events go straight to the socket. The task runs only while the socket is full."""
 
     def __init__(
-        self, subscription: Subscription, stream: Stream, options: Options, form: Form
+        self,
+        subscription: Subscription,
+        state: list[Record] | None,
+        lease: Lease,
+        stream: Stream,
+        options: Options,
+        form: Form,
     ) -> None:
         self._subscription = subscription
+        self._state = state
+        self._lease = lease
         self._stream = stream
-        self._options = options
+        self._bookmarks = options.bookmarks
+        self._marks_state = bool(options.initial_events and options.bookmarks)
+        self._soliciting = 0 < options.timeout <= _SOLICITING
         self._form = form
         # A string, because it is looked up for every delivery and remembers its hash.
         self._encoding = sys.intern(f"{form} {stream.chunked}")
@@ -73,21 +87,45 @@ class Watch:
         seconds = options.timeout or random.uniform(*_DEFAULT_TIMEOUT)
         self._deadline = self._loop.time() + min(seconds, 10**7)
         self._timer: asyncio.TimerHandle | None = None
-        self._attention = asyncio.Event()
+        self._attention = Flag()
         self._direct = False
         self._woken = False
         self._over = False
         subscription.bookmark_interval = None
         subscription.on_wake = self._wake
 
-    async def send_state(self, revision: int, candidates: list[Record]) -> None:
+    async def serve(self) -> web.StreamResponse:
+        """Answer the request, and then close the subscription and release the lease."""
+        try:
+            self._lease.enforce(self._subscription.fail)
+            await self._stream.open({})
+            if self._state is not None:
+                await self._send_state(self._state)
+            self._set_timer(bookmark=self._bookmarks)
+            while not self._over:
+                await self._stream.drain()
+                self._attention.clear()
+                self._direct = True
+                self._wake()
+                if self._loop.time() >= self._deadline:
+                    break
+                await (self._attention.wait() if self._direct else asyncio.sleep(0))
+        finally:
+            self._direct = False
+            if self._timer:
+                self._timer.cancel()
+            self._subscription.close()
+            self._lease.release()
+        return await self._stream.finish()
+
+    async def _send_state(self, candidates: list[Record]) -> None:
         """In revision order, which protects a client that resumes from the last one it saw."""
 
         def frames() -> Iterator[bytes]:
             for record in heapq.merge(*runs, key=_revision):
                 yield frame(EventType.ADDED, self._form.body(record.body))
-            if self._options.initial_events and self._options.bookmarks:
-                yield self._form.bookmark(revision, ends_initial_events=True)
+            if self._marks_state:
+                yield self._form.bookmark(self._start, ends_initial_events=True)
 
         runs = []
         while candidates:
@@ -96,29 +134,6 @@ class Watch:
             await asyncio.sleep(0)
         for chunk in chunks(frames()):
             await self._stream.write(chunk)
-
-    async def follow(self) -> None:
-        self._schedule_bookmark()
-        try:
-            while not self._over:
-                await self._stream.drain()
-                self._attention.clear()
-                self._direct = True
-                self._wake()
-                if self._loop.time() >= self._deadline:
-                    break
-                if self._direct:
-                    timer = self._loop.call_at(self._deadline + 0.001, self._attention.set)
-                    try:
-                        await self._attention.wait()
-                    finally:
-                        timer.cancel()
-                else:
-                    await asyncio.sleep(0)
-        finally:
-            self._direct = False
-            if self._timer:
-                self._timer.cancel()
 
     def _wake(self) -> None:
         """Write a batch. If there may be more to do than that, leave it to the task."""
@@ -157,7 +172,7 @@ class Watch:
         return framed
 
     def _notice(self, notice: Notice) -> bytes:
-        if notice.type is EventType.BOOKMARK and self._options.bookmarks:
+        if notice.type is EventType.BOOKMARK and self._bookmarks:
             return self._form.bookmark(notice.revision)
         if notice.type is EventType.RESET:
             self._over = True
@@ -167,21 +182,26 @@ class Watch:
             self._over = True
         return _error(403, notice.message) if notice.state is State.FORBIDDEN else b""
 
-    def _schedule_bookmark(self) -> None:
-        def send(*, last: bool) -> None:
-            source = self._lane.source
-            # Passing an uncertain start takes an exact list, and ends in 410 if that is compacted.
-            # Only a watch so short that it is there for its bookmark is worth the risk.
-            far = source.is_certain(self._start) or 0 < self._options.timeout <= _SOLICITING
-            self._subscription.owe_bookmark(source, source.frontier if far else source.sure)
-            if not last:
-                self._schedule_bookmark()
+    def _set_timer(self, *, bookmark: bool) -> None:
+        """For the next bookmark, or if there is to be none, for the end."""
+        remaining = self._deadline - self._loop.time()
+        if bookmark:
+            delay, latest = _BOOKMARK_INTERVAL * random.uniform(0.9, 1), remaining - _LAST_BOOKMARK
+            self._timer = self._loop.call_later(min(delay, latest), self._bookmark, delay < latest)
+        else:
+            self._timer = self._loop.call_later(remaining, self._expire)
 
-        if self._options.bookmarks:
-            remaining = self._deadline - _LAST_BOOKMARK - self._loop.time()
-            delay = _BOOKMARK_INTERVAL * random.uniform(0.9, 1)
-            last = remaining <= delay
-            self._timer = self._loop.call_later(min(delay, remaining), lambda: send(last=last))
+    def _bookmark(self, more: bool) -> None:
+        self._set_timer(bookmark=more)
+        source = self._lane.source
+        # Passing an uncertain start takes an exact list, and ends in 410 if that is compacted.
+        # Only a watch so short that it is there for its bookmark is worth the risk.
+        far = source.is_certain(self._start) or self._soliciting
+        self._subscription.owe_bookmark(source, source.frontier if far else source.sure)
+
+    def _expire(self) -> None:
+        self._deadline = 0  # A timer may fire a little early.
+        self._attention.set()
 
 
 def _error(code: int, message: str) -> bytes:
