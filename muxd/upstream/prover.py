@@ -21,6 +21,8 @@ INTERVAL_PER_OBJECT = 0.0002
 LARGE_SOURCE = 5000
 # How long a busy source gets to prove itself, before its watch is reopened for a bookmark.
 _GRACE = 0.25
+# How often the revision is read again, if need be, while a bookmark is awaited.
+_REREAD = 0.3
 # How long lists may differ, with nothing arriving, before the watch is reopened. It doubles,
 # or a stream that is merely slow would be cut every time.
 _PATIENCE = 4.0
@@ -66,7 +68,7 @@ class Prover:
         self.read_error: UpstreamError | None = None  # How the last such read failed.
         self._wake = asyncio.Event()
         self._exact_backoff = Backoff()
-        self._newest_at_last_bookmark = 0
+        self._newest_at_last_bookmark = self._last_read = 0
         self._behind: tuple[int, float, float] | None = None  # The stream, since when, patience.
         # The times before which no proof, exact list, read or bookmark is asked for.
         self._next_proof = self._next_exact = self._next_read = 0.0
@@ -186,8 +188,12 @@ class Prover:
             return
         self.cause = self.cause or "the API server has not sent the bookmark that was asked for"
         self._next_proof = time.monotonic() + 1
-        with self._counting("bookmark"):
-            answered = await self._reflector.follower.solicit(current)
+        reading = asyncio.create_task(self._keep_cache_current(), name="reads for a bookmark")
+        try:
+            with self._counting("bookmark"):
+                answered = await self._reflector.follower.solicit(current)
+        finally:
+            reading.cancel()
         match answered:
             case True:
                 self.cause = ""
@@ -195,6 +201,15 @@ class Prover:
                 self._next_bookmark = time.monotonic() + (300 if self._lists else 10)
             case None:
                 self._relist_if(self._has_waited_long)
+
+    async def _keep_cache_current(self) -> None:
+        """So that the bookmark on its way also serves those who have begun to wait since."""
+        with contextlib.suppress(UpstreamError):
+            while True:
+                await asyncio.sleep(_REREAD)
+                if any(need.revision > self._last_read for _, need in self._unmet()):
+                    await self._budget.spend()
+                    await self.current_revision()
 
     async def _compare(self, kind: str, exactly: int) -> tuple[bool, int]:
         source, started = self._source, time.monotonic()
@@ -220,7 +235,7 @@ class Prover:
         except UpstreamError as error:
             self.read_error, self._next_read = error, time.monotonic() + (error.retry_after or 0)
             raise
-        self.read_error = None
+        self.read_error, self._last_read = None, revision
         self._reflector.hurry()
         self._auditor.observe(revision, epoch, frontier)
         if self._source.epoch == epoch:
