@@ -7,6 +7,7 @@ from muxd.config import ConfigError
 from muxd.hub.errors import HubError, Invalid, NotFound, Unavailable, asking_upstream
 from muxd.hub.runner import Runner
 from muxd.hub.sources import Sources
+from muxd.hub.targets import Targets
 from muxd.upstream.pacing import Backoff
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,8 @@ log = logging.getLogger(__name__)
 class Configured:
     """It is a user of each of them, which is what keeps them from lingering out."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, targets: Targets) -> None:
+        self._targets = targets
         self._sources = sources
         self._runners: list[Runner] = []
         self._lost = asyncio.Event()
@@ -63,7 +65,7 @@ class Configured:
     async def _acquire(self) -> None:
         self._lost.clear()
         async with asking_upstream():
-            await self._sources.configure()
+            await self._targets.configure()
         self._unresolved = ""
         self._runners = [self._sources.start(target) for target in self._sources.configured]
         for runner in self._runners:

@@ -27,6 +27,7 @@ from muxd.hub.shutdown import hand_over
 from muxd.hub.single import Single
 from muxd.hub.sources import Sources
 from muxd.hub.subscription import Registry, Subscription
+from muxd.hub.targets import Targets
 from muxd.upstream.client import Client
 from muxd.upstream.errors import UpstreamError
 
@@ -38,8 +39,9 @@ class Hub:
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
         self.sources = Sources(client, config)
+        self._targets = Targets(self.sources, client, config)
         self.registry = Registry(config)
-        self._configured = Configured(self.sources)
+        self._configured = Configured(self.sources, self._targets)
         self._config = config
         self.ready = self._configured.ready
         self.stopping = asyncio.Event()
@@ -94,7 +96,7 @@ class Hub:
         """Refuse what the configuration keeps muxd from serving."""
         if resource.name not in self.sources.views:
             self._configured.require_resolved()
-            self.sources.configured_scope(resource, namespace, labels)
+            self._targets.configured_scope(resource, namespace, labels)
 
     @contextlib.asynccontextmanager
     async def single(
@@ -223,7 +225,7 @@ class Hub:
     async def _plan(self, selections: Sequence[Selection], caller: Caller, verb: str) -> Plan:
         self._configured.require_resolved()
         async with asking_upstream():
-            return await make_plan(self.sources, selections, caller, verb, self._config)
+            return await make_plan(self._targets, selections, caller, verb, self._config)
 
     @contextlib.contextmanager
     def _read(self, plan: Plan, order: Order) -> Iterator[Read]:

@@ -11,7 +11,8 @@ from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.hub.caller import Access, Caller
 from muxd.hub.errors import Invalid
 from muxd.hub.request import Selection
-from muxd.hub.sources import Sources, Target
+from muxd.hub.sources import Target
+from muxd.hub.targets import Targets
 from muxd.upstream.traits import built_in_fields
 
 
@@ -32,7 +33,7 @@ class Plan:
 
 
 async def make_plan(
-    sources: Sources, selections: Sequence[Selection], caller: Caller, verb: str, config: Config
+    targets: Targets, selections: Sequence[Selection], caller: Caller, verb: str, config: Config
 ) -> Plan:
     """Nothing is asked about a resource's objects until the caller may read all that it names."""
     if not selections:
@@ -44,7 +45,7 @@ async def make_plan(
     resources, wanted = [], []
     for selection, (labels, fields) in zip(selections, selectors, strict=True):
         # Only a watch can wait for a resource to be installed.
-        target = await sources.resolve(selection.resource, may_be_missing=verb == "watch")
+        target = await targets.resolve(selection.resource, may_be_missing=verb == "watch")
         resource = target.resource
         resources.append(resource)
         if (known := built_in_fields(resource)) is not None:
@@ -57,7 +58,7 @@ async def make_plan(
     plan = Plan(resources)
     for target, filter in wanted:
         only = filter.namespace or _selected_namespace(target.resource, filter.fields)
-        plan.lanes.append((await sources.narrow(target, only, filter.labels), filter))
+        plan.lanes.append((await targets.narrow(target, only, filter.labels), filter))
     return plan
 
 

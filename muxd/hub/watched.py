@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from muxd.config import Config
@@ -21,50 +22,65 @@ from muxd.upstream.reflector import Reflector, Superseded
 from muxd.upstream.traits import Traits
 
 
+@dataclass(kw_only=True)
+class Commons:
+    """What all watched sources share."""
+
+    config: Config
+    discovery: Discovery
+    history: History
+    budget: Budget
+    backfills: asyncio.Semaphore
+    on_stop: Callable[["WatchedRunner"], None]
+    on_mismatch: Callable[["WatchedRunner", Reason, str], None]
+    restored_from: int = 0  # Places up to here may be from a history that was replaced.
+
+
 class WatchedRunner(Runner):
     def __init__(
         self,
         collection: Collection,
         spelling: str,
+        commons: Commons,
         *,
-        discovery: Discovery,
-        history: History,
-        budget: Budget,
-        backfills: asyncio.Semaphore,
-        config: Config,
-        on_stop: Callable[["WatchedRunner"], None],
-        restored_from: int,
-        on_mismatch: Callable[["WatchedRunner", Reason, str], None],
         require_memory: Callable[["WatchedRunner"], None] | None,
     ) -> None:
+        config, budget, history = commons.config, commons.budget, commons.history
         resource = collection.resource
         super().__init__(Source(f"{resource.name}{collection.scope}", resource.storage, history))
         self.spelling = spelling
         self.scope = collection.scope
         self.auditor = Auditor(
-            self.source, lambda: self._reflector.collection, budget, partial(on_mismatch, self)
+            self.source,
+            lambda: self._reflector.collection,
+            budget,
+            partial(commons.on_mismatch, self),
         )
         self._reflector: Reflector = Reflector(
             self.source,
             self.health,
             collection,
             spelling,
-            discovery,
+            commons.discovery,
             config,
             self.changed,
             self._listed,
             self.auditor.request,
         )
-        self._reflector.restored_from = restored_from
+        self._reflector.restored_from = commons.restored_from
         lists = config.proofs == "all"
         self._prover = Prover(
             self._reflector, self.auditor, self.waiting, budget, lists=lists, on_change=self.changed
         )
         self._backfiller = Backfiller(
-            self._reflector, self.waiting, backfills, config.history_bytes // 2, self.changed
+            self._reflector,
+            self.waiting,
+            commons.backfills,
+            config.history_bytes // 2,
+            self.changed,
         )
         self._linger = config.source_linger
-        self._on_stop = on_stop
+        self._on_stop = commons.on_stop
         self._require_memory = require_memory
         self._first_list_bytes = 0
         self.released_at = 0.0

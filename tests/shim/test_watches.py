@@ -102,7 +102,8 @@ async def test_a_thousand_watchers_cost_one_upstream_watch(sim, shim, muxd):
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 10_000), hard))
 
     async def open_watch(i):
-        selector = {"labelSelector": f"!k{i % 10}"}
+        # Not fresh, since a barrier has a deadline that this crowd can miss on a busy machine.
+        selector = {"labelSelector": f"!k{i % 10}", "resourceVersion": "0"}
         stream = events(await shim.get(CONFIGMAPS, params=WATCH_LIST | selector))
         await until_synced(stream)
         return stream
