@@ -28,6 +28,8 @@ async def serve(views: Views, context: "grpc.aio.ServicerContext[Any, Any]", cal
     if not request.HasField("definition"):
         raise Invalid("the first message of Derive must be a definition")
     definition = _definition(request.definition)
+    # Otherwise the first write sends it. If that is cancelled, grpcio can no longer send a status.
+    await context.send_initial_metadata(())
     worker = _Worker(context, caller)
     parts = views.serve(definition, worker), worker.receive(), worker.send_news()
     tasks = [asyncio.create_task(part) for part in parts]

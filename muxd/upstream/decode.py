@@ -1,6 +1,7 @@
 """Reads what upstream sends. Objects are skimmed for their metadata, never rebuilt."""
 
 import functools
+import re
 import sys
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -16,6 +17,11 @@ from muxd.upstream.errors import UpstreamError
 _T = TypeVar("_T")
 _NULL = msgspec.Raw(b"null")
 _CHANGES = {kind.name: kind for kind in (EventType.ADDED, EventType.MODIFIED, EventType.DELETED)}
+# Any escape, with group 1 set for half of a surrogate pair.
+_ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F][0-9a-fA-F]{2})|.)")
+
+# The API server stores objects nested 10,000 deep, and msgspec counts each level as a call.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
 
 
 class Bookmark(NamedTuple):
@@ -82,7 +88,15 @@ def _reader(shape: type[_T]) -> Callable[[bytes | msgspec.Raw], _T]:
 
 
 _read_object, _read_list, _read_frame = _reader(_Object), _reader(_List), _reader(_Frame)
-_read_strings = _reader(dict[str, str])
+_read_strings, _read_members = _reader(dict[str, str]), _reader(dict[str, msgspec.Raw])
+
+
+def _leniently(read: Callable[[bytes], _T], data: bytes) -> _T:
+    """Raw fields can hold half of a surrogate pair. Go reads it as U+FFFD; msgspec refuses it."""
+    try:
+        return read(data)
+    except Garbage:
+        return read(_ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -91,8 +105,13 @@ def _labels(text: bytes) -> dict[str, str]:
     return {} if text == b"null" else _read_strings(text)
 
 
+@functools.lru_cache(maxsize=4096)
+def _shared(text: str) -> str:
+    return text
+
+
 def page(body: bytes) -> Page:
-    decoded = _read_list(body)
+    decoded = _leniently(_read_list, body)
     metadata = decoded.metadata
     return Page(decoded.items or [], parse_revision(metadata.version), metadata.next)
 
@@ -107,6 +126,8 @@ def record(item: msgspec.Raw, resource: Resource, fields: Extractor) -> Record:
     meta, body = decoded.metadata, bytes(item)
     if not meta.name or decoded.kind not in (resource.kind, None, ""):
         raise Garbage(f"the API server sent something that is not a named {resource.kind}")
+    if not body.isascii():  # Keys that were passed over are read when the object is served.
+        _read_members(_read_members(body)["metadata"])
     if not (decoded.kind and decoded.api_version):
         body = _with_type(body, decoded, resource)
     if b"\n" in body:
@@ -117,14 +138,14 @@ def record(item: msgspec.Raw, resource: Resource, fields: Extractor) -> Record:
         selectable = fields(body)
     except (ValueError, msgspec.DecodeError) as error:
         raise Garbage(f"the API server sent a malformed {resource.kind}: {error}") from None
-    namespace = sys.intern(meta.namespace)
+    namespace = _shared(meta.namespace)
     key = key_of(namespace, meta.name)
     return Record(key, namespace, meta.name, meta.uid, revision, labels, body, selectable)
 
 
 def frame(line: bytes, resource: Resource, fields: Extractor) -> Frame:
     try:
-        decoded = _read_frame(line)
+        decoded = _leniently(_read_frame, line)
         if kind := _CHANGES.get(decoded.type):
             return kind, record(decoded.object, resource, fields)
         if decoded.type == "BOOKMARK":
