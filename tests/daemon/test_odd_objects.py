@@ -2,6 +2,8 @@
 
 import pytest
 
+from muxd_client import Selection
+
 REVISIONS = "/apis/apps/v1/namespaces/{}/controllerrevisions"
 
 
@@ -17,7 +19,9 @@ REVISIONS = "/apis/apps/v1/namespaces/{}/controllerrevisions"
 async def test_an_odd_object_is_watched_and_listed(cluster, api, namespace, start, value, served):
     async def subscribe():
         muxd = await start(cluster.kubeconfig)
-        return await muxd.subscribe("controllerrevisions", namespace=namespace).synced()
+        return await muxd.subscribe(
+            Selection("controllerrevisions", namespaces=[namespace])
+        ).synced()
 
     live = await subscribe()
     body = b'{"metadata":{"name":"odd"},"revision":1,"data":{"a":%b}}' % value
