@@ -68,7 +68,6 @@ def _spare_the_collector() -> None:
     """Every watcher waits during a collection. Records and log entries are never part of one."""
     gc.collect()
     gc.freeze()  # Visiting the modules would take a tenth of a second each time.
-    gc.set_threshold(10_000)  # Most requests are then over before anything looks at them.
 
 
 async def _serve(config: Config) -> None:

@@ -83,6 +83,9 @@ class Subscription(Waiter):
             self._registry.feeds.leave(self.reader.feed, self.wake)
             for timer in self._timers.values():
                 timer.cancel()
+            # Both refer back to it, which would leave its feed's batches to the collector.
+            self._timers.clear()
+            self.on_wake = self._ready.set
 
     async def next(self) -> Batch:
         while True:

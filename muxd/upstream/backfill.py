@@ -6,8 +6,9 @@ span all of it. The changes then join the shared log, so one backfill serves eve
 """
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from muxd.core.log import History
 from muxd.core.need import Want
@@ -54,7 +55,8 @@ class Backfiller:
                 epoch = source.epoch
                 try:
                     async with asyncio.timeout(_SECONDS), self._turns:
-                        await self._attempt(revision)
+                        with self._temporary_source() as gap:
+                            await self._attempt(gap, revision)
                     self._on_change()
                 except (TimeoutError, UpstreamError, Contradiction) as error:
                     log.info("%s: cannot backfill: %s", source.name, str(error) or "it is too slow")
@@ -77,28 +79,35 @@ class Backfiller:
         wanted = (need.revision for need in needs if need.want is Want.HISTORY and not need.met)
         return min(filter(source.may_recover, wanted), default=0)
 
-    async def _attempt(self, revision: int) -> None:
-        source = self._source
-        epoch, end = source.epoch, source.log.start
+    @contextlib.contextmanager
+    def _temporary_source(self) -> Iterator[Source]:
+        gap = Source(self._source.name, self._source.storage, History(self._max_bytes))
+        gap.shared = self._source.shared
         try:
-            gap = await self._read_gap(revision, end)
+            yield gap
+        finally:
+            gap.load((), 0)  # It is a copy of the resource, in a cycle that may last for minutes.
+
+    async def _attempt(self, gap: Source, revision: int) -> None:
+        source = self._source
+        epoch, end, compacted = source.epoch, source.log.start, False
+        try:
+            await self._read_gap(gap, revision, end)
         except UpstreamError as error:
             if error.status != 410:
                 raise
-            gap = None  # A later revision may still be there.
+            compacted = True  # A later revision may still be there.
         if (source.epoch, source.log.start) != (epoch, end):
             return
-        if gap is None or gap.log.start > revision:
+        if compacted or gap.log.start > revision:
             source.recoverable_after = max(source.recoverable_after, revision)
         elif gap.identities(end) != source.identities(end):
             raise UpstreamError("its history does not lead to the state that muxd holds")
         else:
             source.log.prepend(list(gap.log.after(revision)), revision)
 
-    async def _read_gap(self, start: int, end: int) -> Source:
+    async def _read_gap(self, gap: Source, start: int, end: int) -> None:
         collection = self._reflector.collection
-        gap = Source(self._source.name, self._source.storage, History(self._max_bytes))
-        gap.shared = self._source.shared
         gap.load(*await collection.records(lambda record: record, exactly=start))
         await collection.revision()  # Brings the watch cache, and so its bookmark, up to date.
         async with collection.watch(start, seconds=SOLICITING_SECONDS) as watch:
@@ -114,4 +123,3 @@ class Backfiller:
                         gap.bookmark(end)
                     else:
                         gap.apply(frame[0], frame[1], frame[1].revision)
-        return gap

@@ -92,10 +92,14 @@ class Build:
         # Checked first, since a view that reads itself would wait for ever for its snapshot.
         if view := next((source for source in self.subscription.runners if source.derived), None):
             raise Unusable(f"{view.name} cannot be an input: it is a view")
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._commit_all())
-            while True:
-                await self._plan(await self.subscription.next(), tasks)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._commit_all())
+                while True:
+                    await self._plan(await self.subscription.next(), tasks)
+        finally:
+            # The traceback keeps this in a cycle, which must not hold the whole join.
+            self.planner, self._ledger = Planner([], []), Ledger()
 
     async def _plan(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
         written = [

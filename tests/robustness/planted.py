@@ -88,7 +88,7 @@ def bookmarks_show_the_head(notice, reader, kind, merge, revision=0, **details):
     return notice(reader, kind, merge, revision, **details)
 
 
-@bug(Lane, "objects", "snapshot")
+@bug(Lane, "candidates", "snapshot")
 def snapshots_are_cut_short(objects, lane, *args):
     return islice(objects(lane, *args), 5)
 
