@@ -1,6 +1,5 @@
 """Every row of every case, as a Markdown table."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from benchmarks.case import Case, Row, Samples
@@ -24,9 +23,10 @@ def render(cases: Sequence[Case], results: Mapping[str, Result]) -> str:
 
 def peer_name(row: Row, peer: str) -> str:
     """Its label, without the closing words that it shares with muxd's."""
-    theirs, ours = (text.split(figure)[0].split()[::-1] for figure in (peer, row.ours))
-    shared = len(os.path.commonprefix([theirs, ours]))
-    return " ".join(reversed(theirs[shared:]))
+    theirs, ours = (text.split(figure)[0].split() for figure in (peer, row.ours))
+    while ours and theirs[-1:] == [ours.pop()]:
+        theirs.pop()
+    return " ".join(theirs)
 
 
 def _cells(row: Row, samples: Samples) -> Iterator[str]:
