@@ -99,7 +99,8 @@ class Build:
                     await self._plan(await self.subscription.next(), tasks)
         finally:
             # The traceback keeps this in a cycle, which must not hold the whole join.
-            self.planner, self._ledger = Planner([], []), Ledger()
+            self.planner.clear()
+            self._ledger = Ledger()
 
     async def _plan(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
         written = [

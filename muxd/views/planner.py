@@ -35,6 +35,9 @@ class Planner:
     def primaries(self) -> int:
         return len(self._join.objects[0])
 
+    def clear(self) -> None:
+        self._join = Join(len(self._namespaced))
+
     def take(
         self,
         input: int,

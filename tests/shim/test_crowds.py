@@ -1,0 +1,34 @@
+"""Many watchers of one thing: the work is done once, and nobody is left out of a round."""
+
+import asyncio
+
+from muxd.core.feed import Feed
+from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, summary, until_synced
+
+CROWD = 100
+
+
+async def crowd_of(shim):
+    streams = [events(await shim.get(CONFIGMAPS, params=WATCH_LIST)) for _ in range(CROWD)]
+    await asyncio.gather(*map(until_synced, streams))
+    return streams
+
+
+async def test_an_event_is_merged_once_for_all(sim, shim, monkeypatch):
+    streams, merges, merge = await crowd_of(shim), [], Feed._merge
+    monkeypatch.setattr(Feed, "_merge", lambda *args: merges.append(args) or merge(*args))
+    revision = sim.cluster.apply("configmaps", "c")
+    assert {summary(await anext(stream)) for stream in streams} == {("ADDED", "c", revision)}
+    assert len(merges) == 1
+
+
+async def test_changes_during_a_round_reach_everyone_once(sim, shim, monkeypatch):
+    monkeypatch.setattr(
+        "muxd.hub.feeds._SLICE_SECONDS", 0
+    )  # One watcher for each turn of the loop.
+    streams, written = await crowd_of(shim), []
+    for i in range(200):
+        written.append(("ADDED", f"c{i}", sim.cluster.apply("configmaps", f"c{i}")))
+        await asyncio.sleep(0)
+    for stream in streams:
+        assert [summary(await anext(stream)) for _ in written] == written
