@@ -53,7 +53,7 @@ class Item:
         return key_of(self.namespace, self.name)
 
     def is_same_object(self, other: "Item") -> bool:
-        return self.uid == other.uid and bool(self.uid or self.version == other.version)
+        return self.uid == other.uid and bool(self.uid or self.content == other.content)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,15 +7,15 @@
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
 from muxd.check.answers import Item, Listing, Watch
-from muxd.check.debts import account, dated
+from muxd.check.debts import account
 from muxd.check.evidence import Evidence, Origin, Resume, Sighting
+from muxd.check.past import first_revisions, next_revision
 from muxd.check.probe import MAX_PAGES, PAGE, Probe
 from muxd.check.writer import Writer
 
@@ -104,14 +104,9 @@ class Survey:
         evidence = self._evidence
         for step in range(_STEPS + 1):
             watches = [resume.watch for resume in evidence.resumed("past")]
-            await self._wait(evidence.pace.listen / 16, until=partial(_have_spoken, watches))
-            ages = {first.revision - int(watch.start): watch for watch in watches}
-            near = max((age for age, watch in ages.items() if watch.accepted), default=0)
-            far = min((age for age in ages if age > near), default=0)
-            age = math.isqrt(near * far)
-            if step == _STEPS or not near < age < far:
-                break
-            self._resume("past", str(first.revision - age), None, first)
+            await self._wait(evidence.pace.listen / 8, until=partial(_have_spoken, watches))
+            if step < _STEPS and (revision := next_revision(first, watches)):
+                self._resume("past", str(revision), None, first)
         if _is_small(first):
             await asyncio.gather(*map(self._learn_base, evidence.resumed("past")))
 
@@ -164,7 +159,7 @@ class Survey:
         # With bookmarks allowed, kube-apiserver would take this one for a watch-list.
         self._evidence.initial.append(self._watch("", {}))
         self._evidence.watch_lists.append(self._watch("", _WATCH_LIST))
-        for revision in _past_revisions(first):
+        for revision in first_revisions(first):
             self._resume("past", str(revision), None, first)
 
     def _reconnect(self, first: Listing, last: Listing) -> None:
@@ -251,12 +246,3 @@ def _is_small(listing: Listing) -> bool:
 
 def _state(listing: Listing) -> dict[str, Item] | None:
     return listing.items if listing.whole else None
-
-
-def _past_revisions(listing: Listing) -> list[int]:
-    """Places in history, near and far, since there is no telling how much a server keeps."""
-    known = [item.revision for item in dated(listing)]
-    chosen = {*known[:1], *known[-2:]}
-    chosen |= {revision - 1 for revision in known[-1:]}
-    chosen |= {1, *(listing.revision - back for back in (4, 256))}
-    return sorted((r for r in chosen if 0 < r < listing.revision), reverse=True)

@@ -9,10 +9,16 @@ from aiohttp import web
 
 from tests.harness.api import Api, Object
 
+_RESOURCE = {"name": "applications", "kind": "Application", "namespaced": True}
+_DISCOVERY = {
+    "/apis": {"groups": [{"name": "apps.example", "versions": [{"version": "v1"}]}]},
+    "/apis/apps.example/v1": {"resources": [_RESOURCE | {"verbs": ["list", "watch"]}]},
+}
+
 
 @contextlib.asynccontextmanager
 async def serving(api: Api, namespace: str) -> AsyncIterator[str]:
-    """Yield the URL of a server that answers every path with the namespace's Applications."""
+    """Yield the URL of a server that has discovery, and the namespace's Applications."""
 
     async def application(release: Object, revision: str) -> Object:
         name = release["metadata"]["name"]
@@ -25,17 +31,20 @@ async def serving(api: Api, namespace: str) -> AsyncIterator[str]:
             "status": {"workloads": len(monitors["items"])},
         }
 
-    async def relay(resource: str, after: str, response: web.StreamResponse) -> None:
+    async def relay(resource: str, after: str | None, response: web.StreamResponse) -> None:
         async for event in api.watch(resource, namespace, resourceVersion=after):
             release, metadata = event["object"], event["object"]["metadata"]
-            if resource == "monitors":
-                release = await api.get("releases", metadata["labels"]["release"], namespace)
-            changed = await application(release, metadata["resourceVersion"])
-            await response.write(
-                f"{json.dumps({'type': 'MODIFIED', 'object': changed})}\n".encode()
-            )
+            if event["type"] != "ERROR":
+                if resource == "monitors":
+                    event["type"] = "MODIFIED"
+                    release = await api.get("releases", metadata["labels"]["release"], namespace)
+                event["object"] = await application(release, metadata["resourceVersion"])
+            await response.write(f"{json.dumps(event)}\n".encode())
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
+        if not request.path.endswith("/applications"):
+            found = _DISCOVERY.get(request.path)
+            return web.json_response(found) if found else web.Response(status=404)
         if "sendInitialEvents" in request.query:
             return web.Response(status=400)  # client-go then lists.
         if "watch" not in request.query:
@@ -48,7 +57,7 @@ async def serving(api: Api, namespace: str) -> AsyncIterator[str]:
         await response.prepare(request)
         async with asyncio.TaskGroup() as tasks:
             for resource in ("releases", "monitors"):
-                tasks.create_task(relay(resource, request.query["resourceVersion"], response))
+                tasks.create_task(relay(resource, request.query.get("resourceVersion"), response))
         return response
 
     runner = web.ServerRunner(web.Server(handle, handler_cancellation=True, access_log=None))

@@ -8,6 +8,8 @@ import json
 import pytest
 
 from tests.aggregated import by_arrival
+from tests.check.runs import TOLERANT, named, together
+from tests.check.runs import run as check
 from tests.harness import go
 from tests.harness.api import Api, ApiError, revision_of
 from tests.harness.proxy import FaultProxy
@@ -220,3 +222,27 @@ async def test_a_merge_by_arrival_loses_the_race(cluster, proxy, namespace, stac
     url = await stack.enter_async_context(by_arrival.serving(upstream, namespace))
 
     assert await race(url, lambda _, passed_on: passed_on()) == "old"
+
+
+async def test_muxd_check_passes_the_example_and_fails_a_merge_by_arrival(
+    muxd, cluster, api, namespace, stack, tmp_path
+):
+    for n in range(6):
+        await api.apply("releases", "db", namespace, spec={"version": str(n)})
+        await add_monitor(api, namespace, f"db-{n}", "db")
+    url = await stack.enter_async_context(by_arrival.serving(api, namespace))
+    merged = cluster.write_kubeconfig(tmp_path / "merged", server=url)
+    real = cluster.write_kubeconfig(tmp_path / "real")
+    manifest = {"apiVersion": "apps.example/v1", "kind": "Application", "spec": {"version": "1"}}
+
+    reports = await together(
+        {
+            "example": check(APPS, real, namespace="default", manifest=manifest, pace=TOLERANT),
+            "merged": check(APPS, merged, namespace=namespace, pace=TOLERANT),
+        }
+    )
+
+    assert reports["example"].failures == []
+    assert named(reports["example"], "passed") >= {"order", "resume-position", "deletions"}
+    assert named(reports["merged"], "failed") == {"order"}, reports["merged"]
+    assert "merged by arrival" in reports["merged"].failures[0].cause
