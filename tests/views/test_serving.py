@@ -22,7 +22,35 @@ def shim(muxd):
     return Api(f"http://{muxd.daemon.http_address}")
 
 
-async def test_a_cut_inside_a_revision_resumes_on_a_replica_built_after_a_failure(sim, start):
+async def test_a_replica_that_starts_after_a_build_failed_agrees_with_one_that_saw_it(sim, start):
+    def served(subscriber):
+        return {
+            name: {**event.object, "metadata": event.object["metadata"] | {"resourceVersion": ""}}
+            for (_, name), event in subscriber.state.items()
+        }
+
+    sim.cluster.apply("configmaps", "c", data={"outputs": "a,b"})
+    one = await start()
+    async with working(one):
+        first = await one.subscribe(APPS.name).synced()
+        assert first.names == {"a", "b"}
+        sim.cluster.apply("configmaps", "c", data={"outputs": "a,b", "fail": "no"})
+        await until(lambda: first.names == {"c"})
+        before = len(first.changes)
+
+        other = await start()
+        async with working(other):
+            second = await other.subscribe(APPS.name).synced()
+            assert served(second) == served(first)
+            sim.cluster.apply("secrets", "s")
+            sim.cluster.apply("configmaps", "d")
+            sim.cluster.apply("configmaps", "c", data={"outputs": "a,b"})
+            await until(lambda: first.names == second.names == {"a", "b", "d"})
+            assert second.changes == first.changes[before:]
+            assert served(second) == served(first)
+
+
+async def test_a_cut_inside_a_revision_resumes_on_another_replica(sim, start):
     sim.cluster.apply("configmaps", "broken", data={"fail": "no"})
     one, other = await start(), await start()
     async with working(one), working(other), shim(other) as api:
