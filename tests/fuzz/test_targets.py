@@ -9,7 +9,7 @@ from tests.fuzz import TARGETS
 
 # Inputs that once broke a property.
 FINDINGS = [
-    ("continue_token", b'{"more":' + b"[" * 2000),
+    ("continue_token", b'{"more":' + b"[" * 20_000),
     ("configuration", rb'kubeconfig: "\ud800"'),
     ("configuration", rb'httpListen: "[::2%a\nb]:1"'),
     ("configuration", b"grpcListen: unix://///a"),
@@ -19,6 +19,9 @@ FINDINGS = [
     ("configuration", b"clusters: !!timestamp x"),
     ("configuration", rb'clusters: "\UFFFFFFFF"'),
     ("configuration", rb'{"clusters": [{"\ud800": 1}]}'),
+    ("watch_stream", b'{"type":"ADDED","object":{"kind":"","metadata":{"name":"a"},"\xc3":1}}\n'),
+    ("watch_stream", b'{"type":"ADDED","object":{"\xe6":"","metadata":{"name":"a"}}}\n'),
+    ("watch_stream", b'{"type":"ADDED","object":{"metadata":{"name":"a","\xe2":null}}}\n'),
 ]
 
 
