@@ -255,7 +255,7 @@ def test_units(name, text, value):
         ('httpListen: "[::2%a\\nb]:1"', ":1: httpListen: expected host:port"),
         ("maxStreams: 1.5", ":1: maxStreams: expected a whole number"),
         ("sources: &a [*a]", ":1: invalid YAML: aliases expand to more than 1 MiB"),
-        pytest.param("- " * 5000, ": invalid YAML: nested too deeply", id="deep"),
+        pytest.param("- " * 101, ": invalid YAML: nested too deeply", id="deep"),
         pytest.param("#" * MAX_FILE_BYTES + "\n", ": expected at most 256 KiB", id="large"),
         (b"context: \xff", ": expected text in UTF-8"),
     ],

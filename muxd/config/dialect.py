@@ -4,8 +4,21 @@ from typing import Any
 
 import yaml
 
+_MAX_DEPTH = 100
+
 
 class Loader(yaml.SafeLoader):
+    _depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        """PyYAML would take many seconds to reach the daemon's own recursion limit."""
+        if self._depth == _MAX_DEPTH:
+            raise RecursionError
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
     def scan_to_next_token(self) -> None:
         """PyYAML refuses every tab between tokens. YAML refuses only those that indent."""
         while True:

@@ -124,7 +124,7 @@ class _Composer(Loader):
             # Unquoted, the selector `!legacy` is a tag on an empty value, and would select all.
             raise invalid("a value that begins with '!' needs quotes", event.start_mark)
         before = self._expanded
-        node = super().compose_node(parent, index)
+        node: yaml.Node = super().compose_node(parent, index)
         if isinstance(event, yaml.AliasEvent):
             # A node has no size yet if the alias is inside it, which makes it endless.
             self._expanded += self._sizes.get(node, _MAX_EXPANDED_BYTES)
