@@ -123,6 +123,19 @@ async def test_offline_aborts_everything(client, proxy, watch):
     assert await client.revision()
 
 
+async def test_requests_can_be_throttled_and_a_token_expired(cluster, client, proxy):
+    proxy.throttled = True
+    with pytest.raises(ApiError, match="429"):
+        await client.revision()
+
+    proxy.throttled, proxy.expired_token = False, cluster.token
+    with pytest.raises(ApiError, match="401"):
+        await client.revision()
+
+    proxy.expired_token = cluster.tokens["alice"]
+    assert await client.revision()
+
+
 async def test_a_blackholed_watch_stays_open_and_silent(api, client, proxy, namespace, watch):
     caught = await watch("configmaps")
     proxy.blackhole()
