@@ -224,8 +224,8 @@ class _LabelParser:
             raise self._expected("'('")
         values = {self._value()}
         while self._accept(","):
-            # apimachinery takes commas in pairs, and wants more after a pair: it accepts
-            # `(a,)` and `(a,,,)`, but not `(a,,)`.
+            # Kubernetes 1.34 takes commas in pairs, and wants more after a pair: it accepts
+            # `(a,)` and `(a,,,)`, but not `(a,,)`. apimachinery 0.37 accepts that too.
             if self._accept(","):
                 values.add("")
                 if self._next == ")":
