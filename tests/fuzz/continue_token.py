@@ -17,6 +17,7 @@ SEEDS = [
     rb'{"v":"meta.k8s.io/v1","rv":1200,"start":"shop/db\u0000"}',
     rb'{"v":"meta.k8s.io/v1","rv":7,"start":"/db\u0000"}',
     rb'{"v":"meta.k8s.io/v1","rv":-1,"start":"../x","more":[[{"a":1.5}]]}',
+    rb'{"v":"meta.k8s.io/v1","rv":7,"start":"shop/../db\u0000"}',
     b'{"more":' + b"[" * 400,
     b"limit=5&continue=" + make_token(1200, "shop/db").encode(),
     b"watch=1&resourceVersion=12&timeoutSeconds=30&labelSelector=a%3Db",
