@@ -66,10 +66,10 @@ def account(resume: Resume) -> Account:
 def is_overdue(resume: Resume, evidence: Evidence) -> bool:
     """Whether what it still owes is lost, rather than on its way."""
     watch, target = resume.watch, resume.target
-    if target is None or not (watch.is_open and evidence.is_long_ago(watch.opened)):
+    if not (target and watch.is_open and evidence.has_waited(max(watch.opened, target.ended))):
         return False
     has_passed = any(0 < target.revision <= event.item.revision for event in watch.events)
-    return has_passed or all(evidence.is_long_ago(event.received) for event in watch.changes[-1:])
+    return has_passed or all(evidence.has_waited(e.received, 0.5) for e in watch.changes[-1:])
 
 
 def _changed(item: Item, resume: Resume, is_dated: bool) -> bool:

@@ -1,11 +1,14 @@
 """All that one run saw."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from muxd.check.answers import Item, Listing, Watch
 from muxd.core.resource import Resource
+
+TICK = 0.05
 
 # Where a watch's start came from:
 #   fresh   a list that had only just returned
@@ -68,7 +71,7 @@ class Evidence:
     written: list[Sighting] = field(default_factory=list)
     fetched: list[Sighting] = field(default_factory=list)
 
-    waited: bool = False  # Whatever is still missing was given all the patience there is.
+    ticks: list[float] = field(default_factory=list)
     ended: float = 0.0
 
     @property
@@ -101,5 +104,6 @@ class Evidence:
             if later and later.is_same_object(item) and key not in deleted:
                 yield item
 
-    def is_long_ago(self, moment: float) -> bool:
-        return self.waited and self.ended - moment >= self.pace.patience / 2
+    def has_waited(self, since: float, share: float = 1) -> bool:
+        """Counted in ticks, because a pause of this process is not silence from the server."""
+        return (len(self.ticks) - bisect(self.ticks, since)) * TICK >= share * self.pace.patience

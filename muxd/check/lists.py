@@ -12,8 +12,9 @@ def answered(evidence: Evidence) -> Verdict:
     first, closing = evidence.first, evidence.closing
     if first is None:
         errors = [str(listing.error) for listing in evidence.opening]
-        late = f"no answer within {evidence.pace.limit:g} s"
-        return failed("the resource cannot be listed", errors[-1] if errors else late)
+        return failed(
+            "the resource cannot be listed", errors[-1] if errors else "no answer in time"
+        )
     if evidence.closing_began and not evidence.last:
         waited, usual = evidence.ended - evidence.closing_began, first.ended - first.began
         if closing and not is_busy(closing[-1].error):
@@ -97,7 +98,7 @@ class _Witnesses:
                 if before.latest < listing.began and before.item.is_same_object(item):
                     yield (
                         before.item,
-                        f"which {before.source} had before it and {after.source} after",
+                        f"seen before it by {before.source} and after it by {after.source}",
                     )
                     break
             else:
@@ -111,7 +112,7 @@ def _sightings(evidence: Evidence) -> Iterator[Sighting]:
     for listing in evidence.lists:
         began = 0.0 if "resourceVersion" in listing.query else listing.began
         for item in listing.items.values():
-            yield Sighting(item, began, listing.ended, "another list")
+            yield Sighting(item, began, listing.ended, "a list")
     for watch in evidence.watches:
         for event in watch.changes:
             if event.type != "DELETED":

@@ -54,8 +54,10 @@ class Manifest:
             if (group, obj["kind"]) == (resource.group, resource.kind):
                 break
         else:
-            found = ", ".join(dict.fromkeys(f"{o['apiVersion']} {o['kind']}" for o in self.objects))
-            wanted = f"{resource.api_version} {resource.kind}"
+            found = ", ".join(
+                dict.fromkeys(f"{o['apiVersion']} {o['kind']!r}" for o in self.objects)
+            )
+            wanted = f"{resource.api_version} {resource.kind!r}"
             raise _error(self.file, f"{resource.name} needs a {wanted}, but it has only {found}")
         if not _VERSION.fullmatch(version):
             raise _error(self.file, f"apiVersion {obj['apiVersion']!r} names no version")

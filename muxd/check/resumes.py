@@ -15,13 +15,13 @@ _RECENT: dict[Origin, str] = {
 
 def accepted(evidence: Evidence) -> Verdict:
     """Any one refusal may be a compaction. A server that keeps no history refuses them all."""
-    live = evidence.live
+    earliest = (evidence.initial[0], evidence.watch_lists[0])
     for origin, source in _RECENT.items():
         tries = evidence.resumed(origin)
         if len(tries) > 1 and all(map(_is_refused, tries)):
             seen = f"all {len(tries)} watches from {source} were refused: {tries[0].watch.refusal}"
             return failed("the server refuses every resume", seen)
-        if not (live and live.watch.is_open):
+        if any(watch.accepted and watch.ended for watch in earliest):
             break  # The server may have restarted, or lost its history, since the run began.
     current = evidence.last.version if evidence.last else ""
     older = {r.watch.start for r in evidence.resumes if r.watch.accepted} - {current}

@@ -35,16 +35,18 @@ async def check(
 
     `on_leftover` hears of each object that could not be deleted, even if the run is cancelled.
     """
+    loop = asyncio.get_running_loop()
+    began = loop.time()
     manifest = read_manifest(write) if write else None
     try:
         credentials = await Credentials.load(kubeconfig, context)
     except CredentialsError as error:
         raise ConfigError(str(error)) from None
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + pace.limit
+    # A slow start counts against the limit, but someone signing in must not use it all up.
+    deadline = max(began + pace.limit, loop.time() + 0.8 * pace.limit)
 
     async with Client(credentials, user_agent=f"muxd-check/{__version__}") as client:
-        resource = await _resolve(client, spelling, pace.limit)
+        resource = await _resolve(client, spelling, deadline - loop.time())
         namespace = namespace if resource.namespaced else ""
         evidence = Evidence(resource, pace, hint="try --write")
         template = manifest.template(resource) if manifest else None
@@ -83,7 +85,9 @@ async def _resolve(client: Client, spelling: str, seconds: float) -> Resource:
         async with asyncio.timeout(seconds):
             return await Discovery(client).resolve(spelling)
     except TimeoutError:
-        raise UpstreamError(f"{client.server} did not answer discovery in {seconds:g} s") from None
+        raise UpstreamError(
+            f"{client.server} did not answer discovery in {seconds:.0f} s"
+        ) from None
     except UnknownResource as error:
         raise UpstreamError(str(error)) from None
     except ResolveError as error:

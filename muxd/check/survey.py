@@ -14,12 +14,11 @@ from typing import Any
 
 from muxd.check.answers import Item, Listing, Watch
 from muxd.check.debts import account
-from muxd.check.evidence import Evidence, Origin, Resume, Sighting
+from muxd.check.evidence import TICK, Evidence, Origin, Resume, Sighting
 from muxd.check.past import first_revisions, next_revision
 from muxd.check.probe import MAX_PAGES, PAGE, Probe
 from muxd.check.writer import Writer
 
-_TICK = 0.05
 _REPEATS = 8
 _STEPS = 4
 _BOOKMARKS = {"allowWatchBookmarks": "true"}
@@ -47,6 +46,7 @@ class Survey:
 
     async def _run(self) -> None:
         evidence, pace = self._evidence, self._evidence.pace
+        self._spawn(self._tick())
         first = evidence.first = await self._list_for_use(evidence.opening)
         if first is None:
             return
@@ -68,9 +68,9 @@ class Survey:
         if last is None or not evidence.resource.watchable:
             return
         self._reconnect(first, last)
+        await self._wait(pace.patience / 2, until=self._all_answered)
         await self._wait(pace.listen / 4)  # For refusals, and events that should not come.
-        rest = pace.patience - pace.listen / 4
-        evidence.waited = not await self._wait(rest, until=self._is_settled)
+        await self._wait(pace.patience - pace.listen / 4 + 4 * TICK, until=self._is_settled)
 
     # Lists.
 
@@ -84,7 +84,7 @@ class Survey:
         for _ in range(3):
             tries.append(await self._list({}))
             if tries[-1].error:
-                await asyncio.sleep(4 * _TICK)
+                await asyncio.sleep(4 * TICK)
             elif tries[-1].items:
                 break
         return next((listing for listing in reversed(tries) if not listing.error), None)
@@ -219,13 +219,16 @@ class Survey:
             and all(r.watch.ended or account(r).is_settled for r in evidence.resumes)
         )
 
-    async def _wait(self, seconds: float, until: Callable[[], bool] = lambda: False) -> bool:
-        """Count ticks, not time: a pause of this process is not silence from the server."""
-        for tick in range(round(seconds / _TICK)):
-            if tick % 5 == 0 and until():
-                return True
-            await asyncio.sleep(_TICK)
-        return until()
+    async def _wait(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
+        ticks = self._evidence.ticks
+        end = len(ticks) + seconds / TICK
+        while len(ticks) < end and not until():
+            await asyncio.sleep(2 * TICK)
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            self._evidence.ticks.append(time.monotonic())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.append(asyncio.create_task(work))

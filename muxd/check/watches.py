@@ -21,9 +21,11 @@ def answered(evidence: Evidence) -> Verdict:
         return failed("these credentials may not watch the resource", plain.refusal)
     if plain.refusal:
         return failed("discovery advertises watch, but every watch is refused", plain.refusal)
-    if (waited := evidence.ended - plain.began) < evidence.pace.patience:
+    if not evidence.has_waited(plain.began):
         return skipped("time ran out before a watch was answered")
-    return failed("watches are not answered", f"no headers came in {waited:.0f} s")
+    return failed(
+        "watches are not answered", f"no headers came in {evidence.ended - plain.began:.0f} s"
+    )
 
 
 def versions(evidence: Evidence) -> Verdict:
@@ -68,7 +70,7 @@ def initial_state(evidence: Evidence) -> Verdict:
         return skipped(f"no object lasted through the run; {evidence.hint}")
     if not (missing := [key for key in lasting if key not in watch.by_key]):
         return passed(f"{watch} began with {count(len(lasting), 'listed object')}")
-    if watch.is_open and evidence.is_long_ago(_last_initial_event(watch, evidence)):
+    if watch.is_open and evidence.has_waited(_last_initial_event(watch, evidence)):
         seen = f"{watch} never sent {missing[0]} ({len(missing)} of {len(lasting)} missing)"
         return failed("a watch does not begin with the objects that exist", seen)
     return skipped("the watch, or the run, ended before all objects had come")
@@ -95,7 +97,7 @@ def watch_list(evidence: Evidence) -> Verdict:
     )
     if sum(bool(w.ended and not (w.error or w.abandoned)) for w in evidence.watch_lists) > 1:
         return failed(cause, f"{seen} before the server closed it, twice")
-    if not watch.ended and evidence.is_long_ago(_last_initial_event(watch, evidence)):
+    if not watch.ended and evidence.has_waited(_last_initial_event(watch, evidence)):
         return failed(cause, f"{seen} in {evidence.ended - watch.began:.0f} s")
     return skipped("its initial events were still coming; try a smaller collection, with -n")
 

@@ -51,7 +51,7 @@ def test_an_exported_object_loses_what_ties_it_to_the_original(tmp_path):
     ("content", "message"),
     [
         ("", "it has no object"),
-        (SECRET, "needs a v1 ConfigMap, but it has only v1 Secret"),
+        (SECRET, "needs a v1 'ConfigMap', but it has only v1 'Secret'"),
         ("kind: ConfigMap\n", "each with apiVersion and kind"),
         ("data:\n\tpassword: x", "invalid YAML or JSON at line 2"),
         (YAML.encode("latin-1"), "not UTF-8"),

@@ -4,11 +4,13 @@ import contextlib
 
 from tests.check.fronts import write_kubeconfig
 from tests.check.runs import CONFIGMAP, TOLERANT, busy, named, run, together
+from tests.harness.api import ApiError
 from tests.harness.daemon import running
+from tests.harness.wait import until
 from tests.views.apps import APPS, working
 
 CLUSTER_ROLE = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
-WIDGET = {"apiVersion": "check.example/v1", "kind": "Widget", "spec": {"size": 1}}
+SPECIMEN = {"apiVersion": "check.example/v1", "kind": "Specimen", "spec": {"size": 1}}
 
 
 def event_in(namespace):
@@ -32,7 +34,13 @@ def assert_none_failed(reports):
 
 
 async def test_kube_apiserver_and_the_shim(cluster, api, tmp_path):
-    await api.install_crd("widgets.check.example", "Widget")
+    await api.install_crd("specimens.check.example", "Specimen")
+
+    async def has_a_watch_cache():
+        with contextlib.suppress(ApiError):
+            return await api.list("specimens.check.example")
+
+    await until(has_a_watch_cache, 60)
     empty, quiet, noisy, own = [await new_namespace(api) for _ in range(4)]
     for name in "ba":
         await api.apply("configmaps", name, quiet, data={})
@@ -53,7 +61,7 @@ async def test_kube_apiserver_and_the_shim(cluster, api, tmp_path):
                 "quiet": check("cm", real, quiet),
                 "busy": check("cm", real, noisy),
                 "written": check("cm", real, own, CONFIGMAP),
-                "custom": check("widgets.check.example", real, own, WIDGET),
+                "custom": check("specimens.check.example", real, own, SPECIMEN),
                 "events": check("events", real, own, event_in(own)),
                 "cluster-scoped": check("clusterroles", real, own, CLUSTER_ROLE),
                 "unwatchable": check("componentstatuses", real, ""),
@@ -69,7 +77,7 @@ async def test_kube_apiserver_and_the_shim(cluster, api, tmp_path):
     assert "watch" in named(reports["unwatchable"], "skipped")
     assert not reports["shim"].wrote
     assert "takes no writes" in reports["shim"].notes[0]
-    for resource in ("configmaps", "widgets.check.example", "events"):
+    for resource in ("configmaps", "specimens.check.example", "events"):
         assert (await api.list(resource, own))["items"] == []
 
 

@@ -57,7 +57,7 @@ async def test_a_server_that_hangs_does_not_hang_the_command(sim, check):
     sim.faults.hold_lists()
     code, out, err = await (await check(sim, timeout="3s")).finish()
     assert code == 1
-    assert "no answer within" in out or "did not answer discovery" in err
+    assert "no answer" in out or "did not answer discovery" in err
 
 
 async def test_a_signal_deletes_what_was_created_or_says_what_is_left(check, manifest):
@@ -83,5 +83,5 @@ async def test_a_signal_deletes_what_was_created_or_says_what_is_left(check, man
 
 async def test_a_manifest_of_another_kind_is_bad_usage(sim, check, manifest):
     manifest.write_text("apiVersion: v1\nkind: Secret\n")
-    assert "needs a v1 ConfigMap" in await (await check(sim, "--write", manifest)).failure(2)
+    assert "needs a v1 'ConfigMap'" in await (await check(sim, "--write", manifest)).failure(2)
     assert {request.method for request in sim.requests} == {"GET"}

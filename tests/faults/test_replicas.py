@@ -22,7 +22,7 @@ async def take(events, count):
 async def test_a_list_continues_on_a_lagging_replica_and_on_a_new_one(sim, start):
     lagging = await start()
     await lagging.client.list("configmaps")
-    [slow] = await until(lambda: sim.faults.watches("configmaps"))
+    slow, *_ = await until(lambda: sim.faults.watches("configmaps"))
     slow.stream.hold()
     sim.cluster.apply("configmaps", "listed")
     listing = await (await start()).client.list("configmaps")
@@ -32,22 +32,21 @@ async def test_a_list_continues_on_a_lagging_replica_and_on_a_new_one(sim, start
         ("DELETED", "listed", sim.cluster.delete("configmaps", "listed")),
     ]
 
-    async def continue_on(muxd, catch_up):
+    async def continue_on(muxd):
         async with shim(muxd) as api:
             events = api.watch("configmaps", resourceVersion=listing.revision)
             over_http = asyncio.create_task(take(events, 2))
             subscriber = muxd.subscribe("configmaps", cursor=listing.cursor)
-            await catch_up()
+            await until(
+                lambda: len(muxd.daemon.hub.status().subscriptions) == 2 or over_http.done()
+            )
+            slow.stream.release()
             await subscriber.reached(expected[-1][2])
             assert (subscriber.changes, subscriber.resets) == (expected, [])
             assert await over_http == expected
 
-    async def release():
-        await until(lambda: len(lagging.daemon.hub.status().subscriptions) == 2)
-        slow.stream.release()
-
-    await continue_on(lagging, release)
-    await continue_on(await start(), lambda: asyncio.sleep(0))
+    await continue_on(lagging)
+    await continue_on(await start())
 
 
 async def test_a_resume_inside_a_revision_that_spans_namespaces_a_and_a_b(sim, start):
