@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -42,6 +43,10 @@ class Feed:
         self.tokens = Tokens(subscription, digest(cluster) if cluster else b"", count)
         self.memory = 1  # How many steps to keep, for other readers who come to the same places.
         self._taken: dict[Places, _Taken] = {}
+
+    def rebind(self, cluster: str) -> None:
+        """From now on, its cursors name this cluster."""
+        self.tokens = replace(self.tokens, cluster=digest(cluster))
 
     def lanes_of(self, merge: range) -> list[Lane]:
         return self.lanes[merge.start : merge.stop]

@@ -80,6 +80,10 @@ class Feeds:
         shared.feed.memory = min(len(shared.subscribers), _STEPS)
         return shared.feed
 
+    def rebind(self, cluster: str) -> None:
+        for shared in self._shared.values():
+            shared.feed.rebind(cluster)
+
     def leave(self, feed: Feed, wake: Wake) -> None:
         key = _key(feed)
         del self._shared[key].subscribers[wake]
@@ -90,4 +94,4 @@ class Feeds:
 
 
 def _key(feed: Feed) -> tuple[object, ...]:
-    return feed.tokens, *((lane.source, lane.filter) for lane in feed.lanes)
+    return feed.ordered, *((lane.source, lane.filter) for lane in feed.lanes)

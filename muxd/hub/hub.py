@@ -38,9 +38,9 @@ _CATCH_UP_SECONDS = 1.0
 class Hub:
     def __init__(self, client: Client, config: Config) -> None:
         self._client = client
-        self.sources = Sources(client, config)
-        self._targets = Targets(self.sources, client, config)
         self.registry = Registry(config)
+        self.sources = Sources(client, config, self.registry.feeds.rebind)
+        self._targets = Targets(self.sources, client, config)
         self._configured = Configured(self.sources, self._targets)
         self._config = config
         self.ready = self._configured.ready
@@ -49,14 +49,18 @@ class Hub:
 
     async def __aenter__(self) -> Self:
         await self._configured.start()
-        self._keeper = asyncio.create_task(self._configured.run(), name="configured sources")
+        self._tasks = (
+            asyncio.create_task(self._configured.run(), name="configured sources"),
+            asyncio.create_task(self.sources.cluster.run(), name="cluster identity"),
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._keeper.cancel()
+        for task in self._tasks:
+            task.cancel()
         await self.sources.stop()
         await self.upstream.reachability.close()
-        await asyncio.gather(self._keeper, *self.registry.domains.cancel(), return_exceptions=True)
+        await asyncio.gather(*self._tasks, *self.registry.domains.cancel(), return_exceptions=True)
 
     @property
     def is_ready(self) -> bool:
@@ -231,7 +235,7 @@ class Hub:
     def _read(self, plan: Plan, order: Order) -> Iterator[Read]:
         runners = self.sources.start_all([target for target, _ in plan.lanes])
         lanes = [Lane(r.source, f) for r, (_, f) in zip(runners, plan.lanes, strict=True)]
-        feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self.sources.cluster or "")
+        feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self.sources.cluster.uid)
         with contextlib.closing(Read(feed, runners, self.registry.domains)) as read:
             try:
                 yield read

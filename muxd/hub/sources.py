@@ -14,6 +14,7 @@ from muxd.hub.errors import HubError, Unavailable
 from muxd.hub.runner import Runner
 from muxd.hub.watched import Commons, WatchedRunner
 from muxd.upstream.client import Client
+from muxd.upstream.cluster import Cluster
 from muxd.upstream.collection import Collection, Scope
 from muxd.upstream.discovery import Discovery
 from muxd.upstream.pacing import Budget
@@ -41,13 +42,16 @@ class _Holder:
 
 
 class Sources:
-    def __init__(self, client: Client, config: Config) -> None:
+    def __init__(self, client: Client, config: Config, on_cluster: Callable[[str], None]) -> None:
         self._client = client
         self.discovery = Discovery(client)
+        self.cluster = Cluster(self.discovery, self._cluster_changed)
+        self._on_cluster = on_cluster
         self.history = History(config.history_bytes)
         self._commons = Commons(
             config=config,
             discovery=self.discovery,
+            cluster=self.cluster,
             history=self.history,
             budget=Budget(config.proof_rate),
             backfills=asyncio.Semaphore(config.max_backfills),
@@ -59,7 +63,6 @@ class Sources:
         self._capacity = Capacity(self._watched, config)
         self.on_stop: Callable[[WatchedRunner], None] = lambda _: None
         self.configured: list[Target] = []
-        self.cluster: str | None = None  # Known once anything has been resolved.
 
     def __iter__(self) -> Iterator[Runner]:
         return iter([*self._watched(), *self.views.values()])
@@ -128,7 +131,7 @@ class Sources:
     def _mismatched(self, witness: WatchedRunner, reason: Reason, why: str) -> None:
         """After a restore, its whole domain starts over. Other sources check for themselves."""
         log.warning("%s: rebuilding, because %s", witness.source.name, why)
-        self.cluster = None  # It may be another cluster altogether.
+        self.cluster.doubt(broken=True)
         self._commons.restored_from = max(self._commons.restored_from, witness.source.head)
         restored = reason is Reason.RESTORED
         domain = list(witness.source.domain.members) if restored else [witness.source]
@@ -137,6 +140,16 @@ class Sources:
                 runner.start_over(reason, why)
             else:
                 runner.auditor.request()
+
+    def _cluster_changed(self, replaced: bool) -> None:
+        if replaced:
+            why = "the API server's address leads to another cluster"
+            log.warning("rebuilding every source, because %s", why)
+            for runner in self._watched():
+                self._commons.restored_from = max(self._commons.restored_from, runner.source.head)
+                if not runner.source.polled:  # Its next list gives the differences.
+                    runner.start_over(Reason.CLUSTER, why)
+        self._on_cluster(self.cluster.uid)
 
     def _forget(self, runner: WatchedRunner) -> None:
         name = runner.resource.name

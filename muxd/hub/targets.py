@@ -40,8 +40,7 @@ class Targets:
         self._sources.configured = targets
 
     async def resolve(self, spelling: str | Resource, *, may_be_missing: bool) -> Target:
-        if self._sources.cluster is None:
-            self._sources.cluster = await self._discovery.cluster_id()
+        await self._sources.cluster.identify()
         if isinstance(spelling, Resource):
             return Target(spelling, spelling.name)
         if view := self._view(spelling):

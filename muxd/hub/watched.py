@@ -14,6 +14,7 @@ from muxd.hub.errors import Exhausted, HubError, Unavailable
 from muxd.hub.runner import Runner, User
 from muxd.upstream.audit import Auditor
 from muxd.upstream.backfill import Backfiller
+from muxd.upstream.cluster import Cluster
 from muxd.upstream.collection import Collection
 from muxd.upstream.discovery import Discovery
 from muxd.upstream.pacing import Budget
@@ -28,6 +29,7 @@ class Commons:
 
     config: Config
     discovery: Discovery
+    cluster: Cluster
     history: History
     budget: Budget
     backfills: asyncio.Semaphore
@@ -65,7 +67,7 @@ class WatchedRunner(Runner):
             config,
             self.changed,
             self._listed,
-            self.auditor.request,
+            self._watch_ended,
         )
         self._reflector.restored_from = commons.restored_from
         lists = config.proofs == "all"
@@ -79,6 +81,7 @@ class WatchedRunner(Runner):
             config.history_bytes // 2,
             self.changed,
         )
+        self._cluster = commons.cluster
         self._linger = config.source_linger
         self._on_stop = commons.on_stop
         self._require_memory = require_memory
@@ -133,6 +136,11 @@ class WatchedRunner(Runner):
         if self.source.may_recover(self.source.log.start):
             self._backfiller.wake()
 
+    def changed(self) -> None:
+        super().changed()
+        if not self.health.failing:
+            self.auditor.proceed()
+
     def acquire(self, user: User) -> None:
         super().acquire(user)
         if self._idle:
@@ -153,6 +161,13 @@ class WatchedRunner(Runner):
         if self._idle:
             self._idle.cancel()
         super().stop(error)
+
+    def _watch_ended(self, broken: bool) -> None:
+        self._cluster.doubt(broken=broken)
+        if broken and not self._reflector.outdated:
+            self.auditor.mark()
+            if self.health.failing:  # Otherwise the watch is reopened first.
+                self.auditor.proceed()
 
     def _listed(self, size: int) -> None:
         """Only a first list can be refused. A later one has subscribers to keep."""

@@ -22,6 +22,8 @@ log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info
 
 # Longer than Go keeps an idle connection, so that the client is the one to close it.
 _IDLE_SECONDS = 100.0
+# Connections inherit these. A quiet watch whose host has died is then freed in about a minute.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 Route = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -74,6 +76,9 @@ async def listening(
     route: Route, address: Address, purpose: str, tls: ssl.SSLContext | None, config: Config
 ) -> AsyncIterator[listen.Listener]:
     sock = listen.bind(address, purpose)
+    for name, value in () if address.path else _KEEPALIVE.items():
+        with contextlib.suppress(AttributeError, OSError):  # Each platform has only some.
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     server = _Server(route, config)
     tls = None if address.path else tls
     acceptor = await asyncio.get_running_loop().create_server(

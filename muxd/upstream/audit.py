@@ -1,8 +1,8 @@
 """Notices that the cluster's history is no longer the one that a source has followed.
 
 After etcd is restored, a watch from the old position is either silent or carries on in the new
-history, and neither looks wrong. So a source is audited after each outage, and when lists keep
-differing from it: the cluster must have reached its position, and have the same state there.
+history, and neither looks wrong. So a source is audited after each broken watch, and when lists
+keep differing from it: the cluster must have reached its position, and have the same state there.
 """
 
 import asyncio
@@ -28,13 +28,23 @@ class Auditor:
         self._budget = budget
         self._on_mismatch = on_mismatch
         self._due = asyncio.Event()
-        self._position = (0, 0)  # The epoch and revision to audit.
+        self._position: tuple[int, int] | None = None  # The epoch and revision to audit.
 
     def request(self) -> None:
+        self.mark()
+        self.proceed()
+
+    def mark(self) -> None:
+        """Note the position, for an audit that waits for `proceed`."""
         source = self._source
+        if self._position and (self._due.is_set() or self._position[0] == source.epoch):
+            return
         # An aggregated API's lists and revisions need not be as strict as etcd's.
-        if source.serving and source.exclusive and not self._due.is_set():
+        if source.serving and source.exclusive:
             self._position = source.epoch, source.stream
+
+    def proceed(self) -> None:
+        if self._position:
             self._due.set()
 
     def observe(self, current: int, epoch: int, frontier: int) -> None:
@@ -49,15 +59,17 @@ class Auditor:
             await self._due.wait()
             await self._budget.spend()
             try:
-                await self._audit()
+                assert self._position
+                await self._audit(*self._position)
             except UpstreamError as error:
                 await backoff.wait(error.retry_after)
             else:
+                self._position = None
                 self._due.clear()
                 backoff.reset()
 
-    async def _audit(self) -> None:
-        source, (epoch, position) = self._source, self._position
+    async def _audit(self, epoch: int, position: int) -> None:
+        source = self._source
         if source.epoch == epoch:
             frontier = source.frontier
             self.observe(await self._collection().revision(), epoch, frontier)

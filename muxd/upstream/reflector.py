@@ -47,7 +47,7 @@ class Reflector:
         config: Config,
         on_change: Callable[[], None],
         on_listed: Callable[[int], None],
-        on_outage: Callable[[], None],
+        on_watch_end: Callable[[bool], None],
     ) -> None:
         self.source = source
         self.collection = collection
@@ -60,11 +60,11 @@ class Reflector:
         self._config = config
         self._on_change = on_change
         self._on_listed = on_listed  # Told the size of a list in progress, which it may refuse.
-        self._on_outage = on_outage
+        self._on_watch_end = on_watch_end  # Told whether muxd may have been out of touch.
         self._backoff = Backoff()
         self._refusals = Refusals(collection.client)
         self._installed = bool(collection.resource.version)
-        self._outdated = True  # The watch cannot continue from the state held.
+        self.outdated = True  # The watch cannot continue from the state held.
         self._relist_at: int | None = None  # A relist is worth one try; zero means a fresh one.
         self._watch_list = True
         self._out_of_reach = False
@@ -87,7 +87,7 @@ class Reflector:
     def start_over(self, reason: Reason, why: str) -> None:
         """What it has followed is not the cluster's history."""
         self.source.discard(reason, why)
-        self._outdated = True
+        self.outdated = True
         self.follower.interrupt()
         self._backoff.hurry()
         self.health.report(State.SYNCING)
@@ -101,7 +101,7 @@ class Reflector:
     def contradicted(self, contradiction: Contradiction) -> None:
         log.warning("%s: relisting, because %s", self.source.name, contradiction)
         self.late_events += contradiction.reason is Reason.LATE
-        self._outdated = True
+        self.outdated = True
         if contradiction.disorder:
             now = time.monotonic()
             self._disorders = [*(t for t in self._disorders if now - t < _DISORDER_WINDOW), now]
@@ -116,6 +116,7 @@ class Reflector:
         while True:
             try:
                 await self._step()
+                self._on_watch_end(False)
             except Contradiction as contradiction:
                 self.contradicted(contradiction)
                 await self._backoff.wait()
@@ -138,7 +139,7 @@ class Reflector:
         relist_at, self._relist_at = self._relist_at, None
         if self.polled_because:
             await self._poll((await self.collection.records(self._counter()))[0])
-        elif self._outdated or relist_at is not None:
+        elif self.outdated or relist_at is not None:
             await self._sync(relist_at or 0)
         else:
             await self.follower.reopen(self.collection)
@@ -227,12 +228,12 @@ class Reflector:
         if not self.polled_because:
             interval = self._config.resync_interval
             log.warning("%s: polling every %gs, because %s", self.source.name, interval, why)
-            self.polled_because, self._outdated = why, True
+            self.polled_because, self.outdated = why, True
             self.source.ending = (Reason.RELISTED, f"it is polled from now on, because {why}")
 
     async def _poll(self, records: list[Record]) -> None:
         source = self.source
-        if self._outdated:
+        if self.outdated:
             self.traits = self._next_traits
             source.polled, source.shared, source.exclusive = True, False, False
             polling.load(source, records)
@@ -244,13 +245,13 @@ class Reflector:
         await asyncio.sleep(self._config.resync_interval)
 
     def _synced(self, state: State) -> None:
-        self._outdated, self._relist_at, self._fruitless = False, None, 0
+        self.outdated, self._relist_at, self._fruitless = False, None, 0
         self._refusals.end()
         self.health.report(state)
         self._on_change()
 
     def _flowing(self) -> None:
-        if not self._outdated:
+        if not self.outdated:
             self._fruitless = 0
             self._backoff.reset()
             self._refusals.end()
@@ -267,7 +268,7 @@ class Reflector:
             cause = "the resource is not installed"
             self._installed, self.polled_because = False, ""
             self._outdate("the resource was removed")
-        elif error.status == 405 and not self._outdated:
+        elif error.status == 405 and not self.outdated:
             self._start_polling("it refuses to be watched")
         elif error.status == 410:
             self._outdate(f"the API server could not continue the watch: {error}")
@@ -276,18 +277,18 @@ class Reflector:
             if self._fruitless >= _FRUITLESS_WATCHES:
                 self._fruitless = 0
                 self.relist(0, f"the watch keeps failing: {error}")
-        if self.health.failing and not self._outdated:  # It takes more than one dropped watch.
-            self._on_outage()
+        # A broken connection may have been dead for any length of time.
+        self._on_watch_end(self.health.failing or self._out_of_reach)
         self.health.fail(state, cause)
         if source.log.start and self.health.failing_for > self._config.max_stale:
-            self._outdated = True
+            self.outdated = True
             source.discard(Reason.STALE, f"its state is too old to serve: {cause}")
             self._on_change()
 
     def _outdate(self, why: str) -> None:
-        if not self._outdated:
+        if not self.outdated:
             log.info("%s: must relist: %s", self.source.name, why)
-            self._outdated = True
+            self.outdated = True
             self.source.ending = (Reason.RELISTED, why)
 
 

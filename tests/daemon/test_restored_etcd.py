@@ -17,9 +17,11 @@ def backed_up():
         yield cluster
 
 
-@pytest.mark.parametrize("overtaken", [False, True])
+@pytest.mark.parametrize(
+    ("overtaken", "noticed"), [(False, True), (True, True), (True, False)], ids=str
+)
 async def test_everyone_is_reset_whether_or_not_new_writes_pass_the_old_revision(
-    backed_up, start, overtaken
+    backed_up, start, overtaken, noticed
 ):
     both = [Selection(resource, namespaces="default") for resource in ("configmaps", "secrets")]
     await asyncio.to_thread(backed_up.restore)
@@ -34,7 +36,8 @@ async def test_everyone_is_reset_whether_or_not_new_writes_pass_the_old_revision
             await api.apply("endpoints", "lost")
         await until(lambda: len(merged.state) == 2 and "lost" in alone.names)
 
-        proxy.offline()
+        # Unnoticed, all that muxd sees is one broken watch, which it reopens at the first try.
+        proxy.offline() if noticed else proxy.blackhole()
         await asyncio.to_thread(backed_up.restore)
         async with backed_up.api() as api:
             for resource in ("configmaps", "secrets", "endpoints"):
@@ -43,6 +46,8 @@ async def test_everyone_is_reset_whether_or_not_new_writes_pass_the_old_revision
                 await api.apply("serviceaccounts", "unwatched", labels={"i": str(i)})
             await api.apply("configmaps", "new")
         proxy.online()
+        if not noticed:
+            proxy.cut()
 
         await until(lambda: merged.names == {"new"} and "lost" not in alone.names, 60)
         reason = "diverged" if overtaken else "restored"
