@@ -29,23 +29,27 @@ class Search:
         self._open = contextlib.AsyncExitStack()
         self._crowd: load.Crowd | None = None
 
-    async def best(self) -> dict[str, float]:
-        passed: dict[float, load.Round] = {}
-        low, high = 0.0, math.inf
+    async def repeat(self, times: int) -> list[dict[str, float]]:
+        """Over the same connections where it can, since they take longer to open than a trial."""
         try:
-            while high > low * _STEP * 1.01:
-                if self._rate * _SECONDS < 1:
-                    raise Invalid(f"{self._endpoint.server.name} keeps up with no rate at all")
-                if done := await self._try(self._rate):
-                    low, passed[self._rate] = self._rate, done
-                else:
-                    high = self._rate
-                if low and high < math.inf:
-                    self._rate = math.sqrt(low * high)
-                else:
-                    self._rate = low * self._stride or high / self._stride
+            return [await self._best() for _ in range(times)]
         finally:
             await self._hang_up()
+
+    async def _best(self) -> dict[str, float]:
+        passed: dict[float, load.Round] = {}
+        low, high = 0.0, math.inf
+        while high > low * _STEP * 1.01:
+            if self._rate * _SECONDS < 1:
+                raise Invalid(f"{self._endpoint.server.name} keeps up with no rate at all")
+            if done := await self._try(self._rate):
+                low, passed[self._rate] = self._rate, done
+            else:
+                high = self._rate
+            if not low:
+                self._rate = high / self._stride
+            else:
+                self._rate = min(low * self._stride, math.sqrt(low * high))
         self._rate, self._stride = low, _STEP  # The next repeat starts close by.
 
         name, done = self._endpoint.server.name, max(passed.values(), key=_throughput)
@@ -84,10 +88,10 @@ def _throughput(done: load.Round) -> float:
 
 async def measure(run: Run) -> AsyncIterator[Figures]:
     async with stage.real(WIDGETS) as cluster, following(run, cluster, tls=True) as muxd:
-        ours, peer = Search(muxd.http, cluster, guess=64), Search(cluster.direct, cluster, guess=10)
-        for _ in range(run.repeats):
-            figures = await ours.best() | await peer.best()
-            yield figures | {_RATIO: figures[_OURS] / figures[_PEER]}
+        ours = await Search(muxd.http, cluster, guess=64).repeat(run.repeats)
+        theirs = await Search(cluster.direct, cluster, guess=10).repeat(run.repeats)
+    for muxd_figures, peer_figures in zip(ours, theirs, strict=True):
+        yield muxd_figures | peer_figures | {_RATIO: muxd_figures[_OURS] / peer_figures[_PEER]}
 
 
 CASE = Case(

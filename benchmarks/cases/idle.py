@@ -10,13 +10,14 @@ from benchmarks.rig.endpoint import Endpoint
 from benchmarks.rig.relay import relaying
 
 _WATCHERS = 10_000
+_MOST_REPEATS = 2  # Connecting is slow, and the figures hardly vary.
 _OURS, _FLOOR = (f"{name} memory per watcher, KiB" for name in ("muxd", "relay"))
 _RATIO = "times the relay's"
 
 
 async def measure(run: Run, *, tls: bool) -> AsyncIterator[Figures]:
     async with stage.simulated(run, pods=200) as cluster:
-        for _ in range(run.repeats):
+        for _ in range(min(run.repeats, _MOST_REPEATS)):
             # New processes each time, since old ones would reuse the memory that they had freed.
             async with following(run, cluster, tls=tls) as muxd:
                 figures = await _weigh(muxd.http, cluster)

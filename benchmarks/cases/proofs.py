@@ -8,9 +8,11 @@ from functools import partial
 from benchmarks.case import Case, Figures, Row, Run
 from benchmarks.rig import quiet
 from benchmarks.rig.cluster import metric
+from benchmarks.rig.process import Usage
 from muxd_client import AsyncWatch, Selection
 
 _RATE = 25  # Several to each proof, so that one is always wanted.
+_ALONE, _ORDERED = 50, 75  # Writes without proofs, and with them.
 _IDLE_SECONDS = 6  # Longer than the time between the bookmarks that muxd sends.
 _COST, _WRITES = "proofs' CPU in kube-apiserver, cores", "the writes alone, cores"
 _IDLE = "requests while idle"
@@ -32,18 +34,22 @@ async def measure(run: Run, *, pods: int) -> AsyncIterator[Figures]:
         await watch.close()
 
         for _ in range(run.repeats):
-            alone = await _cores(scene, scene.muxd.client.watch(busy, now=True), seconds=2)
+            alone = await _write(scene, scene.muxd.client.watch(busy, now=True), _ALONE)
             before, began = await scene.proof_requests(), time.monotonic()
             both = scene.muxd.client.watch(busy, quiet.QUIET, now=True)
-            ordered = await _cores(scene, both, seconds=3)
+            ordered = await _write(scene, both, _ORDERED)
             requests = (await scene.proof_requests() - before) / (time.monotonic() - began)
-            yield {_COST: ordered - alone, _WRITES: alone, "proof requests, per s": requests}
+            yield {
+                _COST: (ordered.cpu - alone.cpu * _ORDERED / _ALONE) / ordered.wall,
+                _WRITES: alone.cpu / alone.wall,
+                "proof requests, per s": requests,
+            }
 
 
-async def _cores(scene: quiet.Scene, watch: AsyncWatch, *, seconds: int) -> float:
+async def _write(scene: quiet.Scene, watch: AsyncWatch, count: int) -> Usage:
     """kube-apiserver's CPU under steady writes, all of which the watch must deliver."""
     await anext(watch)  # The bookmark that it opens with.
-    count, written = _RATE * seconds, []
+    written = []
     async with asyncio.TaskGroup() as tasks:
         released = tasks.create_task(quiet.record(quiet.changes(watch), count))
         began = time.monotonic()
@@ -53,7 +59,7 @@ async def _cores(scene: quiet.Scene, watch: AsyncWatch, *, seconds: int) -> floa
                 await asyncio.sleep(began + i / _RATE - time.monotonic())
     await watch.close()
     quiet.delays(written, released.result())
-    return usage.cpu / usage.wall
+    return usage
 
 
 async def _reads(scene: quiet.Scene) -> float:
