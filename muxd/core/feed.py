@@ -42,6 +42,7 @@ class Feed:
         subscription = digest(ordered, [lane.filter.spelling for lane in self.lanes])
         self.tokens = Tokens(subscription, digest(cluster) if cluster else b"", count)
         self.memory = 1  # How many steps to keep, for other readers who come to the same places.
+        self._epochs: Epochs = ()
         self._taken: dict[Places, _Taken] = {}
 
     def rebind(self, cluster: str) -> None:
@@ -53,7 +54,10 @@ class Feed:
 
     @property
     def epochs(self) -> Epochs:
-        return tuple([(lane.source, lane.source.epoch) for lane in self.lanes])
+        epochs = tuple([(lane.source, lane.source.epoch) for lane in self.lanes])
+        if epochs != self._epochs:  # Otherwise all readers keep the same tuple.
+            self._epochs = epochs
+        return self._epochs
 
     def changed(self) -> None:
         """Whoever attaches the lanes calls this after one notifies, and then wakes every reader.

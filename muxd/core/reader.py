@@ -240,6 +240,7 @@ class Reader:
                     frontiers[i] = lane.source.sure if i in self._doubts else lane.source.frontier
         if not (None in frontiers or self._doubts or self._owed):
             self._settled = self.feed.epochs
+            self._doubts.clear()  # An emptied dictionary keeps its table.
         return self._take(self.feed.step(self.places, tuple(frontiers)))
 
     def _take(self, step: Step) -> Batch | None:

@@ -1,5 +1,7 @@
 """Content negotiation. From memory, muxd has JSON: whole objects, or their metadata."""
 
+import functools
+
 from muxd.core.resource import Resource
 from muxd.shim.render import Form
 from muxd.shim.status import AskUpstream, StatusError
@@ -9,6 +11,7 @@ from muxd.shim.table import TableForm
 _JSON = ("application/json", "*/*")
 
 
+@functools.lru_cache(maxsize=128)  # So that a crowd of watchers shares one form.
 def negotiate(resource: Resource, accept: str, include: str, *, of_list: bool) -> Form:
     """Follows the client's best JSON choice, passing over protobuf and the like."""
     metadata = ("PartialObjectMetadata" + "List" * of_list, "meta.k8s.io", "v1")

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -14,6 +14,8 @@ from muxd.listen import Listener
 from muxd.shim.forward import Forwarder
 from muxd.shim.handler import Handler
 from muxd.shim.server import listening
+
+_PROBES = ("/livez", "/readyz", "/healthz")
 
 
 @contextlib.asynccontextmanager
@@ -28,8 +30,8 @@ async def serve(
     forwarder = Forwarder(hub, config)
     kubernetes = Handler(hub, gate, forwarder, lambda: _metrics(metrics), config)
 
-    async def route(request: web.BaseRequest) -> web.StreamResponse:
-        return _probe(hub, request) or await kubernetes(request)
+    def route(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+        return _probe(hub, request) if _path(request) in _PROBES else kubernetes(request)
 
     async def remember_discovery() -> None:
         await hub.ready.wait()
@@ -54,17 +56,22 @@ def serve_admin(
     async def route(request: web.BaseRequest) -> web.StreamResponse:
         if request.path == "/metrics":
             return _metrics(metrics)
-        return _probe(hub, request) or web.Response(status=404, text="not found")
+        if _path(request) in _PROBES:
+            return await _probe(hub, request)
+        return web.Response(status=404, text="not found")
 
     return listening(route, address, "probes and metrics", None, config)
 
 
-def _probe(hub: Hub, request: web.BaseRequest) -> web.Response | None:
-    path = request.raw_path.partition("?")[0]
-    if path == "/readyz" and not hub.is_ready:
+def _path(request: web.BaseRequest) -> str:
+    return request.raw_path.partition("?")[0]
+
+
+async def _probe(hub: Hub, request: web.BaseRequest) -> web.Response:
+    if _path(request) == "/readyz" and not hub.is_ready:
         why = "muxd is stopping" if hub.ready.is_set() else "the configured sources have not synced"
         return web.Response(status=503, text=why)
-    return web.Response(text="ok") if path in ("/livez", "/readyz", "/healthz") else None
+    return web.Response(text="ok")
 
 
 def _metrics(render: Callable[[], bytes]) -> web.Response:

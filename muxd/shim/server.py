@@ -25,6 +25,7 @@ _IDLE_SECONDS = 100.0
 # Connections inherit these. A quiet watch whose host has died is then freed in about a minute.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
+# Routes hand on an awaitable where they can. Each coroutine in between costs every watch 200 bytes.
 Route = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
@@ -62,9 +63,9 @@ class _Server(web.Server):
         super().connection_lost(handler, exc)
         self._heard(handler)
 
-    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    def _handle(self, request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
         self._heard(request.protocol)
-        return await self._route(request)
+        return self._route(request)
 
     def _heard(self, handler: object) -> None:
         if timer := self._silent.pop(handler, None):

@@ -3,8 +3,7 @@
 import asyncio
 import heapq
 import random
-import sys
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from operator import attrgetter
 
 from aiohttp import web
@@ -79,8 +78,7 @@ class Watch:
         self._marks_state = bool(options.initial_events and options.bookmarks)
         self._soliciting = 0 < options.timeout <= _SOLICITING
         self._form = form
-        # A string, because it is looked up for every delivery and remembers its hash.
-        self._encoding = sys.intern(f"{form} {stream.chunked}")
+        self._encoding: Hashable = form.key
         (self._lane,) = subscription.reader.feed.lanes
         self._start = subscription.reader.places[0].revision
         self._loop = asyncio.get_running_loop()
@@ -99,6 +97,8 @@ class Watch:
         try:
             self._lease.enforce(self._subscription.fail)
             await self._stream.open({})
+            if not self._stream.chunked:
+                self._encoding = (self._encoding, "HTTP/1.0")
             if self._state is not None:
                 await self._send_state(self._state)
             self._set_timer(bookmark=self._bookmarks)
@@ -187,11 +187,15 @@ class Watch:
         remaining = self._deadline - self._loop.time()
         if bookmark:
             delay, latest = _BOOKMARK_INTERVAL * random.uniform(0.9, 1), remaining - _LAST_BOOKMARK
-            self._timer = self._loop.call_later(min(delay, latest), self._bookmark, delay < latest)
+            send = self._bookmark if delay < latest else self._last_bookmark
+            self._timer = self._loop.call_later(min(delay, latest), send)
         else:
             self._timer = self._loop.call_later(remaining, self._expire)
 
-    def _bookmark(self, more: bool) -> None:
+    def _last_bookmark(self) -> None:
+        self._bookmark(more=False)
+
+    def _bookmark(self, *, more: bool = True) -> None:
         self._set_timer(bookmark=more)
         source = self._lane.source
         # Passing an uncertain start takes an exact list, and ends in 410 if that is compacted.
