@@ -47,7 +47,7 @@ class Feed:
 
     def rebind(self, cluster: str) -> None:
         """From now on, its cursors name this cluster."""
-        self.tokens = replace(self.tokens, cluster=digest(cluster))
+        self.tokens = replace(self.tokens, cluster=digest(cluster) if cluster else b"")
 
     def lanes_of(self, merge: range) -> list[Lane]:
         return self.lanes[merge.start : merge.stop]

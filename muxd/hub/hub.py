@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from typing import Self
@@ -18,10 +19,18 @@ from muxd.core.selectors import FieldTerm, LabelSelector
 from muxd.hub import status
 from muxd.hub.caller import Caller
 from muxd.hub.configured import Configured
-from muxd.hub.errors import Denied, Invalid, NotFound, Unavailable, asking_upstream
+from muxd.hub.errors import (
+    Denied,
+    Invalid,
+    NotFound,
+    NotReached,
+    OutOfRange,
+    Unavailable,
+    asking_upstream,
+)
 from muxd.hub.forwarding import Forwarding
 from muxd.hub.plan import Plan, make_plan, require_size
-from muxd.hub.read import Page, Read
+from muxd.hub.read import PROOF_SECONDS, Page, Read
 from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
 from muxd.hub.shutdown import hand_over
 from muxd.hub.single import Single
@@ -124,18 +133,26 @@ class Hub:
         require_size("page token", token, self._config.max_cursor_bytes, "maxCursorBytes")
         plan = await self._plan(selections, caller, "list")
         plan.refuse_repeats()
+        deadline = time.monotonic() + PROOF_SECONDS
         with self._read(plan, order) as read:
-            lane, after = 0, ""
-            if token:
-                places, lane, after = read.feed.tokens.read_page(token)
-                await read.reach(places)
-            else:
-                places = await read.places(consistency)
-            if order is Order.REVISION:
-                read.require_revisions()
-            objects, token = await read.page(places, lane, after, limit)
+            while True:
+                lane, after = 0, ""
+                if token:
+                    places, lane, after = read.feed.tokens.read_page(token)
+                    await read.reach(places)
+                else:
+                    places = await read.places(consistency)
+                if order is Order.REVISION:
+                    read.require_revisions()
+                try:
+                    objects, next_token = await read.page(places, lane, after, limit)
+                    break
+                except OutOfRange:
+                    # Whoever named no exact revision can have a later one.
+                    if token or isinstance(consistency, Exactly) or time.monotonic() > deadline:
+                        raise
             cursor = read.feed.tokens.cursor(places)
-            return Page(plan.resources, objects, read.revision(places), cursor, token)
+            return Page(plan.resources, objects, read.revision(places), cursor, next_token)
 
     async def get(
         self,
@@ -190,6 +207,7 @@ class Hub:
         self, read: Read, plan: Plan, order: Order, caller: Caller, begin: Callable[[Feed], Reader]
     ) -> Subscription:
         read.raise_failure()
+        read.feed.rebind(self.sources.cluster.uid)  # It may have changed during the wait.
         return Subscription(
             self.registry,
             read.feed,
@@ -217,8 +235,11 @@ class Hub:
                 # The watermark may be far behind a busy source, where nobody has asked for proof.
                 if feed.ordered and all(source.serving for source in read.runners):
                     newest = max(source.log.newest for source in read.runners)
-                    with contextlib.suppress(Denied, NotFound, Unavailable):
-                        await read.prove([newest], _CATCH_UP_SECONDS)
+                    try:
+                        with contextlib.suppress(Denied, NotFound, Unavailable):
+                            await read.prove([newest], _CATCH_UP_SECONDS)
+                    except NotReached as error:  # The client asked for no such revision.
+                        raise Unavailable(str(error)) from None
                 pending = (Place(revision, pending=True),) * len(feed.lanes)
                 return lambda shared: Reader(shared, pending)
             case Fresh():

@@ -115,7 +115,10 @@ class Read(Waiter):
         return places[0].revision
 
     async def search(self, places: Places, i: int, after: str) -> AsyncGenerator[Record]:
-        """A lane's objects after a key, as of places that can be read. Do not await meanwhile."""
+        """A lane's objects after a key, as of places that can be read. Do not await meanwhile.
+
+        It pauses now and then, and raises OutOfRange if the places are lost during a pause.
+        """
         lane = self.feed.lanes[i]
         while True:
             record = None
@@ -129,7 +132,7 @@ class Read(Waiter):
             await asyncio.sleep(0)
             await self.reach(places)
             if self.feed.epochs != epochs:
-                raise Unavailable(f"{lane.source.name}: it was listed anew during the read")
+                raise OutOfRange(f"{lane.source.name}: it was listed anew during the read")
 
     async def page(
         self, places: Places, first_lane: int, after: str, limit: int

@@ -67,6 +67,10 @@ class Sources:
     def __iter__(self) -> Iterator[Runner]:
         return iter([*self._watched(), *self.views.values()])
 
+    @property
+    def idle(self) -> bool:
+        return not self._runners
+
     def _watched(self) -> list[WatchedRunner]:
         return [runner for runners in self._runners.values() for runner in runners]
 
@@ -147,7 +151,8 @@ class Sources:
             log.warning("rebuilding every source, because %s", why)
             for runner in self._watched():
                 self._commons.restored_from = max(self._commons.restored_from, runner.source.head)
-                if not runner.source.polled:  # Its next list gives the differences.
+                # One that is polled, or has nothing yet, is put right by its next list.
+                if runner.source.epoch and not runner.source.polled:
                     runner.start_over(Reason.CLUSTER, why)
         self._on_cluster(self.cluster.uid)
 

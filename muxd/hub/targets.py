@@ -40,7 +40,7 @@ class Targets:
         self._sources.configured = targets
 
     async def resolve(self, spelling: str | Resource, *, may_be_missing: bool) -> Target:
-        await self._sources.cluster.identify()
+        await self._sources.cluster.identify(idle=self._sources.idle)
         if isinstance(spelling, Resource):
             return Target(spelling, spelling.name)
         if view := self._view(spelling):

@@ -94,29 +94,29 @@ class Watch:
 
     async def serve(self) -> web.StreamResponse:
         """Answer the request, and then close the subscription and release the lease."""
-        try:
-            self._lease.enforce(self._subscription.fail)
-            await self._stream.open({})
-            if not self._stream.chunked:
-                self._encoding = (self._encoding, "HTTP/1.0")
-            if self._state is not None:
-                await self._send_state(self._state)
-            self._set_timer(bookmark=self._bookmarks)
-            while not self._over:
-                await self._stream.drain()
-                self._attention.clear()
-                self._direct = True
-                self._wake()
-                if self._loop.time() >= self._deadline:
-                    break
-                await (self._attention.wait() if self._direct else asyncio.sleep(0))
-        finally:
-            self._direct = False
-            if self._timer:
-                self._timer.cancel()
-            self._subscription.close()
-            self._lease.release()
-        return await self._stream.finish()
+        with self._lease:
+            try:
+                self._lease.enforce(self._subscription.fail)
+                await self._stream.open({})
+                if not self._stream.chunked:
+                    self._encoding = (self._encoding, "HTTP/1.0")
+                if self._state is not None:
+                    await self._send_state(self._state)
+                self._set_timer(bookmark=self._bookmarks)
+                while not self._over:
+                    await self._stream.drain()
+                    self._attention.clear()
+                    self._direct = True
+                    self._wake()
+                    if self._loop.time() >= self._deadline:
+                        break
+                    await (self._attention.wait() if self._direct else asyncio.sleep(0))
+            finally:
+                self._direct = False
+                if self._timer:
+                    self._timer.cancel()
+                self._subscription.close()
+            return await self._stream.finish()
 
     async def _send_state(self, candidates: list[Record]) -> None:
         """In revision order, which protects a client that resumes from the last one it saw."""
@@ -141,19 +141,20 @@ class Watch:
             self._woken = True
             return
         self._direct = self._woken = False
+        done = True
         try:
-            batch = self._subscription.poll()
-        except HubError as error:
+            if (batch := self._subscription.poll()) is not None:
+                data = batch.encodings.get(self._encoding) or self._encode(batch)
+                room = self._stream.write_framed(data)
+                done = room and batch.last and not self._subscription.reader.owes_bookmark
+        except Exception as error:
+            # The reader may have passed a batch that was not sent, so nothing more may follow.
             self._over = True
+            self._attention.set()
+            if not isinstance(error, HubError):
+                raise
             if isinstance(error, Denied):
                 self._stream.write_framed(self._stream.framed(_error(403, str(error))))
-            self._attention.set()
-            return
-        done = True
-        if batch is not None:
-            data = batch.encodings.get(self._encoding) or self._encode(batch)
-            room = self._stream.write_framed(data)
-            done = room and batch.last and not self._subscription.reader.owes_bookmark
         if done and not (self._over or self._woken):
             self._direct = True
         else:

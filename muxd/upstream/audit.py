@@ -14,6 +14,10 @@ from muxd.upstream.collection import Collection
 from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff, Budget
 
+# The rest after an audit, so that a flapping watch does not keep the API server listing.
+_PAUSE_SECONDS = 5.0
+_PAUSE_PER_OBJECT = 0.0005
+
 
 class Auditor:
     def __init__(
@@ -37,7 +41,7 @@ class Auditor:
     def mark(self) -> None:
         """Note the position, for an audit that waits for `proceed`."""
         source = self._source
-        if self._position and (self._due.is_set() or self._position[0] == source.epoch):
+        if self._position and self._position[0] == source.epoch:
             return
         # An aggregated API's lists and revisions need not be as strict as etcd's.
         if source.serving and source.exclusive:
@@ -58,15 +62,19 @@ class Auditor:
         while True:
             await self._due.wait()
             await self._budget.spend()
+            position, self._position = self._position, None
+            self._due.clear()
+            assert position
             try:
-                assert self._position
-                await self._audit(*self._position)
+                await self._audit(*position)
             except UpstreamError as error:
+                if position[0] == self._source.epoch:
+                    self._position = position  # It is older than any marked since.
+                self.proceed()
                 await backoff.wait(error.retry_after)
             else:
-                self._position = None
-                self._due.clear()
                 backoff.reset()
+                await asyncio.sleep(_PAUSE_SECONDS + len(self._source.store) * _PAUSE_PER_OBJECT)
 
     async def _audit(self, epoch: int, position: int) -> None:
         source = self._source

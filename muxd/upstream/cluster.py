@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from muxd.upstream.discovery import Discovery
 from muxd.upstream.errors import UpstreamError
-from muxd.upstream.pacing import Backoff
+from muxd.upstream.pacing import Backoff, FreshRead
 
 # Between two checks, however many watches are reopened.
 _PAUSE_SECONDS = 5.0
@@ -18,12 +18,18 @@ class Cluster:
         self._on_change = on_change
         self._due = asyncio.Event()
         self._asked = False
+        self._read = FreshRead(self._ask)
         self.uid = ""  # Empty where muxd may not read it.
 
-    async def identify(self) -> None:
-        """Read the UID, unless that has been done."""
+    async def identify(self, *, idle: bool) -> None:
+        """Read the UID, unless that has been done and a watch would have shown a change since."""
         if not self._asked:
             await self._read()
+        elif idle and self.uid:
+            try:
+                await self._read()
+            except UpstreamError:
+                self._due.set()
 
     def doubt(self, *, broken: bool) -> None:
         """A watch has ended, and the next may reach another cluster."""
@@ -44,7 +50,7 @@ class Cluster:
                 backoff.reset()
                 await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _read(self) -> None:
+    async def _ask(self) -> None:
         uid = await self._discovery.cluster_id()
         self._asked = True
         if uid and uid != self.uid:

@@ -3,6 +3,7 @@
 import asyncio
 
 from muxd.core.feed import Feed
+from muxd.shim.render import Form
 from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, summary, until_synced
 
 CROWD = 100
@@ -32,3 +33,18 @@ async def test_changes_during_a_round_reach_everyone_once(sim, shim, monkeypatch
         await asyncio.sleep(0)
     for stream in streams:
         assert [summary(await anext(stream)) for _ in written] == written
+
+
+async def test_a_watch_ends_at_an_event_that_cannot_be_written(sim, shim, monkeypatch, caplog):
+    streams, body = await crowd_of(shim), Form.body
+
+    def failing_once(form, data):
+        monkeypatch.setattr(Form, "body", body)
+        raise ValueError("a bug")
+
+    monkeypatch.setattr(Form, "body", failing_once)
+    revision = sim.cluster.apply("configmaps", "c")
+    assert await anext(streams[0], None) is None
+    assert {summary(await anext(stream)) for stream in streams[1:]} == {("ADDED", "c", revision)}
+    assert "a bug" in caplog.text
+    caplog.clear()

@@ -1,7 +1,10 @@
 """A read of many objects pauses for other work, and still shows one revision."""
 
+import asyncio
+
 import pytest
 
+from muxd.core.events import Reason
 from muxd.hub.read import Read
 from muxd_client import Selection
 from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, listed, summary
@@ -52,3 +55,17 @@ async def test_a_snapshot(muxd):
 async def test_initial_events_stay_in_revision_order(shim):
     stream = events(await shim.get(CONFIGMAPS, params=WATCH_LIST))
     assert [summary(await anext(stream))[1] for _ in NAMES] == NAMES[::-1]
+
+
+async def test_a_relist_during_a_pause_begins_the_list_again(sim, muxd, monkeypatch):
+    await muxd.client.list(SELECTION)
+    (runner,), page = muxd.daemon.hub.sources, Read.page
+
+    def interrupted(*args):
+        asyncio.get_running_loop().call_soon(runner.start_over, Reason.DIVERGED, "a test")
+        monkeypatch.setattr(Read, "page", page)
+        return page(*args)
+
+    monkeypatch.setattr(Read, "page", interrupted)
+    assert [o.name for o in (await muxd.client.list(SELECTION)).objects] == RARE
+    assert runner.source.epoch > 1

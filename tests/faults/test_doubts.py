@@ -1,0 +1,37 @@
+"""When muxd checks that the cluster is still the one that it knew, and how often."""
+
+from muxd.sim import Simulator
+from tests.check.fronts import write_kubeconfig
+from tests.faults.link import Link
+from tests.harness.wait import until
+
+
+def port_of(sim):
+    return int(sim.url.rpartition(":")[2])
+
+
+async def test_a_cluster_replaced_while_nothing_was_watched(sim, start, tmp_path):
+    sim.cluster.apply("configmaps", "ours")
+    async with Simulator() as other, Link(port_of(sim)) as link:
+        for i in range(30):
+            other.cluster.apply("configmaps", "theirs", data={"i": str(i)})
+        muxd = await start(write_kubeconfig(tmp_path / "linked", link.address), source_linger=0.05)
+        cursor = await (await muxd.subscribe("configmaps").synced()).close()
+        await until(lambda: muxd.daemon.hub.sources.idle)
+        link.port = port_of(other)
+        link.cut()
+        back = await muxd.subscribe("configmaps", cursor=cursor).synced()
+        assert (back.resets, back.names) == (["cluster"], {"theirs"})
+
+
+async def test_a_flapping_watch_is_not_audited_every_time(sim, muxd, monkeypatch):
+    def audits():
+        return [r for r in sim.requests if r.query.get("resourceVersionMatch") == "Exact"]
+
+    monkeypatch.setattr("muxd.upstream.audit._PAUSE_SECONDS", 600)
+    reader = await muxd.subscribe("configmaps").synced()
+    for i in range(10):
+        await reader.reached(sim.cluster.apply("configmaps", "a", data={"i": str(i)}))
+        sim.faults.cut("configmaps")
+    await until(audits)
+    assert (len(audits()), reader.resets) == (1, [])
