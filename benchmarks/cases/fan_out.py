@@ -15,12 +15,10 @@ _PEERS = ("kube-apiserver CPU per delivery, µs", "relay CPU per delivery, µs")
 _SECONDS = 2.5
 
 
-async def measure(run: Run, *, watchers: int, rate: int) -> AsyncIterator[Figures]:
-    async with (
-        stage.real(WIDGETS) as cluster,
-        following(run, cluster, tls=True) as muxd,
-        relaying(run, cluster, tls=True) as relay,
-    ):
+async def measure(
+    run: Run, *, watchers: int, rate: int, apiserver: bool = True
+) -> AsyncIterator[Figures]:
+    async with stage.real(WIDGETS) as cluster, following(run, cluster, tls=True) as muxd:
 
         async def deliver(endpoint: Endpoint, *, less: float = 0) -> dict[str, float]:
             async with load.watching(endpoint, cluster, watchers) as crowd:
@@ -38,10 +36,18 @@ async def measure(run: Run, *, watchers: int, rate: int) -> AsyncIterator[Figure
             }
 
         for _ in range(run.repeats):
-            figures = await deliver(muxd.http) | await deliver(relay)
+            figures = await deliver(muxd.http)
+            # A new one each time: a saturated kube-apiserver may close the relay's watch too.
+            async with relaying(run, cluster, tls=True) as relay:
+                figures |= await deliver(relay)
+            if not apiserver:
+                yield figures
+                continue
             with cluster.direct.server.timed() as writing:
                 await cluster.write_steadily(rate, _SECONDS)
             figures |= await deliver(cluster.direct, less=writing.cpu)
+            if figures[_PEERS[0]] <= 0:
+                raise Invalid("kube-apiserver's deliveries are lost in the noise of its writes")
             yield figures | {
                 "kube-apiserver CPU for the writes alone, s": writing.cpu,
                 "times kube-apiserver's": figures[COST] / figures[_PEERS[0]],
@@ -66,6 +72,7 @@ BUSY = Case(
 TENTH = Case(
     name="fan-out-tenth",
     about="100 TLS watchers, at 20 events a second",
-    measure=partial(measure, watchers=100, rate=20),
-    rows=[Row(ours=COST, peers=_PEERS)],
+    # So few deliveries cost kube-apiserver less than its writes vary by.
+    measure=partial(measure, watchers=100, rate=20, apiserver=False),
+    rows=[Row(ours=COST, peers=_PEERS[1:])],
 )

@@ -105,7 +105,7 @@ def _generator(
     endpoint: Endpoint, resource: Resource, *flags: str
 ) -> contextlib.AbstractAsyncContextManager[Child]:
     return spawn(
-        "the load generator",
+        f"the load generator for {endpoint.server.name}",
         program(),
         f"-address={endpoint.address}",
         f"-resource={resource.name if endpoint.grpc else resource.path}",

@@ -92,7 +92,8 @@ class Child(Process):
 
     def _failure(self, what: str) -> Invalid:
         self._log.seek(0)
-        return Invalid(f"{self.name} {what}: {self._log.read()[-1000:].decode(errors='replace')}")
+        last_words = self._log.read()[-1000:].decode(errors="replace").strip()
+        return Invalid(f"{self.name} {what}: {last_words}")
 
 
 @contextlib.asynccontextmanager
