@@ -57,17 +57,21 @@ async def measure(
 _NONE_CLOSED = Row(
     ours="muxd watchers closed", peers=("kube-apiserver watchers closed",), at_most=0, always=True
 )
+_LATENCY = Row(
+    ours="muxd latency median, ms",
+    peers=("kube-apiserver latency median, ms", "relay latency median, ms"),
+)
 FULL = Case(
     name="fan-out-20",
     about="1,000 TLS watchers of a 1.5 KB custom resource, at 20 events a second",
     measure=partial(measure, watchers=1000, rate=20),
-    rows=[Row(ours=COST, peers=_PEERS, judged="times kube-apiserver's", at_most=0.7)],
+    rows=[Row(ours=COST, peers=_PEERS, judged="times kube-apiserver's", at_most=0.7), _LATENCY],
 )
 BUSY = Case(
     name="fan-out-100",
     about="The same at 100 events a second",
     measure=partial(measure, watchers=1000, rate=100),
-    rows=[Row(ours=COST, peers=_PEERS, at_most=8), _NONE_CLOSED],
+    rows=[Row(ours=COST, peers=_PEERS, at_most=8), _NONE_CLOSED, _LATENCY],
 )
 TENTH = Case(
     name="fan-out-tenth",

@@ -9,7 +9,7 @@ from benchmarks.rig.daemon import following
 _PODS = 5000
 _RATE = 400
 _SECONDS = 2
-_MANY, _FEW = (f"{watchers:,} watchers CPU per event, µs" for watchers in (5000, 50))
+_MANY, _FEW = "muxd CPU per event, µs", "with 50 watchers CPU per event, µs"
 _RATIO = "times the CPU with 50"
 
 
@@ -25,7 +25,7 @@ async def measure(run: Run) -> AsyncIterator[Figures]:
     ):
         for _ in range(run.repeats):
             figures: dict[str, float] = {}
-            for name, crowd in ("5,000 watchers", many), ("50 watchers", few):
+            for name, crowd in ("muxd", many), ("with 50 watchers", few):
                 done = await crowd.round(_RATE, _SECONDS)
                 figures |= {
                     f"{name} CPU per event, µs": 1e6 * done.server.cpu / done.events,

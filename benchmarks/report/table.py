@@ -36,7 +36,7 @@ def _cells(row: Row, samples: Samples) -> Iterator[str]:
     yield cell(text.split(row.ours)[0].removeprefix("muxd "), row.ours)
     yield "<br>".join(cell(peer_name(row, peer), peer) for peer in row.peers)
     if row.judged:
-        yield f"{text.target(row)} {row.judged}; is {text.summary(samples[row.judged])}"
+        yield f"{text.target(row)} {row.judged}<br>measured: {text.summary(samples[row.judged])}"
     else:
         yield text.target(row)
     yield _VERDICTS[row.met(samples)]

@@ -26,4 +26,6 @@ def summary(values: Sequence[float], unit: str = "") -> str:
 def target(row: Row) -> str:
     bounds = ("at least", row.at_least), ("at most", row.at_most)
     words = " and ".join(f"{word} {number(limit)}" for word, limit in bounds if limit is not None)
+    if not words:
+        return "none"
     return f"{words} {split(row.figure)[1]}".strip() + (" in every repeat" if row.always else "")
