@@ -54,8 +54,8 @@ class _Metadata(msgspec.Struct, rename="camel", gc=False):
 
 class _Object(msgspec.Struct, rename="camel", gc=False):
     metadata: _Metadata
-    kind: str | None = None
-    api_version: str | None = None
+    kind: str | msgspec.UnsetType | None = msgspec.UNSET
+    api_version: str | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class _ListMetadata(msgspec.Struct, rename={"version": "resourceVersion", "next": "continue"}):
@@ -124,7 +124,7 @@ def identity(item: msgspec.Raw) -> tuple[str, tuple[str, int]]:
 def record(item: msgspec.Raw, resource: Resource, fields: Extractor) -> Record:
     decoded = _read_object(item)
     meta, body = decoded.metadata, bytes(item)
-    if not meta.name or decoded.kind not in (resource.kind, None, ""):
+    if not meta.name or (decoded.kind and decoded.kind != resource.kind):
         raise Garbage(f"the API server sent something that is not a named {resource.kind}")
     if not body.isascii():  # Keys that were passed over are read when the object is served.
         _read_members(_read_members(body)["metadata"])
@@ -163,6 +163,6 @@ def frame(line: bytes, resource: Resource, fields: Extractor) -> Frame:
 def _with_type(body: bytes, decoded: _Object, resource: Resource) -> bytes:
     """Add apiVersion and kind, which the items of a built-in list come without."""
     members = {"kind": resource.kind, "apiVersion": resource.api_version}
-    if decoded.kind is None and decoded.api_version is None:
+    if decoded.kind is decoded.api_version is msgspec.UNSET:
         return b"%b,%b" % (msgspec.json.encode(members)[:-1], body[1:])
     return msgspec.json.encode(msgspec.json.decode(body, type=dict[str, msgspec.Raw]) | members)

@@ -22,6 +22,7 @@ FINDINGS = [
     ("watch_stream", b'{"type":"ADDED","object":{"kind":"","metadata":{"name":"a"},"\xc3":1}}\n'),
     ("watch_stream", b'{"type":"ADDED","object":{"\xe6":"","metadata":{"name":"a"}}}\n'),
     ("watch_stream", b'{"type":"ADDED","object":{"metadata":{"name":"a","\xe2":null}}}\n'),
+    ("watch_stream", b'{"type":"ADDED","object":{"apiVersion":null,"metadata":{"name":"a"}}}\n'),
 ]
 
 
