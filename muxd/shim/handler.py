@@ -19,6 +19,7 @@ from muxd.hub.request import Selection
 from muxd.hub.single import Single
 from muxd.shim import access, guard, lists, watches
 from muxd.shim.accept import accepts_gzip, negotiate
+from muxd.shim.alarms import Alarms
 from muxd.shim.forward import Forwarder
 from muxd.shim.headers import from_memory
 from muxd.shim.options import Options, at_least, parse_options
@@ -56,6 +57,7 @@ class Handler:
         self._forwarder = forwarder
         self._metrics = metrics
         self._config = config
+        self._alarms = Alarms()
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -169,7 +171,7 @@ class Handler:
             stream = self._stream(call.request)
             stream.response.headers.extend(self._headers(single))
             return watches.Watch(
-                single.subscribe(revision), state, call.lease, stream, options, form
+                single.subscribe(revision), state, call.lease, stream, options, form, self._alarms
             )
 
     @contextlib.asynccontextmanager

@@ -17,6 +17,7 @@ from muxd.hub.errors import Denied, Exhausted, Unavailable
 from muxd.hub.flag import Flag
 from muxd.hub.request import AtLeast
 from muxd.hub.single import Single
+from muxd.shim.alarms import Alarms, Slot
 from muxd.shim.options import Options
 from muxd.shim.render import Form, error_frame, frame
 from muxd.shim.status import StatusError
@@ -69,7 +70,9 @@ class Watch:
         stream: Stream,
         options: Options,
         form: Form,
+        alarms: Alarms,
     ) -> None:
+        self._alarms = alarms
         self._subscription = subscription
         self._state = state
         self._lease = lease
@@ -84,6 +87,7 @@ class Watch:
         self._loop = asyncio.get_running_loop()
         seconds = options.timeout or random.uniform(*_DEFAULT_TIMEOUT)
         self._deadline = self._loop.time() + min(seconds, 10**7)
+        self._slot: Slot | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._attention = Flag()
         self._direct = False
@@ -102,7 +106,7 @@ class Watch:
                     self._encoding = (self._encoding, "HTTP/1.0")
                 if self._state is not None:
                     await self._send_state(self._state)
-                self._set_timer(bookmark=self._bookmarks)
+                self._set_timer()
                 while not self._over:
                     await self._stream.drain()
                     self._attention.clear()
@@ -113,6 +117,8 @@ class Watch:
                     await (self._attention.wait() if self._direct else asyncio.sleep(0))
             finally:
                 self._direct = False
+                if self._slot:
+                    self._slot.pop(self._tick, None)
                 if self._timer:
                     self._timer.cancel()
                 self._subscription.close()
@@ -183,21 +189,27 @@ class Watch:
             self._over = True
         return _error(403, notice.message) if notice.state is State.FORBIDDEN else b""
 
-    def _set_timer(self, *, bookmark: bool) -> None:
-        """For the next bookmark, or if there is to be none, for the end."""
+    def _set_timer(self) -> None:
+        """Only the last bookmark and the end have to be on time."""
         remaining = self._deadline - self._loop.time()
-        if bookmark:
-            delay, latest = _BOOKMARK_INTERVAL * random.uniform(0.9, 1), remaining - _LAST_BOOKMARK
-            send = self._bookmark if delay < latest else self._last_bookmark
-            self._timer = self._loop.call_later(min(delay, latest), send)
+        if remaining - _LAST_BOOKMARK > _BOOKMARK_INTERVAL:
+            self._slot = self._alarms.add(
+                _BOOKMARK_INTERVAL * random.uniform(0.9, 0.99), self._tick
+            )
         else:
-            self._timer = self._loop.call_later(remaining, self._expire)
+            self._timer = self._loop.call_later(remaining - _LAST_BOOKMARK, self._last_tick)
 
-    def _last_bookmark(self) -> None:
-        self._bookmark(more=False)
+    def _tick(self) -> None:
+        self._set_timer()
+        self._bookmark()
 
-    def _bookmark(self, *, more: bool = True) -> None:
-        self._set_timer(bookmark=more)
+    def _last_tick(self) -> None:
+        self._timer = self._loop.call_later(self._deadline - self._loop.time(), self._expire)
+        self._bookmark()
+
+    def _bookmark(self) -> None:
+        if not self._bookmarks:
+            return
         source = self._lane.source
         # Passing an uncertain start takes an exact list, and ends in 410 if that is compacted.
         # Only a watch so short that it is there for its bookmark is worth the risk.

@@ -48,3 +48,13 @@ async def test_a_watch_ends_at_an_event_that_cannot_be_written(sim, shim, monkey
     assert {summary(await anext(stream)) for stream in streams[1:]} == {("ADDED", "c", revision)}
     assert "a bug" in caplog.text
     caplog.clear()
+
+
+async def test_bookmarks_keep_coming_to_those_who_ask(sim, shim, muxd, monkeypatch):
+    monkeypatch.setattr("muxd.shim.watches._BOOKMARK_INTERVAL", 0.1)
+    streams = await crowd_of(shim)
+    plain = events(await shim.get(CONFIGMAPS, params={"watch": "1"}))
+    for stream in streams:
+        assert [(await anext(stream))["type"] for _ in range(2)] == ["BOOKMARK"] * 2
+    revision = sim.cluster.apply("configmaps", "c")
+    assert summary(await anext(plain)) == ("ADDED", "c", revision)
