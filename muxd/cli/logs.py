@@ -40,6 +40,13 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(fields, separators=(",", ":"))
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """uvloop reports it as fatal when TLS has something to say to a socket that has just closed."""
+    error = record.exc_info[1] if record.exc_info else None
+    closed = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
+    return not (closed and record.getMessage().startswith("Fatal error on SSL protocol"))
+
+
 def log_to_stderr(level: str, form: str = "text") -> None:
     stream = logging.StreamHandler()
     stream.setFormatter(JsonFormatter() if form == "json" else Formatter())
@@ -55,4 +62,5 @@ def log_to_stderr(level: str, form: str = "text") -> None:
     # Libraries never go below warnings: their debug output can hold tokens and objects.
     logging.basicConfig(level="ERROR" if level == "error" else "WARNING", handlers=[handler])
     logging.getLogger("muxd").setLevel(level.upper())
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
     logging.captureWarnings(True)

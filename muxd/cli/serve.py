@@ -1,7 +1,6 @@
 """`muxd serve`."""
 
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -64,12 +63,6 @@ def _raise_open_file_limit() -> None:
         log.warning("the open-file limit stays at %d: %s", soft, error)
 
 
-def _spare_the_collector() -> None:
-    """Every watcher waits during a collection. Records and log entries are never part of one."""
-    gc.collect()
-    gc.freeze()  # Visiting the modules would take a tenth of a second each time.
-
-
 async def _serve(config: Config) -> None:
     import asyncio
 
@@ -90,13 +83,11 @@ async def _serve(config: Config) -> None:
 
 
 async def _run_daemon(config: Config) -> None:
-    import asyncio
-
+    from muxd import collector
     from muxd.daemon import Daemon, StartError
 
     try:
         async with Daemon(config):
-            _spare_the_collector()
-            await asyncio.Event().wait()
+            await collector.run()
     except StartError as error:
         raise click.ClickException(str(error)) from None

@@ -24,7 +24,10 @@ class _Outlet:
         self._since = self._loop.time()
         if self.timer is None:
             self.timer = self._loop.call_later(self._patience, self._look)
-        await self._write(message)
+        try:
+            await self._write(message)
+        finally:
+            del message  # grpcio keeps a failed call's frames in a cycle.
         self._since = None
 
     def _look(self) -> None:

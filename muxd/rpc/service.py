@@ -76,8 +76,10 @@ class Service:
                 # A write waits for flow control, so a slow client holds one batch and no more.
                 async with impatient(context.write, self._config.write_timeout) as write:
                     while True:
-                        await write(message)
-                        del message  # An idle stream must not keep its last batch.
+                        try:
+                            await write(message)
+                        finally:
+                            del message  # Neither an idle stream nor a traceback may keep it.
                         message = encode.batch(await subscription.next(), feed, form)
 
     async def list(self, request: pb.ListRequest, caller: Caller, context: Context) -> bytes:

@@ -1,0 +1,24 @@
+"""When the garbage collector looks at everything. Every watcher waits while it does."""
+
+import asyncio
+import gc
+import time
+from typing import NoReturn
+
+_LEAST_SECONDS = 30.0
+# A collection that took 0.3 s, as with 10,000 watchers, is not repeated for 25 minutes.
+_REST_PER_SECOND = 5000
+
+
+async def run() -> NoReturn:
+    """Call this once the daemon has started, in a process that does nothing else."""
+    gc.collect()
+    gc.freeze()  # Visiting the modules would take a tenth of a second each time.
+    took = 0.0
+    while True:
+        # Ended calls and connections leave cycles. Python counts them as a few small objects, and
+        # would put off collecting them for minutes, unaware of the buffers that they hold.
+        await asyncio.sleep(max(_LEAST_SECONDS, took * _REST_PER_SECOND))
+        began = time.thread_time()
+        gc.collect()
+        took = time.thread_time() - began
