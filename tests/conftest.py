@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import signal
 from collections.abc import AsyncIterator, Iterator
 
 import pytest
@@ -93,6 +94,12 @@ def no_tracebacks(caplog):
     errors = [r.getMessage() for r in records if r.levelno >= logging.ERROR and r.exc_info]
     # grpcio has one queue for the process, which can still hold news for an earlier test's loop.
     assert not [error for error in errors if "PollerCompletionQueue" not in error]
+
+
+def pytest_configure() -> None:
+    """A shell's background jobs ignore SIGINT, and so would the commands that tests interrupt."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
