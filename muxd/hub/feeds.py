@@ -10,10 +10,12 @@ Wake = Callable[[], None]
 
 # A round gives way to other work this often.
 _SLICE_SECONDS = 0.002
-# A write costs much the same for one event as for several. So a crowd rests after each round for
-# as long as that took, within this limit, and what arrives meanwhile goes out together.
+# A write costs much the same for one event as for several. So a crowd rests between rounds, and
+# what arrives meanwhile goes out together. Rounds take at most this share of the time, unless that
+# would put their starts more than a period apart.
 _CROWD = 32
-_REST_SECONDS = 0.04
+_SHARE = 1 / 4
+_PERIOD_SECONDS = 0.1
 # Subscribers who are not in step with the rest are seldom at more places than this.
 _STEPS = 8
 
@@ -61,7 +63,8 @@ class _Shared:
                 self._busy = False
 
     def _rest(self, began: float) -> None:
-        self._loop.call_later(min(time.monotonic() - began, _REST_SECONDS), self._begin)
+        took = time.monotonic() - began
+        self._loop.call_later(max(0, min(took / _SHARE, _PERIOD_SECONDS) - took), self._begin)
 
 
 class Feeds:

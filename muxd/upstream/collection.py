@@ -12,14 +12,13 @@ from muxd.core.fields import Extractor, Field, extractor
 from muxd.core.record import Record
 from muxd.core.resource import Resource
 from muxd.core.selectors import LabelSelector
-from muxd.upstream import decode
+from muxd.upstream import decode, identities
 from muxd.upstream.client import Client
 from muxd.upstream.errors import UpstreamError
 from muxd.upstream.lines import LineStream
 
 _T = TypeVar("_T")
 ACCEPT_FULL = "application/json"
-ACCEPT_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{ACCEPT_FULL}"
 # Someone is waiting for a proof, so a request that hangs is soon worth making again.
 _PROOF_TIMEOUT = 10.0
 
@@ -69,12 +68,17 @@ class Collection:
         def read(item: msgspec.Raw) -> Record:
             return count(decode.record(item, self.resource, fields))
 
-        return await self._list(read, ACCEPT_FULL, 500, exactly, timeout=60)
+        return await self._list(decode.page, read, ACCEPT_FULL, 500, exactly, timeout=60)
 
     async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
         """Every object's UID and revision, by key, and the list's revision."""
         found, revision = await self._list(
-            decode.identity, ACCEPT_METADATA, 10_000, exactly, timeout=_PROOF_TIMEOUT
+            identities.page,
+            identities.identity,
+            identities.ACCEPT,
+            10_000,
+            exactly,
+            timeout=_PROOF_TIMEOUT,
         )
         return dict(found), _required(revision)
 
@@ -82,7 +86,7 @@ class Collection:
         """The current revision of the store that holds this resource."""
         # Without the label selector, so that upstream can stop at the first object.
         body = await self.client.get(
-            self._path, {"limit": "1"}, accept=ACCEPT_METADATA, timeout=_PROOF_TIMEOUT
+            self._path, {"limit": "1"}, accept=identities.ACCEPT_JSON, timeout=_PROOF_TIMEOUT
         )
         return _required(decode.page(body).revision)
 
@@ -111,6 +115,7 @@ class Collection:
 
     async def _list(
         self,
+        read_page: Callable[[bytes], decode.Page],
         convert: Callable[[msgspec.Raw], _T],
         accept: str,
         limit: int,
@@ -126,7 +131,7 @@ class Collection:
         revision = None
         while True:
             body = await self.client.get(self._path, params, accept=accept, timeout=timeout)
-            page = decode.page(body)
+            page = read_page(body)
             if revision not in (None, page.revision) or page.next == params.get("continue"):
                 raise decode.Garbage("the pages of a list do not belong together")
             if exactly and page.revision != exactly:

@@ -3,8 +3,8 @@
 import functools
 import re
 import sys
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -38,7 +38,7 @@ class Garbage(UpstreamError):
 
 
 class Page(NamedTuple):
-    items: list[msgspec.Raw]
+    items: Sequence[Any]  # Undecoded.
     revision: int
     next: str
 

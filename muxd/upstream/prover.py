@@ -14,10 +14,10 @@ from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff, Budget, FreshRead
 from muxd.upstream.reflector import Reflector
 
-# A list costs upstream about 20 µs an object, so this pace takes about a tenth of a core.
+# A list costs upstream up to about 20 µs an object, so this pace takes under a tenth of a core.
 MIN_INTERVAL = 0.1
-INTERVAL_PER_OBJECT = 0.0002
-# At this size the pace is a second, which is what a solicited bookmark takes.
+INTERVAL_PER_OBJECT = 0.00024
+# At this size the pace is about the second that a solicited bookmark takes.
 LARGE_SOURCE = 5000
 # How long a busy source gets to prove itself, before its watch is reopened for a bookmark.
 _GRACE = 0.25

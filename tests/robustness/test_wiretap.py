@@ -22,7 +22,7 @@ def relay(watch, kind, revision):
 
 def stream_at_list(tap):
     listing = ask(tap, accept=METADATA, limit="10000")
-    listing.relayed(b'{"metadata":{"resourceVersion":"99"}}')
+    listing.relayed(b'{"metadata":{"resourceVersion":"99"},"items":[]}')
     listing.ended()
     assert tap.listings[-1].revision == 99
     return tap.listings[-1].stream
@@ -46,7 +46,7 @@ def test_a_list_is_noted_with_what_its_watch_had_surely_delivered():
 
 def test_only_a_whole_metadata_list_is_a_proof():
     tap = Wiretap("a")
-    whole = b'{"metadata":{"resourceVersion":"99"}}'
+    whole = b'{"metadata":{"resourceVersion":"99"},"items":[]}'
     for listing, body in [
         (ask(tap, accept=METADATA, limit="1"), whole),
         (ask(tap, accept="application/json"), whole),

@@ -9,6 +9,8 @@ import time
 import zlib
 from collections import defaultdict
 
+from muxd.upstream import identities
+from muxd.upstream.decode import Garbage
 from tests.harness.api import revision_of
 from tests.harness.proxy import Observer, Request
 from tests.robustness.evidence import RESOURCES, Listing
@@ -65,9 +67,9 @@ class _List(Observer):
         self._body += data
 
     def ended(self) -> None:
-        with contextlib.suppress(ValueError, KeyError, zlib.error):  # It failed, or was cut.
-            plain = self._body.startswith(b"{")
-            answer = json.loads(self._body if plain else zlib.decompress(self._body, wbits=31))
-            tap, revision = self._wiretap, revision_of(answer)
+        with contextlib.suppress(Garbage, zlib.error):  # It failed, or was cut.
+            zipped = self._body.startswith(b"\x1f\x8b")
+            body = zlib.decompress(self._body, wbits=31) if zipped else self._body
+            tap, revision = self._wiretap, identities.page(body).revision
             listing = Listing(time.monotonic(), tap.replica, self._resource, self._stream, revision)
             tap.listings.append(listing)
