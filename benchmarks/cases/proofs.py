@@ -12,7 +12,8 @@ from benchmarks.rig.process import Usage
 from muxd_client import AsyncWatch, Selection
 
 _RATE = 25  # Several to each proof, so that one is always wanted.
-_ALONE, _ORDERED = 50, 75  # Writes without proofs, and with them.
+# Writes without proofs, and with them: enough that the first and last proof count for little.
+_ALONE, _ORDERED = 125, 250
 _IDLE_SECONDS = 6  # Longer than the time between the bookmarks that muxd sends.
 _COST, _WRITES = "proofs' CPU in kube-apiserver, cores", "the writes alone, cores"
 _IDLE = "requests while idle"

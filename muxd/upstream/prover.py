@@ -16,7 +16,7 @@ from muxd.upstream.reflector import Reflector
 
 # A list costs upstream up to about 20 µs an object, so this pace takes under a tenth of a core.
 MIN_INTERVAL = 0.1
-INTERVAL_PER_OBJECT = 0.00024
+INTERVAL_PER_OBJECT = 0.00026
 # At this size the pace is about the second that a solicited bookmark takes.
 LARGE_SOURCE = 5000
 # How long a busy source gets to prove itself, before its watch is reopened for a bookmark.

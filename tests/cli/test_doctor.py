@@ -145,7 +145,7 @@ async def test_errors_are_one_line(muxd, sim, kubeconfig, tmp_path):
 
 @pytest.mark.parametrize(
     ("objects", "bookmark", "expected"),
-    [(10, 1.0, ("list", 0.15)), (20_000, 1.0, ("bookmark", 2.0)), (20_000, None, ("list", 4.85))],
+    [(10, 1.0, ("list", 0.15)), (20_000, 1.0, ("bookmark", 2.0)), (20_000, None, ("list", 5.25))],
 )
 def test_the_hold_follows_the_pace(objects, bookmark, expected):
     finding = Finding(source="pods", objects=objects, list_seconds=0.05, bookmark_seconds=bookmark)
