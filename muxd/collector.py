@@ -6,8 +6,9 @@ import time
 from typing import NoReturn
 
 _LEAST_SECONDS = 30.0
-# A collection that took 0.3 s, as with 10,000 watchers, is not repeated for 25 minutes.
-_REST_PER_SECOND = 5000
+_REST_PER_SECOND = 5000  # After a collection of 20 ms, the next comes in 100 s.
+# Each task stands for dozens of objects. With more, the pause would cost more than it frees.
+_MOST_TASKS = 1000
 
 
 async def run() -> NoReturn:
@@ -19,6 +20,7 @@ async def run() -> NoReturn:
         # Ended calls and connections leave cycles. Python counts them as a few small objects, and
         # would put off collecting them for minutes, unaware of the buffers that they hold.
         await asyncio.sleep(max(_LEAST_SECONDS, took * _REST_PER_SECOND))
-        began = time.thread_time()
-        gc.collect()
-        took = time.thread_time() - began
+        if len(asyncio.all_tasks()) <= _MOST_TASKS:
+            began = time.thread_time()
+            gc.collect()
+            took = time.thread_time() - began
