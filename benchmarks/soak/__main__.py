@@ -40,10 +40,10 @@ async def churn(daemon: Daemon, objects: Objects, visits: Visits, seconds: float
 
 
 async def rest(daemon: Daemon) -> Sample:
-    """The least of several samples, since one may fall while a watch is being reopened."""
+    """The least of several samples, since a reopened watch leaves a connection pooled for 15 s."""
     await asyncio.sleep(_RESTING_SECONDS)
     samples = []
-    for _ in range(5):
+    for _ in range(60):
         samples.append(await daemon.sample())
         await asyncio.sleep(1)
     return Sample(*map(min, zip(*samples, strict=True)))

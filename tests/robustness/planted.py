@@ -81,7 +81,8 @@ def late_events_are_dropped(apply, source, kind, record, revision):
         apply(source, kind, record, revision)
 
 
-@bug(Reader, "_notice", "bookmarkable")
+# A view is built on bookmarks, so its snapshot may be the first thing to go wrong.
+@bug(Reader, "_notice", "bookmarkable", "snapshot")
 def bookmarks_show_the_head(notice, reader, kind, merge, revision=0, **details):
     if kind is EventType.BOOKMARK:
         revision = max(lane.source.head for lane in reader.feed.lanes_of(merge))
