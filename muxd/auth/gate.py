@@ -62,7 +62,7 @@ class Gate:
         self.refusals[type(error).__name__.lower()] += 1
 
     def stream(self, caller: Caller) -> "Lease":
-        """Count a stream from before any work is done for it, until its lease is released."""
+        """Count a stream from before any work is done for it, until its lease is exited."""
         config = self._config
         if self.open_streams >= config.max_streams:
             raise Exhausted(f"muxd has {config.max_streams} open streams, its limit (maxStreams)")
@@ -93,16 +93,13 @@ class Lease:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.release()
+        if self._task:
+            self._task.cancel()
+        self._on_end(self._caller)
 
     def enforce(self, end: Callable[[HubError], None]) -> None:
         if self._caller.token:
             self._task = asyncio.create_task(self._watch(end), name="recheck")
-
-    def release(self) -> None:
-        if self._task:
-            self._task.cancel()
-        self._on_end(self._caller)
 
     async def _watch(self, end: Callable[[HubError], None]) -> None:
         config, confirmed = self._config, time.monotonic()

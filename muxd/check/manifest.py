@@ -11,6 +11,7 @@ import msgspec
 import yaml
 
 from muxd.config import ConfigError
+from muxd.config.dialect import TEXT_TAGS
 from muxd.core.resource import NAMESPACE_NAME, Resource
 from muxd.upstream.errors import one_line
 
@@ -31,8 +32,8 @@ class _Loader(yaml.SafeLoader):
     """Leaves as text what kubectl does, where PyYAML would make a date or fail."""
 
 
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+for _tag in TEXT_TAGS:
+    _Loader.add_constructor(_tag, lambda _, node: node.value)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,8 @@ from typing import Any
 import yaml
 
 _MAX_DEPTH = 100
+# To kubectl, a name like 2024-05-01 is not a date, and `=` is nothing special.
+TEXT_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class Loader(yaml.SafeLoader):

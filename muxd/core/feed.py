@@ -40,7 +40,8 @@ class Feed:
         count = len(self.lanes)
         self.merges = [range(count)] if ordered else [range(i, i + 1) for i in range(count)]
         subscription = digest(ordered, [lane.filter.spelling for lane in self.lanes])
-        self.tokens = Tokens(subscription, digest(cluster) if cluster else b"", count)
+        self.tokens = Tokens(subscription, b"", count)
+        self.rebind(cluster)
         self.memory = 1  # How many steps to keep, for other readers who come to the same places.
         self._epochs: Epochs = ()
         self._taken: dict[Places, _Taken] = {}

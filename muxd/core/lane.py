@@ -53,8 +53,8 @@ class Lane:
         self.source = source
         self.filter = filter
         self.term = _narrowest_term(filter)
-        self.selective = bool(filter.labels or filter.fields)
-        self._unfiltered = not (filter.namespace or self.selective)
+        self._selective = bool(filter.labels or filter.fields)
+        self._unfiltered = not (filter.namespace or self._selective)
         self._notify: Callable[[], None] | None = None
         self._marks: list[int] = []
         self._marked_after = 0  # The marks are complete above this revision.
@@ -128,7 +128,7 @@ class Lane:
         return self.source.objects(revision, namespace, after, exact(NODE) or "")
 
     def admits(self, candidate: Record) -> bool:
-        return not self.selective or self.filter.matches(candidate)
+        return not self._selective or self.filter.matches(candidate)
 
     def _marks_after(self, revision: int) -> list[int] | None:
         if self._notify is None or revision < self._marked_after:

@@ -236,8 +236,9 @@ class Hub:
                 if feed.ordered and all(source.serving for source in read.runners):
                     newest = max(source.log.newest for source in read.runners)
                     try:
-                        with contextlib.suppress(Denied, NotFound, Unavailable):
-                            await read.prove([newest], _CATCH_UP_SECONDS)
+                        await read.prove([newest], _CATCH_UP_SECONDS)
+                    except (Denied, NotFound, Unavailable):
+                        pass
                     except NotReached as error:  # The client asked for no such revision.
                         raise Unavailable(str(error)) from None
                 pending = (Place(revision, pending=True),) * len(feed.lanes)

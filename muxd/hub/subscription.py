@@ -99,8 +99,7 @@ class Subscription(Waiter):
 
     def poll(self) -> Batch | None:
         """The next batch, or None until the next `wake`. An empty one is only a pause."""
-        if self._error:
-            raise self._error
+        self.raise_failure()
         if self._review_due and (statuses := self._review()):
             return Batch(statuses)
         batch = self.reader.read(afresh=self._bookmark_due)

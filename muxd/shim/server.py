@@ -14,6 +14,7 @@ from aiohttp.http import HttpProcessingError
 
 from muxd import listen
 from muxd.config import Address, Config
+from muxd.upstream.client import set_tcp_options
 
 log = logging.getLogger(__name__)
 # aiohttp would log a traceback for each request that is not HTTP.
@@ -77,9 +78,8 @@ async def listening(
     route: Route, address: Address, purpose: str, tls: ssl.SSLContext | None, config: Config
 ) -> AsyncIterator[listen.Listener]:
     sock = listen.bind(address, purpose)
-    for name, value in () if address.path else _KEEPALIVE.items():
-        with contextlib.suppress(AttributeError, OSError):  # Each platform has only some.
-            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    if not address.path:
+        set_tcp_options(sock, _KEEPALIVE)
     server = _Server(route, config)
     tls = None if address.path else tls
     acceptor = await asyncio.get_running_loop().create_server(

@@ -233,10 +233,14 @@ async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> Upst
 def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     sock = socket.socket(*address[:3])
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _TCP_OPTIONS.items():
+    set_tcp_options(sock, _TCP_OPTIONS)
+    return sock
+
+
+def set_tcp_options(sock: socket.socket, options: Mapping[str, int]) -> None:
+    for name, value in options.items():
         with contextlib.suppress(AttributeError, OSError):  # Each platform has only some.
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return sock
 
 
 def _cause(error: BaseException, timeout: float) -> str:

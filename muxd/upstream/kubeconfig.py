@@ -16,12 +16,10 @@ import msgspec
 import yaml
 from msgspec import Struct, field
 
-from muxd.config.dialect import Loader, invalid, unseen_cause
+from muxd.config.dialect import TEXT_TAGS, Loader, invalid, unseen_cause
 from muxd.upstream.errors import CredentialsError
 
 _MAX_FILE_BYTES = 16 << 20
-# To kubectl, a context named 2024-05-01 is not a date, and `=` is nothing special.
-_TEXT_TAGS = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
 
 
 class BadFile(CredentialsError):
@@ -175,7 +173,7 @@ def _read(path: Path) -> _File:
 
 class _Loader(Loader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if node.tag in _TEXT_TAGS and isinstance(node, yaml.ScalarNode):
+        if node.tag in TEXT_TAGS and isinstance(node, yaml.ScalarNode):
             return node.value
         try:
             return super().construct_object(node, deep)

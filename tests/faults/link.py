@@ -5,6 +5,10 @@ import contextlib
 import socket
 
 
+def port_of(sim):
+    return int(sim.url.rpartition(":")[2])
+
+
 class Link:
     def __init__(self, port):
         self.port = port

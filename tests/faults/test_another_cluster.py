@@ -7,13 +7,9 @@ import pytest
 from muxd.sim import Simulator
 from muxd_client import EventType
 from tests.check.fronts import write_kubeconfig
-from tests.faults.link import Link
+from tests.faults.link import Link, port_of
 from tests.harness.api import Api
 from tests.harness.wait import until
-
-
-def port_of(sim):
-    return int(sim.url.rpartition(":")[2])
 
 
 @pytest.mark.parametrize("outage", [True, False], ids=["after an outage", "at once"])

@@ -2,12 +2,8 @@
 
 from muxd.sim import Simulator
 from tests.check.fronts import write_kubeconfig
-from tests.faults.link import Link
+from tests.faults.link import Link, port_of
 from tests.harness.wait import until
-
-
-def port_of(sim):
-    return int(sim.url.rpartition(":")[2])
 
 
 async def test_a_cluster_replaced_while_nothing_was_watched(sim, start, tmp_path):
