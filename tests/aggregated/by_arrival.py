@@ -55,9 +55,13 @@ async def serving(api: Api, namespace: str) -> AsyncIterator[str]:
             return web.json_response({**head, "metadata": releases["metadata"], "items": items})
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         await response.prepare(request)
-        async with asyncio.TaskGroup() as tasks:
-            for resource in ("releases", "monitors"):
-                tasks.create_task(relay(resource, request.query.get("resourceVersion"), response))
+        after = request.query.get("resourceVersion")
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for resource in ("releases", "monitors"):
+                    tasks.create_task(relay(resource, after, response))
+        except* ConnectionResetError:
+            pass  # The client left, and a write came before aiohttp's cancellation.
         return response
 
     runner = web.ServerRunner(web.Server(handle, handler_cancellation=True, access_log=None))
