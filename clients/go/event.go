@@ -64,6 +64,9 @@ type Event struct {
 	Reason string
 	// Message explains a Status or Reset to people.
 	Message string
+	// Source names the watch that a Status is about, as Client.Status does. A resource can have one
+	// in each namespace. An older muxd leaves it empty.
+	Source string
 }
 
 var eventTypes = map[muxdv1.EventType]EventType{
@@ -87,6 +90,7 @@ func decodeEvent(e *muxdv1.Event) Event {
 		LeftSelector:     e.LeftSelector,
 		Reason:           e.Reason,
 		Message:          e.Message,
+		Source:           e.Source,
 	}
 	if event.Type == Status {
 		event.State = SourceState(strings.ToLower(strings.TrimPrefix(e.State.String(), "SOURCE_STATE_")))

@@ -15,6 +15,7 @@ type health struct {
 }
 
 // source tells apart the watches behind one resource, of which each namespace may have its own.
+// An older muxd names none, so there a resource has its latest status.
 type source struct{ resource, name string }
 
 // connected forgets the sources, since each stream reports their troubles anew.
@@ -25,11 +26,7 @@ func (h *health) observe(event Event) {
 	case Reset:
 		h.snapshot = "waiting for a new snapshot after a reset (" + event.Reason + "): " + event.Message
 	case Status:
-		name, _, named := strings.Cut(event.Message, ": ")
-		if !named {
-			name = ""
-		}
-		key := source{event.Resource, name}
+		key := source{event.Resource, event.Source}
 		if event.State == SourceLive {
 			delete(h.sources, key)
 		} else {

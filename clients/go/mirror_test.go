@@ -154,19 +154,31 @@ func TestWaitForFailsIfMuxdRefuses(t *testing.T) {
 	equal(t, status.Code(<-result), codes.OutOfRange)
 }
 
+const stalled, live = muxdv1.SourceState_SOURCE_STATE_STALLED, muxdv1.SourceState_SOURCE_STATE_LIVE
+
+func condition(source string, state muxdv1.SourceState, message string) *muxdv1.Event {
+	return &muxdv1.Event{Type: muxdv1.EventType_EVENT_TYPE_STATUS, Resource: "secrets", Source: source, State: state, Message: message}
+}
+
+func TestWithoutSourceNamesAResourceHasItsLatestStatus(t *testing.T) {
+	s := newScene(t, muxd.MirrorOptions{})
+	s.step("1: ADDED a", event("ADDED", "secrets/a", 1), event("SYNCED", "", 1))
+	s.step("2: ADDED b", condition("", stalled, "held: 5 s"), condition("", stalled, "still held: 9 s"), event("ADDED", "secrets/b", 2))
+	reason, _ := s.Stale()
+	equal(t, reason, "secrets is stalled (still held: 9 s)")
+	s.stream.Batch(condition("", live, "well again"))
+	s.staleFor("")
+}
+
 func TestStalenessSaysWhy(t *testing.T) {
-	source := func(state muxdv1.SourceState, message string) *muxdv1.Event {
-		return &muxdv1.Event{Type: muxdv1.EventType_EVENT_TYPE_STATUS, Resource: "secrets", State: state, Message: message}
-	}
-	const stalled, live = muxdv1.SourceState_SOURCE_STATE_STALLED, muxdv1.SourceState_SOURCE_STATE_LIVE
 	s := newScene(t, muxd.MirrorOptions{})
 	s.staleFor("first snapshot")
 	s.step("1: ADDED a", event("ADDED", "secrets/a", 1), event("SYNCED", "", 1))
 	s.staleFor("")
 
-	s.step("2: ADDED b", source(stalled, "one: slow"), source(stalled, "two: slow"), source(live, "one: recovered"), event("ADDED", "secrets/b", 2))
+	s.step("2: ADDED b", condition("two", stalled, "two is slow"), condition("one", stalled, "one is slow"), condition("one", live, "well again"), event("ADDED", "secrets/b", 2))
 	reason, _ := s.Stale()
-	equal(t, reason, "secrets is stalled (two: slow)")
+	equal(t, reason, "secrets is stalled (two is slow)")
 	expired, cancel := context.WithDeadline(patient(), time.Now())
 	defer cancel()
 	if err := s.WaitFor(expired, 3); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), reason) {

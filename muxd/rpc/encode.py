@@ -113,7 +113,9 @@ def _fill_notice(message: pb.Event, notice: Notice) -> None:
     if notice.lane:
         message.resource = notice.lane.filter.resource
         # A STATUS is about a source, which may serve several of the selected namespaces.
-        if notice.type is not EventType.STATUS:
+        if notice.type is EventType.STATUS:
+            message.source = notice.lane.source.name
+        else:
             message.namespace = notice.lane.filter.namespace
 
 

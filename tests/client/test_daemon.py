@@ -134,3 +134,14 @@ async def test_a_watch_raises_what_retrying_cannot_help(client):
         await anext(client.watch("cm", cursor="garbage"))
     with pytest.raises(ValueError, match="exclude"):
         client.watch("cm", now=True, after_revision=0)
+
+
+async def test_a_status_names_its_source(sim, client):
+    async with client.watch("cm", Selection("secrets", namespaces="default")) as watch:
+        [synced] = await take(watch, 1)
+        sim.faults.hold("secrets")
+        sim.cluster.apply("secrets", "s")
+        sim.cluster.apply("configmaps", "c")
+        [stalled] = await take(watch, 1)
+        [source] = (s.name for s in (await client.status()).sources if s.resource == "secrets")
+    assert (stalled.type, stalled.source, synced.source) == ("STATUS", source, "")

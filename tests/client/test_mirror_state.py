@@ -116,15 +116,25 @@ def test_a_shared_revision_waits_for_its_end(end):
     assert (mirror.view().revision, mirror.view().list("events")) == (end.revision, ())
 
 
-def test_trouble_lasts_until_each_source_recovers_or_the_stream_is_new():
-    def status(state, message):
-        fields = {"resource": "configmaps", "state": f"SOURCE_STATE_{state}", "message": message}
-        return pb.Event(type=pb.EVENT_TYPE_STATUS, **fields)
+def status(state, message, source="", resource="configmaps"):
+    fields = {"resource": resource, "source": source, "message": message}
+    return pb.Event(type=pb.EVENT_TYPE_STATUS, state=f"SOURCE_STATE_{state}", **fields)
 
+
+def test_without_source_names_a_resource_has_its_latest_status():
     mirror = Mirror()
-    mirror.feed(status("STALE", "configmaps in a: down"), status("STALE", "configmaps in b: down"))
-    mirror.feed(status("LIVE", "configmaps in a: recovered"))
-    assert mirror.staleness == "configmaps in b is stale: down"
+    mirror.feed(status("STALLED", "held: 5 s"), status("STALE", "refused: 500"))
+    mirror.feed(status("LIVE", "well again", resource="events"))
+    assert mirror.staleness == "configmaps is stale (refused: 500)"
+    mirror.feed(status("LIVE", "well again"))
+    assert mirror.staleness is None
+
+
+def test_trouble_lasts_until_each_source_recovers_or_the_stream_is_new():
+    mirror = Mirror()
+    mirror.feed(status("STALE", "b is down", source="b"), status("STALE", "a is down", source="a"))
+    mirror.feed(status("LIVE", "well again", source="a"))
+    assert mirror.staleness == "configmaps is stale (b is down)"
     mirror.disconnected(UnavailableError("gone"))
     assert mirror.staleness == "disconnected: gone"
     mirror.feed()

@@ -730,8 +730,12 @@ type Event struct {
 	// what they may see, test both: gaining access is ADDED, and losing it is DELETED.
 	Audience         []string `protobuf:"bytes,14,rep,name=audience,proto3" json:"audience,omitempty"`
 	PreviousAudience []string `protobuf:"bytes,15,rep,name=previous_audience,json=previousAudience,proto3" json:"previous_audience,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// On STATUS: the SourceStatus.name that it is about. A resource can have a source in each
+	// namespace, and is in trouble until all have recovered. Empty from an older muxd: then take the
+	// resource's latest STATUS for all of them.
+	Source        string `protobuf:"bytes,16,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
@@ -867,6 +871,13 @@ func (x *Event) GetPreviousAudience() []string {
 		return x.PreviousAudience
 	}
 	return nil
+}
+
+func (x *Event) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
 }
 
 // Consistency chooses the revision of a read. Unset means fresh.
@@ -2833,7 +2844,7 @@ const file_muxd_v1_muxd_proto_rawDesc = "" +
 	"\x04kind\x18\x05 \x01(\tR\x04kind\x12\x1e\n" +
 	"\n" +
 	"namespaced\x18\x06 \x01(\bR\n" +
-	"namespaced\"\xc3\x03\n" +
+	"namespaced\"\xdb\x03\n" +
 	"\x05Event\x12&\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x12.muxd.v1.EventTypeR\x04type\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1a\n" +
@@ -2850,7 +2861,8 @@ const file_muxd_v1_muxd_proto_rawDesc = "" +
 	"\x06reason\x18\f \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\r \x01(\tR\amessage\x12\x1a\n" +
 	"\baudience\x18\x0e \x03(\tR\baudience\x12+\n" +
-	"\x11previous_audience\x18\x0f \x03(\tR\x10previousAudience\"z\n" +
+	"\x11previous_audience\x18\x0f \x03(\tR\x10previousAudience\x12\x16\n" +
+	"\x06source\x18\x10 \x01(\tR\x06source\"z\n" +
 	"\vConsistency\x12\x16\n" +
 	"\x05fresh\x18\x01 \x01(\bH\x00R\x05fresh\x12\x12\n" +
 	"\x03any\x18\x02 \x01(\bH\x00R\x03any\x12\x1b\n" +

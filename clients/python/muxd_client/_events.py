@@ -45,6 +45,7 @@ class Event:
     raw_previous: bytes = field(default=b"", repr=False)
     left_selector: bool = False  # On DELETED: the object still exists.
     state: SourceState | None = None  # On STATUS.
+    source: str = ""  # On STATUS: its `SourceStatus.name`. An older muxd leaves it empty.
     reason: str = ""  # On RESET, one word for programs.
     message: str = ""  # On STATUS and RESET, one line for people.
     audience: tuple[str, ...] = ()  # Of a view's object.
@@ -90,6 +91,7 @@ def decode_event(event: pb.Event) -> Event | None:
         raw_previous=event.previous,
         left_selector=event.left_selector,
         state=decode_state(event.state) if kind is EventType.STATUS else None,
+        source=event.source,
         reason=event.reason,
         message=event.message,
         audience=tuple(event.audience),

@@ -108,14 +108,14 @@ class MirrorState:
                 raise ConfigError(f"index {name} is of {index.resource}, which is not mirrored")
 
     def _note_status(self, event: pb.Event) -> None:
-        # A resource can have a source in each namespace. Only the message says which this is.
-        name, named, cause = event.message.partition(": ")
-        source, state = (event.resource, name if named else ""), decode_state(event.state)
+        # A resource can have a source in each namespace. An older muxd names none, so there a
+        # resource has its latest status.
+        source, state = (event.resource, event.source), decode_state(event.state)
         troubles = dict(self._troubles)  # Another thread may be reading them.
         if state in (SourceState.LIVE, SourceState.POLLING):
             troubles.pop(source, None)
         else:
-            troubles[source] = f"{name if named else event.resource} is {state}: {cause or name}"
+            troubles[source] = f"{event.resource} is {state} ({event.message})"
         self._troubles = troubles
 
 

@@ -124,7 +124,7 @@ class Resource(_message.Message):
     def __init__(self, name: _Optional[str] = ..., group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., namespaced: _Optional[bool] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message", "audience", "previous_audience")
+    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message", "audience", "previous_audience", "source")
     TYPE_FIELD_NUMBER: _ClassVar[int]
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -140,6 +140,7 @@ class Event(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     AUDIENCE_FIELD_NUMBER: _ClassVar[int]
     PREVIOUS_AUDIENCE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     type: EventType
     resource: str
     revision: int
@@ -155,7 +156,8 @@ class Event(_message.Message):
     message: str
     audience: _containers.RepeatedScalarFieldContainer[str]
     previous_audience: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., audience: _Optional[_Iterable[str]] = ..., previous_audience: _Optional[_Iterable[str]] = ...) -> None: ...
+    source: str
+    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., audience: _Optional[_Iterable[str]] = ..., previous_audience: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class Consistency(_message.Message):
     __slots__ = ("fresh", "any", "at_least", "exactly")
