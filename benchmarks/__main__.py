@@ -16,6 +16,7 @@ from benchmarks.case import Case, Invalid, Run
 from benchmarks.cases import CASES
 from benchmarks.report import page, text
 from benchmarks.results import Result
+from tests.harness.process import ProcessError
 from tests.harness.tools import Missing
 
 
@@ -87,7 +88,7 @@ async def main(cases: list[Case], options: argparse.Namespace) -> int:
         print(f"\n{case.name}: {case.about}", flush=True)
         try:
             done[case.name] = await measure(case, options, done)
-        except* (Invalid, Missing) as problems:
+        except* (Invalid, Missing, ProcessError) as problems:
             print(f"  NOT MEASURED: {problems.exceptions[0]}")
         except* Exception:  # One broken case should not cost a long run the rest.
             traceback.print_exc()

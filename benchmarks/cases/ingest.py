@@ -11,7 +11,7 @@ import msgspec
 from benchmarks.case import Case, Figures, Invalid, Row, Run
 from benchmarks.rig import objects, stage
 from benchmarks.rig.daemon import Daemon, following
-from benchmarks.rig.process import PATIENCE, Usage, spawn
+from tests.harness.process import PATIENCE, Usage, spawn
 from tests.harness.wait import until
 
 COST = "muxd CPU per event, µs"

@@ -6,8 +6,8 @@ from functools import partial
 from benchmarks.case import Case, Figures, Invalid, Row, Run
 from benchmarks.rig import stage
 from benchmarks.rig.daemon import serving
-from benchmarks.rig.process import spawn
 from tests.harness import go
+from tests.harness.process import spawn
 
 COST = "muxd memory per object, bytes"
 _OURS, _SHARE = "muxd resident, MiB", "times (1.5 \N{MULTIPLICATION SIGN} JSON + 80 MiB)"

@@ -10,10 +10,10 @@ from functools import partial
 
 from benchmarks.case import Case, Figures, Invalid, Row, Run
 from benchmarks.rig.daemon import serving
-from benchmarks.rig.process import PATIENCE, Process, spawn
 from muxd.sim import Simulator
 from muxd_client import AsyncClient
 from tests.harness import go
+from tests.harness.process import PATIENCE, Process, spawn
 from tests.harness.wait import until
 
 EVENTS = 100_000

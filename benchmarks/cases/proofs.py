@@ -8,8 +8,8 @@ from functools import partial
 from benchmarks.case import Case, Figures, Row, Run
 from benchmarks.rig import quiet
 from benchmarks.rig.cluster import metric
-from benchmarks.rig.process import Usage
 from muxd_client import AsyncWatch, Selection
+from tests.harness.process import Usage
 
 _RATE = 25  # Several to each proof, so that one is always wanted.
 # Writes without proofs, and with them: enough that the first and last proof count for little.

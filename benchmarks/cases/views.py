@@ -14,13 +14,13 @@ from typing import Any
 from benchmarks.case import Case, Figures, Invalid, Row, Run, percentiles
 from benchmarks.rig.cluster import metric
 from benchmarks.rig.daemon import Daemon, serving
-from benchmarks.rig.process import PATIENCE
 from benchmarks.rig.quiet import Timeline, delays, uneven_gaps
 from examples.inventory.worker import SANDBOXES
 from muxd_client import AsyncClient, AsyncWatch, Event, EventType, Selection
 from muxd_client.views import Lookup, Manifest, Related, ViewDefinition, Worker
 from tests.harness.api import Api, revision_of
 from tests.harness.cluster import ControlPlane
+from tests.harness.process import PATIENCE
 
 PRIMARY, RELATED, UNWATCHED = "configmaps", "secrets", "serviceaccounts"
 SAMPLES = 150

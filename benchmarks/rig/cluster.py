@@ -10,9 +10,9 @@ import aiohttp
 from benchmarks.case import Invalid
 from benchmarks.rig import objects
 from benchmarks.rig.endpoint import Endpoint
-from benchmarks.rig.process import PATIENCE, Process
 from tests.harness.api import Api
 from tests.harness.cluster import ControlPlane
+from tests.harness.process import PATIENCE
 
 _PER_TRANSACTION = 100  # etcd allows 128.
 
@@ -20,16 +20,14 @@ _PER_TRANSACTION = 100  # etcd allows 128.
 class Cluster(ControlPlane):
     @property
     def endpoint(self) -> Endpoint:
-        assert self._apiserver._process
-        server = Process("kube-apiserver", self._apiserver._process.pid)
         address = self.url.removeprefix("https://")
-        return Endpoint(server, address, ca_file=self.ca_file, token=self.token)
+        return Endpoint(self.apiserver, address, ca_file=self.ca_file, token=self.token)
 
     async def add_pods(self, api: Api, count: int) -> None:
         """Create one, and copy its stored bytes in etcd. The API would take minutes for 20,000."""
         first = (await api.create("pods", objects.pod(0)))["metadata"]
         prefix = "/registry/pods/default/"
-        async with aiohttp.ClientSession(self._etcds[0].url, raise_for_status=True) as etcd:
+        async with aiohttp.ClientSession(self.etcd.url, raise_for_status=True) as etcd:
             async with etcd.post("/v3/kv/range", json={"key": _b64(prefix + first["name"])}) as got:
                 stored = base64.b64decode((await got.json())["kvs"][0]["value"])
 

@@ -1,10 +1,9 @@
 """`muxd serve` in a process of its own, so that it shares no event loop with the stopwatch."""
 
 import contextlib
-import json
 import os
 import signal
-import sys
+import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
@@ -12,11 +11,11 @@ from pathlib import Path
 
 from benchmarks.case import Invalid, Run
 from benchmarks.rig.endpoint import Endpoint
-from benchmarks.rig.process import PATIENCE, Process, Usage, spawn
 from benchmarks.rig.stage import Stage
 from muxd_client import AsyncClient
 from tests.harness.pki import Authority
-from tests.harness.process import free_ports
+from tests.harness.process import PATIENCE, Process, Usage
+from tests.harness.serve import MuxdServer
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,7 @@ async def serving(
     run: Run, kubeconfig: Path, *, tls: bool = False, token: str = "", **settings: object
 ) -> AsyncIterator[Daemon]:
     """With a `token`, callers are checked by the cluster. Settings are spelled as in a file."""
-    ports = free_ports(2)
-    grpc, http = (f"127.0.0.1:{port}" for port in ports)
-    directory = run.directory / f"muxd-{ports[0]}"
-    directory.mkdir(exist_ok=True)
-    settings |= {"kubeconfig": kubeconfig, "grpcListen": grpc, "httpListen": http}
+    directory = Path(tempfile.mkdtemp(dir=run.directory))
     ca_file = token_file = None
     if tls:
         authority = Authority(directory, "ca")
@@ -67,15 +62,13 @@ async def serving(
         token_file = directory / "token"
         token_file.write_text(token)
         settings |= {"auth": "kubernetes", "maxStreamsPerCaller": 50_000}
-    config = directory / "muxd.yaml"
-    config.write_text(json.dumps(settings, default=str))
-
-    program = ["benchmarks.rig.profiled", str(run.profile)] if run.profile else ["muxd"]
+    module = ["benchmarks.rig.profiled", str(run.profile)] if run.profile else ["muxd"]
+    child = MuxdServer(directory, kubeconfig, settings, module=module)
+    grpc, http = child.grpc_address, child.http_address
     async with (
-        spawn("muxd", sys.executable, "-m", *program, "serve", f"--config={config}") as child,
+        child.running(),
         AsyncClient(grpc, timeout=PATIENCE, ca_file=ca_file, token_file=token_file) as client,
     ):
-        await child.listening(ports[0])
         process = _Profiled(child, run.profile) if run.profile else child
         endpoint = Endpoint(process, http, ca_file=ca_file, token=token)
         yield Daemon(process, endpoint, replace(endpoint, address=grpc, grpc=True), client)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.rig.process import Process
+from tests.harness.process import Process
 
 
 @dataclass(frozen=True)

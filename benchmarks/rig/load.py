@@ -8,9 +8,9 @@ from typing import Self
 
 from benchmarks.case import Invalid
 from benchmarks.rig.endpoint import Endpoint, Resource
-from benchmarks.rig.process import Child, Usage, spawn
 from benchmarks.rig.stage import Stage, Write
 from tests.harness import go
+from tests.harness.process import Speaker, Usage, spawn
 
 
 def program() -> Path:
@@ -64,7 +64,7 @@ class Round:
 class Crowd:
     """Open watches of a stage's resource. They must be told of every write to it."""
 
-    def __init__(self, generator: Child, endpoint: Endpoint, stage: Stage) -> None:
+    def __init__(self, generator: Speaker, endpoint: Endpoint, stage: Stage) -> None:
         self._generator = generator
         self._endpoint = endpoint
         self._stage = stage
@@ -103,7 +103,7 @@ async def count(endpoint: Endpoint, resource: Resource, how: str) -> int:
 
 def _generator(
     endpoint: Endpoint, resource: Resource, *flags: str
-) -> contextlib.AbstractAsyncContextManager[Child]:
+) -> contextlib.AbstractAsyncContextManager[Speaker]:
     return spawn(
         f"the load generator for {endpoint.server.name}",
         program(),

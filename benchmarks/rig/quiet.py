@@ -11,9 +11,9 @@ from typing import Literal
 from benchmarks.case import Invalid, Run
 from benchmarks.rig.cluster import Cluster
 from benchmarks.rig.daemon import Daemon, serving
-from benchmarks.rig.process import PATIENCE, Process
 from muxd_client import AsyncWatch, EventType, Selection
 from tests.harness.api import Api, revision_of
+from tests.harness.process import PATIENCE, Process
 
 BUSY, QUIET, UNWATCHED = "configmaps", "pods", "serviceaccounts"
 

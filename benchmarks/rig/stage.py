@@ -15,9 +15,9 @@ from benchmarks.case import Run
 from benchmarks.rig import objects
 from benchmarks.rig.cluster import Cluster
 from benchmarks.rig.endpoint import Endpoint, Resource
-from benchmarks.rig.process import Process
 from muxd.sim import Simulator
 from tests.harness.api import Api, revision_of
+from tests.harness.process import Process
 
 
 class Write(NamedTuple):

@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 
-from benchmarks.soak.daemon import HISTORY_BYTES, Daemon, serving
+from benchmarks.soak.daemon import HISTORY_BYTES, Daemon
 from benchmarks.soak.objects import Objects
 from benchmarks.soak.verdict import Sample, at_rest, quarters, under_load
 from benchmarks.soak.visits import Visits
@@ -51,7 +51,7 @@ async def rest(daemon: Daemon) -> Sample:
 
 async def soak(cluster: ControlPlane, daemon: Daemon, minutes: float) -> bool:
     done: Counter[str] = Counter()
-    async with cluster.api() as api:
+    async with daemon.running(), cluster.api() as api:
         objects, visits = Objects(api, done), Visits(daemon, api, done)
         await objects.populate()
         await churn(daemon, objects, visits, _PRIMING_SECONDS)
@@ -96,7 +96,8 @@ def main() -> int:
     if sys.platform != "linux":
         parser.error("muxd reports its memory and descriptors only on Linux")
     try:
-        with ControlPlane() as cluster, serving(cluster, leaky=arguments.leak) as daemon:
+        with ControlPlane() as cluster:
+            daemon = Daemon(cluster, leaky=arguments.leak)
             return 0 if asyncio.run(soak(cluster, daemon, arguments.minutes)) else 1
     except Missing as error:
         print(error, file=sys.stderr)

@@ -13,7 +13,6 @@ import grpc
 
 from benchmarks.soak.daemon import LINGER, WRITE_TIMEOUT, Daemon
 from benchmarks.soak.objects import BUSY, NAMESPACES, ON_DEMAND, QUIET, TIERS
-from benchmarks.soak.relay import relay
 from muxd_client import (
     AsyncClient,
     AsyncWatch,
@@ -25,6 +24,7 @@ from muxd_client import (
 from muxd_client.v1 import muxd_pb2 as pb
 from muxd_client.views import AsyncWorker, Lookup, Manifest, Related, ViewDefinition
 from tests.harness.api import Api, ApiError, revision_of
+from tests.harness.relay import Relay
 
 _PATIENCE = 120  # A visit that takes this long is stuck, which fails the run.
 
@@ -243,8 +243,8 @@ class Visits:
             yield f"127.0.0.1:{port}", lambda: None
             self._done[f"{who} connections closed"] += 1
         else:
-            async with relay(port) as (near, cut):
-                yield f"127.0.0.1:{near}", cut
+            async with Relay(port) as relay:
+                yield relay.address, relay.close
             self._done[f"{who} connections cut"] += 1
 
     def _client(self) -> AsyncClient:

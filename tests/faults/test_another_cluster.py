@@ -7,8 +7,8 @@ import pytest
 from muxd.sim import Simulator
 from muxd_client import EventType
 from tests.check.fronts import write_kubeconfig
-from tests.faults.link import Link, port_of
 from tests.harness.api import Api
+from tests.harness.relay import Relay, port_of
 from tests.harness.wait import until
 
 
@@ -17,7 +17,7 @@ from tests.harness.wait import until
 async def test_everyone_is_reset(sim, start, tmp_path, writes, outage):
     for i in range(30):
         sim.cluster.apply("configmaps", "ours", data={"i": str(i)})
-    async with Simulator() as other, Link(port_of(sim)) as link:
+    async with Simulator() as other, Relay(port_of(sim.url)) as link:
         other.cluster.apply("configmaps", "theirs")
         for i in range(writes):
             other.cluster.apply("services", "unwatched", data={"i": str(i)})
@@ -37,7 +37,7 @@ async def test_everyone_is_reset(sim, start, tmp_path, writes, outage):
                 link.die()
                 link.cut()
                 await merged.told("stale")
-            link.port = port_of(other)
+            link.target = port_of(other.url)
             link.cut()
             link.revive()
 

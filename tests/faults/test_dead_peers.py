@@ -5,9 +5,9 @@ import contextlib
 
 from muxd.rpc import server
 from muxd_client import AsyncClient, _channel
-from tests.faults.link import Link
 from tests.harness.api import Api, revision_of
 from tests.harness.daemon import Subscriber
+from tests.harness.relay import Relay
 from tests.harness.wait import until
 
 
@@ -46,7 +46,7 @@ async def test_muxd_and_the_sdk_each_notice_that_the_other_is_dead(sim, start, m
     monkeypatch.setattr(_channel, "_OPTIONS", dict(hastened(_channel._OPTIONS.items())))
     muxd = await start()
     disconnects = []
-    async with Link(muxd.daemon.grpc_address.port) as link, AsyncClient(link.address) as client:
+    async with Relay(muxd.daemon.grpc_address.port) as link, AsyncClient(link.address) as client:
         subscriber = Subscriber(client.watch("configmaps", on_disconnect=disconnects.append))
         await subscriber.synced()
         await until(lambda: subscriptions(muxd))
@@ -70,7 +70,10 @@ async def test_a_dead_http_client_is_freed_by_its_timeout_or_by_what_it_leaves_u
     for replica in (muxd, other):
         await replica.client.list("configmaps", "secrets")
     version = sim.cluster.revision
-    async with Link(muxd.daemon.http_address.port) as link, Api(f"http://{link.address}") as api:
+    async with (
+        Relay(muxd.daemon.http_address.port, receive_buffer=1 << 16) as link,
+        Api(f"http://{link.address}") as api,
+    ):
         busy = asyncio.ensure_future(anext(api.watch("configmaps", resourceVersion=version)))
         await until(lambda: subscriptions(muxd) == 1)
         quiet = api.watch("secrets", resourceVersion=version, timeoutSeconds=2)

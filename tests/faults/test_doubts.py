@@ -2,19 +2,19 @@
 
 from muxd.sim import Simulator
 from tests.check.fronts import write_kubeconfig
-from tests.faults.link import Link, port_of
+from tests.harness.relay import Relay, port_of
 from tests.harness.wait import until
 
 
 async def test_a_cluster_replaced_while_nothing_was_watched(sim, start, tmp_path):
     sim.cluster.apply("configmaps", "ours")
-    async with Simulator() as other, Link(port_of(sim)) as link:
+    async with Simulator() as other, Relay(port_of(sim.url)) as link:
         for i in range(30):
             other.cluster.apply("configmaps", "theirs", data={"i": str(i)})
         muxd = await start(write_kubeconfig(tmp_path / "linked", link.address), source_linger=0.05)
         cursor = await (await muxd.subscribe("configmaps").synced()).close()
         await until(lambda: muxd.daemon.hub.sources.idle)
-        link.port = port_of(other)
+        link.target = port_of(other.url)
         link.cut()
         back = await muxd.subscribe("configmaps", cursor=cursor).synced()
         assert (back.resets, back.names) == (["cluster"], {"theirs"})

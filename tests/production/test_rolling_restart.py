@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import json
 import resource
-import signal
 
 import aiohttp
 
 from muxd_client import AsyncClient, EventType, Selection
-from tests.cli.command import Command
 from tests.harness.api import lines, revision_of
 from tests.harness.process import free_ports
+from tests.harness.serve import MuxdServer
 from tests.harness.wait import until
 
 RESOURCES = ("configmaps", "secrets")
@@ -19,35 +18,35 @@ RESOURCES = ("configmaps", "secrets")
 EACH, BUSY = 500, 50
 
 
-class Replica:
-    def __init__(self, config, grpc_port, http_port):
-        self.grpc, self.http = f"127.0.0.1:{grpc_port}", f"127.0.0.1:{http_port}"
-        self._arguments = ["serve", "--config", config, "--log-level", "warning"]
-        self._arguments += ["--grpc-listen", self.grpc, "--http-listen", self.http]
+async def start(replica, session, stack):
+    async def ready():
+        async with session.get(f"http://{replica.http_address}/readyz") as response:
+            return response.status == 200
 
-    async def start(self, session, stack):
-        async def ready():
-            with contextlib.suppress(aiohttp.ClientError):
-                return (await session.get(f"http://{self.http}/readyz")).status == 200
-
-        self.command = await Command.start(self._arguments)
-        stack.push_async_callback(self.command.kill)
-        await until(ready, 60)
-
-    async def stop(self):
-        self.command.process.send_signal(signal.SIGTERM)
-        assert await self.command.finish() == (0, "", "")
+    await stack.enter_async_context(replica.running())
+    await until(ready, 60)
 
 
 async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, namespace, tmp_path):
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 10_000), hard))
-    config = tmp_path / "muxd.yaml"
-    sources = [{"resource": name, "namespaces": [namespace]} for name in RESOURCES]
-    settings = {"kubeconfig": str(proxy.kubeconfig), "sources": sources, "shutdownGrace": "1s"}
-    config.write_text(json.dumps(settings | {"unreachableAfter": "30s"}))
-    ports = iter(free_ports(8))
-    replicas = [Replica(config, next(ports), next(ports)) for _ in range(4)]
+    settings = {
+        "sources": [{"resource": name, "namespaces": [namespace]} for name in RESOURCES],
+        "shutdownGrace": "1s",
+        "unreachableAfter": "30s",
+        "logLevel": "warning",
+    }
+    # Chosen together, so that they differ although the later replicas do not listen yet.
+    ports = (f"127.0.0.1:{port}" for port in free_ports(8))
+    replicas = [
+        MuxdServer(
+            tmp_path,
+            proxy.kubeconfig,
+            settings | {"grpcListen": next(ports), "httpListen": next(ports)},
+            name=f"muxd-{i}",
+        )
+        for i in range(4)
+    ]
     serving = replicas[:2]  # What a Service would route to.
     written, seen, connected = [], {}, set()
 
@@ -77,7 +76,7 @@ async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, na
             "labelSelector": "" if i < BUSY else "never",
         }
         while True:
-            url = f"http://{serving[i % 2].http}/api/v1/namespaces/{namespace}/secrets"
+            url = f"http://{serving[i % 2].http_address}/api/v1/namespaces/{namespace}/secrets"
             async with session.get(url, params=query | {"resourceVersion": version}) as response:
                 assert response.status == 200
                 connected.add(("http", i))
@@ -91,7 +90,7 @@ async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, na
     async def all_connected():
         counts = []
         for replica in serving:
-            async with AsyncClient(replica.grpc) as client:
+            async with AsyncClient(replica.grpc_address) as client:
                 counts.append(len((await client.status()).subscriptions))
         return sum(counts) == 2 * EACH
 
@@ -99,8 +98,8 @@ async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, na
     async with contextlib.AsyncExitStack() as stack:
         session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
         await stack.enter_async_context(session)
-        await asyncio.gather(*(replica.start(session, stack) for replica in serving))
-        addresses = [replica.grpc for replica in replicas]
+        await asyncio.gather(*(start(replica, session, stack) for replica in serving))
+        addresses = [replica.grpc_address for replica in replicas]
         clients = [await stack.enter_async_context(AsyncClient(addresses)) for _ in range(10)]
         version = await api.revision()
 
@@ -110,9 +109,10 @@ async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, na
             await until(lambda: len(connected) == 2 * EACH, 60)
             writer = tasks.create_task(write())
             for i in range(2):
-                await replicas[i + 2].start(session, stack)
+                await start(replicas[i + 2], session, stack)
                 serving[i] = replicas[i + 2]
-                await replicas[i].stop()
+                assert await asyncio.to_thread(replicas[i].terminate) == 0
+                assert replicas[i].log() == ""
             finished.set()
             await writer
             await until(all_connected, 60)
