@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 import pytest
 
 from muxd.sim import Simulator
+from tests.harness import addon
 from tests.harness.api import Api
 from tests.harness.cluster import ControlPlane
 from tests.harness.daemon import running
@@ -42,6 +43,13 @@ def old_cluster() -> Iterator[ControlPlane]:
 def split_cluster() -> Iterator[ControlPlane]:
     """With Events in an etcd, and so a revision domain, of their own."""
     with ControlPlane(events_etcd=True) as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="session")
+def addon_cluster() -> Iterator[ControlPlane]:
+    """With an aggregated resource that has no revisions and cannot be watched."""
+    with ControlPlane(aggregates=True) as control_plane, addon.aggregated(control_plane):
         yield control_plane
 
 

@@ -25,17 +25,8 @@ MANIFESTS = Path(__file__).parents[2] / "examples/apiserver/manifests"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    front = Authority(tmp_path_factory.mktemp("front-proxy"), "front-proxy-ca")
-    aggregator = front.issue("aggregator")
-    flags = [
-        f"--proxy-client-cert-file={aggregator.cert_file}",
-        f"--proxy-client-key-file={aggregator.key_file}",
-        f"--requestheader-client-ca-file={front.cert_file}",
-        "--requestheader-username-headers=X-Remote-User",
-        "--requestheader-group-headers=X-Remote-Group",
-    ]
-    with ControlPlane(extra_args=flags) as control_plane:
+def cluster():
+    with ControlPlane(aggregates=True) as control_plane:
         control_plane.kubectl("apply", "-f", MANIFESTS / "crds.yaml")
         control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
         control_plane.kubectl("get", "releases,monitors")  # Sits out the 429s of a new resource.

@@ -4,6 +4,7 @@ import contextlib
 
 from tests.check.fronts import write_kubeconfig
 from tests.check.runs import CONFIGMAP, TOLERANT, busy, named, run, together
+from tests.harness.addon import GAUGES
 from tests.harness.api import ApiError
 from tests.harness.daemon import running
 from tests.harness.wait import until
@@ -33,7 +34,7 @@ def assert_none_failed(reports):
     assert {case: report.failures for case, report in reports.items() if report.failures} == {}
 
 
-async def test_kube_apiserver_and_the_shim(cluster, api, tmp_path):
+async def test_kube_apiserver_and_the_shim(cluster, addon_cluster, api, tmp_path):
     await api.install_crd("specimens.check.example", "Specimen")
 
     async def has_a_watch_cache():
@@ -64,7 +65,7 @@ async def test_kube_apiserver_and_the_shim(cluster, api, tmp_path):
                 "custom": check("specimens.check.example", real, own, SPECIMEN),
                 "events": check("events", real, own, event_in(own)),
                 "cluster-scoped": check("clusterroles", real, own, CLUSTER_ROLE),
-                "unwatchable": check("componentstatuses", real, ""),
+                "unwatchable": check(GAUGES, addon_cluster.kubeconfig, ""),
                 "shim": check("cm", shim, noisy, CONFIGMAP),
                 "forwarding shim": check("cm", forwarding, own, CONFIGMAP),
             }

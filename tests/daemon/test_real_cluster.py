@@ -17,11 +17,11 @@ from muxd_client import (
     Selection,
 )
 from tests.cli.command import Command
-from tests.harness import tools
+from tests.harness import addon, tools
 from tests.harness.api import Api, revision_of
 from tests.harness.daemon import Subscriber
-from tests.harness.process import free_ports
 from tests.harness.proxy import FaultProxy
+from tests.harness.serve import MuxdServer
 from tests.harness.wait import until
 
 
@@ -171,11 +171,12 @@ async def test_events_in_an_etcd_of_their_own_are_another_domain(split_cluster, 
     await (await start(cluster.kubeconfig)).subscribe("events", "configmaps").synced()
 
 
-async def test_componentstatuses_are_listed_once(proxy, start):
-    muxd = await start(proxy.kubeconfig)
-    assert "etcd-0" in (await muxd.subscribe("cs").synced()).names
-    assert len((await muxd.client.list("componentstatuses")).objects) == 3
-    assert [r.resource for r in proxy.requests].count("componentstatuses") == 1
+async def test_a_resource_without_a_watch_is_listed_once(addon_cluster, start):
+    async with FaultProxy(addon_cluster) as proxy:
+        muxd = await start(proxy.kubeconfig)
+        assert (await muxd.subscribe("gg").synced()).names == set(addon.NAMES)
+        assert len((await muxd.client.list(addon.GAUGES)).objects) == len(addon.NAMES)
+        assert [r.resource for r in proxy.requests].count("gauges") == 1
 
 
 async def test_a_custom_resource_is_ordered_from_the_moment_it_is_installed(
@@ -237,34 +238,29 @@ async def test_grpcurl_lists_and_calls_the_service_through_reflection(cluster, s
 
 
 async def test_clients_continue_without_a_reset_after_the_daemon_is_killed(
-    api, cluster, namespace, start
+    api, cluster, namespace, start, tmp_path
 ):
     both = within(namespace, "configmaps", "secrets")
-    grpc, http = (f"127.0.0.1:{port}" for port in free_ports(2))
-    serve = ["serve", "--kubeconfig", cluster.kubeconfig, "--grpc-listen", grpc]
-    daemon = await Command.start([*serve, "--http-listen", http])
-    try:
-        async with AsyncClient(grpc) as client:
-            subscriber = await Subscriber(client.watch(*both)).synced()
-            seen = revision_of(await api.apply("secrets", "gone", namespace))
-            await subscriber.reached(seen)
-            await daemon.kill()
-            missed = [
-                ("ADDED", "brief", revision_of(await api.apply("secrets", "brief", namespace))),
-                ("DELETED", "brief", revision_of(await api.delete("secrets", "brief", namespace))),
-                (
-                    "DELETED",
-                    "gone",
-                    revision_of(await api.delete("secrets", "gone", namespace)),
-                ),
-                ("ADDED", "c", revision_of(await api.apply("configmaps", "c", namespace))),
-            ]
-            daemon = await Command.start([*serve, "--http-listen", http])
-            await subscriber.reached(missed[-1][2])
-            assert (subscriber.changes[1:], subscriber.resets) == (missed, [])
-            await subscriber.close()
-    finally:
-        await daemon.kill()
+    daemon = MuxdServer(tmp_path, cluster.kubeconfig)
+    async with daemon.running(), AsyncClient(daemon.grpc_address) as client:
+        subscriber = await Subscriber(client.watch(*both)).synced()
+        seen = revision_of(await api.apply("secrets", "gone", namespace))
+        await subscriber.reached(seen)
+        daemon.stop()
+        missed = [
+            ("ADDED", "brief", revision_of(await api.apply("secrets", "brief", namespace))),
+            ("DELETED", "brief", revision_of(await api.delete("secrets", "brief", namespace))),
+            (
+                "DELETED",
+                "gone",
+                revision_of(await api.delete("secrets", "gone", namespace)),
+            ),
+            ("ADDED", "c", revision_of(await api.apply("configmaps", "c", namespace))),
+        ]
+        await asyncio.to_thread(daemon.start)
+        await subscriber.reached(missed[-1][2])
+        assert (subscriber.changes[1:], subscriber.resets) == (missed, [])
+        await subscriber.close()
 
     async with Api(f"http://{(await start(cluster.kubeconfig)).daemon.http_address}") as shim:
         events = shim.watch("secrets", namespace, resourceVersion=seen, timeoutSeconds=60)

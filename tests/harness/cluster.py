@@ -25,7 +25,8 @@ class ControlPlane:
 
     There are no controllers and no nodes: Pods stay pending, nothing is garbage-collected, and a
     deleted namespace never goes away. `events_etcd` keeps Events in an etcd of their own, which
-    makes them a second revision domain. `extra_args` go to kube-apiserver.
+    makes them a second revision domain. One that `aggregates` can pass requests on to an add-on
+    server. `extra_args` go to kube-apiserver.
     """
 
     url: str
@@ -40,10 +41,12 @@ class ControlPlane:
         etcd: Literal["3.6", "3.4"] = "3.6",
         events_etcd: bool = False,
         extra_args: Sequence[str] = (),
+        aggregates: bool = False,
     ) -> None:
         self._etcd_version = etcd
         self._events_etcd = events_etcd
         self._extra_args = extra_args
+        self._aggregates = aggregates
         self.token = secrets.token_hex(16)
         # These users may do nothing until a test grants it.
         self.tokens = {user: secrets.token_hex(16) for user in ("alice", "bob", "carol")}
@@ -67,6 +70,7 @@ class ControlPlane:
                 [program, *self._flags(port), *self._create_credentials(), *self._extra_args],
                 log_file=self.directory / "kube-apiserver.log",
                 probe=self._probe,
+                name="kube-apiserver",
             )
             stack.callback(self._apiserver.stop)
             self._apiserver.start()
@@ -198,6 +202,18 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={signing.key_file}",
             f"--service-account-signing-key-file={signing.key_file}",
+            *(self._create_front_proxy() if self._aggregates else ()),
+        ]
+
+    def _create_front_proxy(self) -> list[str]:
+        authority = Authority(self.directory, "front-proxy-ca")
+        aggregator = authority.issue("aggregator")
+        return [
+            f"--proxy-client-cert-file={aggregator.cert_file}",
+            f"--proxy-client-key-file={aggregator.key_file}",
+            f"--requestheader-client-ca-file={authority.cert_file}",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
         ]
 
     def _probe(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from muxd.sim import ResourceType
+from tests.harness import addon
 from tests.harness.api import Api, ApiError, revision_of
 
 METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
@@ -167,12 +168,11 @@ async def test_what_is_not_there(compare):
             await side.get("/apis/apps/v1/namespaces/default/deployments/absent"),
             await side.get("/api/v1/widgets"),
             await side.get("/api/v1/namespaces/default/nodes"),
-            await side.get("/api/v1/componentstatuses", watch=1),
             await side.get(accept=METADATA.format("")),
             await side.get(accept="text/html"),
         ]
 
-    assert [code for code, _ in await compare(script)] == [404, 404, 404, 404, 405, 406, 406]
+    assert [code for code, _ in await compare(script)] == [404, 404, 404, 404, 406, 406]
 
 
 async def test_revisions_from_the_future(compare):
@@ -343,9 +343,18 @@ async def test_discovery(compare, sim):
     assert len(await compare(script)) == 2 * len(ours) + 4
 
 
-async def test_componentstatuses_have_no_revisions(compare):
+async def test_an_add_on_without_revisions_or_a_watch(addon_cluster, sim, client):
     async def script(side: Side):
-        listed = await side.api.list("componentstatuses")
-        return listed["metadata"], {"resourceVersion" in i["metadata"] for i in listed["items"]}
+        listed = await side.api.list(addon.GAUGES)
+        stamped = {"resourceVersion" in item["metadata"] for item in listed["items"]}
+        return listed["metadata"], stamped, await side.get(addon.PATH, watch=1)
 
-    assert await compare(script) == ({}, {False})
+    traits = {"namespaced": False, "resource_versions": "none", "watchable": False}
+    gauges = ResourceType("gauges", "Gauge", group=addon.GROUP, aggregated=True, **traits)
+    sim.cluster.install(gauges)
+    sim.cluster.apply(addon.GAUGES, addon.NAMES[0])
+    async with addon_cluster.api() as api:
+        real = await script(Side(api, "default"))
+    assert await script(Side(client, "default")) == real
+    metadata, stamped, (code, _) = real
+    assert (metadata, stamped, code) == ({}, {False}, 405)

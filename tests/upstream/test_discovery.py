@@ -13,6 +13,7 @@ from muxd.upstream.client import Client
 from muxd.upstream.credentials import Credentials
 from muxd.upstream.discovery import AmbiguousResource, Discovery, ResolveError, UnknownResource
 from muxd.upstream.errors import UpstreamError
+from tests.harness.addon import GAUGES as UNWATCHABLE
 from tests.harness.wait import until
 
 WIDGETS = ResourceType("widgets", "Widget", group="one.test", short_names=("wd",))
@@ -78,7 +79,7 @@ async def real(cluster, legacy):
 
 
 SPELLINGS = """
-    pods pod Pod PODS po pods. pods.v1. Pod.v1. cm ConfigMap ns no cs endpoints ep
+    pods pod Pod PODS po pods. pods.v1. Pod.v1. cm ConfigMap ns no endpoints ep
     events ev Event events.events.k8s.io events.v1.events.k8s.io ev.events.k8s.io events.events
     deployments deploy deployments.apps deployment.v1.apps Deployment.v1.apps Deployment.apps
     deploy.apps deploy.v1.apps deployments.app deploy.ap deployments.v1. DEPLOYMENTS.apps
@@ -125,11 +126,17 @@ async def test_what_kube_apiserver_says_of_resources(real):
         group="", version="v1", plural="nodes", kind="Node", namespaced=False
     )
     assert (await real.resolve("cm")).namespaced
-    assert not (await real.resolve("componentstatuses")).watchable
     with pytest.raises(ResolveError, match="cannot be listed"):
         await real.resolve("tokenreviews")
     with pytest.raises(UnknownResource):
         await real.resolve("scale")
+
+
+async def test_an_add_on_without_the_watch_verb(addon_cluster, legacy):
+    credentials = await Credentials.load(addon_cluster.kubeconfig, None)
+    async with Meddler(credentials, legacy=legacy) as client:
+        found = await Discovery(client).resolve("gg")
+    assert (found.name, found.watchable) == (UNWATCHABLE, False)
 
 
 async def test_a_crd_is_found_as_soon_as_it_is_served(real, api, namespace):
