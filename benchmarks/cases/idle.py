@@ -11,8 +11,8 @@ from benchmarks.rig.relay import relaying
 
 _WATCHERS = 10_000
 _MOST_REPEATS = 2  # Connecting is slow, and the figures hardly vary.
-_OURS, _FLOOR = (f"{name} memory per watcher, KiB" for name in ("muxd", "relay"))
-_RATIO = "times the relay's"
+_AIOHTTP, _BARE = "aiohttp relay", "bare protocol"
+_OURS, *_PEERS = (f"{name} memory per watcher, KiB" for name in ("muxd", _AIOHTTP, _BARE))
 
 
 async def measure(run: Run, *, tls: bool) -> AsyncIterator[Figures]:
@@ -20,13 +20,15 @@ async def measure(run: Run, *, tls: bool) -> AsyncIterator[Figures]:
         for _ in range(min(run.repeats, _MOST_REPEATS)):
             # New processes each time, since old ones would reuse the memory that they had freed.
             async with following(run, cluster, tls=tls) as muxd:
-                figures = await _weigh(muxd.http, cluster)
-            async with relaying(run, cluster, tls=tls) as relay:
-                figures |= await _weigh(relay, cluster)
-            yield figures | {_RATIO: figures[_OURS] / figures[_FLOOR]}
+                figures = await _weigh("muxd", muxd.http, cluster)
+            for name, peer in zip((_AIOHTTP, _BARE), _PEERS, strict=True):
+                async with relaying(run, cluster, tls=tls, bare=name == _BARE) as relay:
+                    figures |= await _weigh(name, relay, cluster)
+                figures[f"times the {name}'s"] = figures[_OURS] / figures[peer]
+            yield figures
 
 
-async def _weigh(endpoint: Endpoint, cluster: stage.Stage) -> dict[str, float]:
+async def _weigh(name: str, endpoint: Endpoint, cluster: stage.Stage) -> dict[str, float]:
     server = endpoint.server
     async with load.watching(endpoint, cluster, 1):  # Whatever is loaded on first use.
         before = server.memory()
@@ -36,19 +38,20 @@ async def _weigh(endpoint: Endpoint, cluster: stage.Stage) -> dict[str, float]:
             (await crowd.settle([await cluster.write()])).require_whole()
             used = server.memory()
     return {
-        f"{server.name} memory per watcher, KiB": (idle - before) / _WATCHERS / 1024,
-        f"{server.name} after one event, KiB": (used - before) / _WATCHERS / 1024,
-        f"{server.name} CPU per watcher, µs": 1e6 * usage.cpu / _WATCHERS,
-        f"{server.name} wall time, s": usage.wall,
+        f"{name} memory per watcher, KiB": (idle - before) / _WATCHERS / 1024,
+        f"{name} after one event, KiB": (used - before) / _WATCHERS / 1024,
+        f"{name} CPU per watcher, µs": 1e6 * usage.cpu / _WATCHERS,
+        f"{name} wall time, s": usage.wall,
     }
 
 
 PLAIN, TLS = [
     Case(
         name=name,
-        about=f"10,000 idle watchers {how}, beside the bare relay",
+        about=f"10,000 idle watchers {how}, beside a relay with and without aiohttp",
         measure=partial(measure, tls=tls),
-        rows=[Row(ours=_OURS, peers=(_FLOOR,), judged=_RATIO, at_most=1.5)],
+        # muxd stands on aiohttp, so this judges what it adds. The other peer shows aiohttp's part.
+        rows=[Row(ours=_OURS, peers=(*_PEERS,), judged=f"times the {_AIOHTTP}'s", at_most=1.5)],
     )
     for name, how, tls in (("idle-plain", "without TLS", False), ("idle-tls", "over TLS", True))
 ]

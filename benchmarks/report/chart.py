@@ -42,7 +42,8 @@ def render(results: Mapping[str, Result]) -> str:
 def _panel(title: str, row: Row, samples: Samples) -> Iterator[str]:
     heading = escape(f"{title}, {text.split(row.ours)[1]}")
     yield f'<text x="12" y="24" font-weight="bold">{heading}</text>'
-    bars = {"muxd": samples[row.ours]} | {table.peer_name(row, p): samples[p] for p in row.peers}
+    peers = {table.peer_name(row, peer): samples[peer] for peer in row.peers if peer in samples}
+    bars = {"muxd": samples[row.ours]} | peers
     scale = _LONGEST_BAR / max(map(max, bars.values()))
     for i, (name, values) in enumerate(bars.items()):
         y, median = 42 + i * _LINE, statistics.median(values)

@@ -31,6 +31,8 @@ def peer_name(row: Row, peer: str) -> str:
 
 def _cells(row: Row, samples: Samples) -> Iterator[str]:
     def cell(label: str, figure: str) -> str:
+        if figure not in samples:  # The results are older than this peer.
+            return f"{label}: not measured"
         return f"{label}: {text.summary(samples[figure], text.split(figure)[1])}"
 
     yield cell(text.split(row.ours)[0].removeprefix("muxd "), row.ours)
