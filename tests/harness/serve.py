@@ -24,6 +24,7 @@ class MuxdServer(Server):
         *,
         name: str = "muxd",
         module: Sequence[str] = ("muxd",),
+        log_level: str = "info",
     ) -> None:
         grpc, http = (f"127.0.0.1:{port}" for port in free_ports(2))
         settings = {"kubeconfig": kubeconfig, "grpcListen": grpc, "httpListen": http, **settings}
@@ -31,8 +32,9 @@ class MuxdServer(Server):
         self.http_address = str(settings["httpListen"])
         config = directory / f"{name}.yaml"
         config.write_text(json.dumps(settings, default=str))
+        flags = f"--config={config}", f"--log-level={log_level}"
         super().__init__(
-            [sys.executable, "-m", *module, "serve", f"--config={config}"],
+            [sys.executable, "-m", *module, "serve", *flags],
             log_file=directory / f"{name}.log",
             probe=lambda: (knock(self.grpc_address), knock(self.http_address)),
             name=name,

@@ -34,7 +34,6 @@ async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, na
         "sources": [{"resource": name, "namespaces": [namespace]} for name in RESOURCES],
         "shutdownGrace": "1s",
         "unreachableAfter": "30s",
-        "logLevel": "warning",
     }
     # Chosen together, so that they differ although the later replicas do not listen yet.
     ports = (f"127.0.0.1:{port}" for port in free_ports(8))
@@ -44,6 +43,7 @@ async def test_a_rolling_restart_loses_no_event_and_resets_nobody(api, proxy, na
             proxy.kubeconfig,
             settings | {"grpcListen": next(ports), "httpListen": next(ports)},
             name=f"muxd-{i}",
+            log_level="warning",
         )
         for i in range(4)
     ]
