@@ -88,6 +88,7 @@ class _Child(Process):
         self, name: str, command: Sequence[str | Path], log_file: Path, env: Mapping[str, str]
     ) -> None:
         self.name = name
+        self.launches: list[float] = []  # When, by the monotonic clock.
         self._command = command
         self._log_file = log_file
         self._env = env
@@ -104,6 +105,7 @@ class _Child(Process):
         return self._log_file.read_text(errors="replace")
 
     def _launch(self, *, piped: bool = False) -> subprocess.Popen[bytes]:
+        self.launches.append(time.monotonic())
         with self._log_file.open("ab") as log:
             self._process = subprocess.Popen(
                 self._command,

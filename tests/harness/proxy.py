@@ -55,6 +55,9 @@ class Observer:
     def relayed(self, data: bytes) -> None:
         """A watch's event, or a piece of any other successful answer."""
 
+    def refused(self, status: int) -> None:
+        """Upstream's answer is an error."""
+
     def ended(self) -> None:
         """The request is over, however it went."""
 
@@ -232,6 +235,8 @@ class FaultProxy:
             response = web.StreamResponse(
                 status=upstream.status, headers=_end_to_end(upstream.headers)
             )
+            if upstream.status >= 400:
+                exchange.observer.refused(upstream.status)
             await response.prepare(incoming)
             if exchange.request.is_watch and upstream.status == 200:
                 await self._relay_watch(upstream, response, exchange)
