@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tests.robustness import blind_spot, resets
 from tests.robustness.evidence import Evidence, Violation
+from tests.robustness.losses import Losses
 from tests.robustness.sequence import Broken, Sequence, require
 
 
@@ -20,13 +21,13 @@ class Verdict:
 def check(evidence: Evidence) -> Verdict:
     verdict = Verdict()
     overlooked = blind_spot.overlooked(evidence)
+    losses = Losses(evidence, overlooked)
     for number, history in enumerate(evidence.histories):
         _replay(evidence, number, overlooked, verdict)
-        for index in resets.unexplained(history, evidence, overlooked):
-            detail, time = "no fault accounts for it", history.deliveries[index].time
+        for index in resets.unexplained(history, losses):
+            detail, time = "no loss of history accounts for it", history.deliveries[index].time
             verdict.violations.append(Violation("resets", detail, time, number, index))
-    ended = evidence.rounds[-1].ended if evidence.rounds else 0
-    verdict.violations += [Violation("crash", crash, ended) for crash in evidence.crashes]
+    verdict.violations += [Violation("crash", crash, evidence.ended) for crash in evidence.crashes]
     verdict.violations.sort(key=lambda violation: violation.time)
     return verdict
 

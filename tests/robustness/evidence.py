@@ -10,6 +10,7 @@ WIDGETS = "widgets.robustness.example"
 VIEW = "apps.views.robustness.example"
 VIEW_INPUTS = ("configmaps", "secrets", WIDGETS)
 RESOURCES = (*VIEW_INPUTS, "events")
+HISTORY_BYTES = 8 << 20  # Small enough for one round to overflow.
 
 # A view's revisions are recorded without their tag: `input revision * ORDINALS + ordinal`.
 ORDINALS = 100_000
@@ -112,6 +113,15 @@ class History(msgspec.Struct):
     subscription: Subscription
     deliveries: list[Delivery]
 
+    def of_sequence(self, name: str) -> dict[int, Delivery]:
+        """Its events, and each RESUME, by index."""
+        return {
+            index: delivery
+            for index, delivery in enumerate(self.deliveries)
+            if delivery.type not in ("STATUS", "ERROR")
+            if delivery.type == "RESUME" or self.subscription.sequence_of(delivery.resource) == name
+        }
+
 
 class Listing(msgspec.Struct, frozen=True):
     """A replica's metadata list, as seen on the wire."""
@@ -121,6 +131,50 @@ class Listing(msgspec.Struct, frozen=True):
     resource: str
     stream: int  # How far the replica's watch had been relayed when it asked.
     revision: int
+
+
+class Load(msgspec.Struct, frozen=True):
+    """A whole state that a replica was sent, or for the view, that it told its worker of."""
+
+    time: float
+    replica: str
+    resource: str
+    revision: int
+    exact: bool = False  # It asked for that very revision.
+
+
+class Gone(msgspec.Struct, frozen=True):
+    """The API server's 410 or 404, to a request for a revision or for what follows it."""
+
+    time: float
+    replica: str
+    resource: str
+    revision: int
+    own_watch: bool  # It ended the source's watch, not a backfill's or a forwarded one.
+
+
+class Silence(msgspec.Struct, frozen=True):
+    """A watch that a replica had opened for a bookmark ended without it."""
+
+    time: float
+    replica: str
+    resource: str
+
+
+class Arrival(msgspec.Struct, frozen=True):
+    """A change, as it was relayed to a replica."""
+
+    time: float
+    replica: str
+    resource: str
+    revision: int
+    size: int
+
+
+class Start(msgspec.Struct, frozen=True):
+    time: float
+    replica: str
+    process: str  # "muxd" or "worker"
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -149,8 +203,21 @@ class Evidence(msgspec.Struct, kw_only=True):
     truth: list[Change]
     histories: list[History]
     listings: list[Listing] = []
+    loads: list[Load] = []
+    gone: list[Gone] = []
+    silences: list[Silence] = []
+    arrivals: list[Arrival] = []
+    starts: list[Start] = []
     rounds: list[Round] = []
     crashes: list[str] = []
+
+    @property
+    def ended(self) -> float:
+        return self.rounds[-1].ended if self.rounds else 0
+
+    def round_at(self, time: float) -> Round:
+        """The first also covers the replicas' start, and the last whatever follows it."""
+        return next((round for round in self.rounds if time <= round.ended), self.rounds[-1])
 
 
 class Violation(msgspec.Struct, frozen=True):

@@ -9,15 +9,15 @@ from tests.harness.cluster import ControlPlane
 from tests.harness.process import Server
 from tests.harness.proxy import FaultProxy
 from tests.harness.serve import MuxdServer
-from tests.robustness.evidence import RESOURCES, Proofs
+from tests.robustness.evidence import HISTORY_BYTES, RESOURCES, TAGS, VIEW, Load, Proofs, Start
 from tests.robustness.wiretap import Wiretap
 
 USERS = ("alice", "bob")
 
 _SETTINGS = {
     "sources": list(RESOURCES),
-    # Small and short enough for a round to reach: trimmed logs, reopened watches, bookmarks.
-    "historyBytes": "8Mi",
+    "historyBytes": HISTORY_BYTES,
+    # Short enough for a round to reach: reopened watches, and bookmarks.
     "watchTimeout": "6s",
     "bookmarkInterval": "300ms",
 }
@@ -41,15 +41,18 @@ class Replica:
             name=f"{name}.muxd",
             module=["tests.robustness.planted", bug] if bug else ["muxd"],
         )
+        self._builds = self._file("builds")
         self.worker = Server(
-            [sys.executable, "-m", "tests.robustness.view", self.grpc_address],
+            [sys.executable, "-m", "tests.robustness.view", self.grpc_address, self._builds],
             log_file=self._file("worker.log"),
             probe=lambda: None,
         )
+        self._processes = {"muxd": self.muxd, "worker": self.worker}
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with self.proxy:
+            self._builds.touch()
             self.renew_token()
             self._cluster.write_kubeconfig(
                 self._file("kubeconfig"), server=self.proxy.url, token_file=self._file("token")
@@ -65,9 +68,17 @@ class Replica:
         self._file("new-token").write_text(self._tokens[0])
         self._file("new-token").replace(self._file("token"))
 
+    def starts(self) -> list[Start]:
+        return [
+            Start(t, self.name, role) for role, p in self._processes.items() for t in p.launches
+        ]
+
+    def builds(self) -> list[Load]:
+        noted = map(str.split, self._builds.read_text().splitlines())
+        return [Load(float(t), self.name, VIEW, int(revision) // TAGS) for t, revision in noted]
+
     def crashes(self) -> list[str]:
-        processes = {"muxd": self.muxd, "worker": self.worker}
-        found = [f"{role} {self.name} exited" for role, p in processes.items() if p.crashed]
+        found = [f"{role} {self.name} exited" for role, p in self._processes.items() if p.crashed]
         if self.muxd.first_traceback():
             found.append(f"muxd {self.name} logged a traceback")
         return found

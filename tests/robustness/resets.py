@@ -1,100 +1,93 @@
-"""A RESET is always safe, so a muxd that sent nothing else would pass. Each needs a cause."""
+"""A RESET is always safe, so a muxd that sent nothing else would pass. Each needs its own loss."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import product
 
-from tests.robustness.blind_spot import Overlooked
-from tests.robustness.evidence import (
-    REPLICAS,
-    RESOURCES,
-    VIEW,
-    VIEW_INPUTS,
-    Evidence,
-    Fault,
-    History,
-    Proofs,
-    Round,
-    Subscription,
-)
-
-_EVERYTHING = (*RESOURCES, VIEW)
-# When a source begins anew, its subscribers are told why, and those who come later find it gone.
-_LOST = ("expired", "rebuilt")
-_RELISTED = ("relisted", *_LOST)
-_RELIST_AFTER = 10
+from tests.robustness.evidence import Delivery, History
+from tests.robustness.losses import Loss, Losses
 
 
-@dataclass(frozen=True)
-class _Cause:
-    reasons: Collection[str]
-    replicas: Collection[str] = REPLICAS
-    sources: Collection[str] = _EVERYTHING
+@dataclass
+class _Client:
+    """Where one sequence stands."""
+
+    synced: bool = False
+    complete: int = 0  # It has surely had every change through this revision.
+    resumed: bool = False  # It has connected again since its snapshot.
+    # By resource: the last change on its present connection.
+    changed: dict[str, int] = field(default_factory=dict)
+
+    def take(self, delivery: Delivery) -> None:
+        if delivery.type == "RESUME":
+            self.resumed, self.changed = True, {}
+        elif delivery.type == "RESET":
+            self.synced = False
+        elif delivery.type == "SYNCED":
+            self.synced, self.resumed, self.complete = True, False, delivery.revision
+        elif delivery.type == "BOOKMARK":
+            self.complete = max(self.complete, delivery.revision)
+        elif not delivery.in_snapshot:
+            # More changes may share its revision.
+            self.complete = max(self.complete, delivery.revision - 1)
+            self.changed[delivery.resource] = delivery.revision
 
 
-def _cause_of(fault: Fault) -> _Cause | None:
-    match fault.kind:
-        case "start" | "kill-apiserver" | "kill-etcd" | "compact":
-            return _Cause(_RELISTED)
-        case "kill-muxd":
-            return _Cause(_LOST, [fault.replica])
-        case "kill-worker":
-            return _Cause(_LOST, [fault.replica], [VIEW])
-        case "stop-readers":  # It floods muxd's history.
-            return _Cause(_LOST)
-    return None  # Subscribers must notice nothing.
+def unexplained(history: History, losses: Losses) -> Iterator[int]:
+    """The index of each RESET that no loss is left to account for."""
+    replicas = history.subscription.replicas
+    for name, resources in history.subscription.sequences.items():
+        client, sources = _Client(), list(product(replicas, resources))
+        fitting: dict[int, list[Loss]] = {}
+        tied: dict[Loss, int] = {}
+        for index, delivery in history.of_sequence(name).items():
+            if delivery.type == "RESET" and delivery.reason != "snapshot":  # Sequence judges those.
+                behind = list(_behind(delivery, client, losses, sources))
+                # A snapshot from the other replica, which lags, can put it behind a loss again.
+                again = any(loss in earlier for earlier in fitting.values() for loss in behind)
+                if not (again and client.resumed and len(replicas) > 1):
+                    fitting[index] = [*behind, *_through(delivery, client, losses, sources)]
+                    if not _tie(index, fitting, tied, set()):
+                        yield index
+            client.take(delivery)
 
 
-def _causes(round: Round, proofs: Proofs, overlooked: Sequence[Overlooked]) -> list[_Cause]:
-    causes = [cause for fault in round.faults if (cause := _cause_of(fault))]
-    causes += [
-        _Cause(("late", *_LOST), [listing.replica], [listing.resource])
-        for listing in {life.listing for life in overlooked}
-        if round.began < listing.time <= round.ended
-    ]
-    # A reset calls for a snapshot, and a source that cannot prove enough for one is relisted:
-    # after a wait, or at once if it has neither lists nor bookmarks to try.
-    if causes and round.ended - round.began > _RELIST_AFTER:
-        causes.append(_Cause(_RELISTED))
-    elif causes and proofs == "stream":
-        causes.append(_Cause(_RELISTED, sources=["events"]))
-    return causes
+def _tie(
+    reset: int, fitting: Mapping[int, list[Loss]], tied: dict[Loss, int], tried: set[Loss]
+) -> bool:
+    """Find a reset a loss. Several may fit, so an earlier reset may have to take another."""
+    for loss in fitting[reset]:
+        if loss not in tried:
+            tried.add(loss)
+            if loss not in tied or _tie(tied[loss], fitting, tied, tried):
+                tied[loss] = reset
+                return True
+    return False
 
 
-def _allowance(
-    causes: Sequence[_Cause], subscription: Subscription, resources: Collection[str]
-) -> list[Collection[str]]:
-    """For each reset that a sequence may have, the reasons that it may give."""
-    sources = {*resources, *(VIEW_INPUTS if subscription.is_view else ())}
-    allowance = []
-    for cause in causes:
-        replicas = set(subscription.replicas).intersection(cause.replicas)
-        histories = len(sources.intersection(cause.sources)) * len(replicas)
-        # A client can meet one loss twice, by taking its snapshot from a replica that is behind.
-        allowance += [cause.reasons] * 2 * histories
-    return sorted(allowance, key=len)  # The narrowest is spent first.
+def _behind(
+    reset: Delivery, client: _Client, losses: Losses, sources: Iterable[tuple[str, str]]
+) -> Iterator[Loss]:
+    """The losses that took the client's place with them."""
+    over_http = not reset.reason  # A 410 gives no reason, and each watch is a new request.
+    if not client.synced or not (over_http or reset.reason == "expired"):
+        return
+    for source in sources:
+        if over_http or client.resumed:
+            recorded = losses.of(*source, reset.time)
+            yield from (loss for loss in recorded if client.complete < loss.revision)
+        if overflow := losses.overflow(*source, client.complete, reset.time):
+            yield overflow
 
 
-def unexplained(
-    history: History, evidence: Evidence, overlooked: Sequence[Overlooked]
-) -> Iterator[int]:
-    """The index of each RESET that its own round does not account for."""
-    subscription = history.subscription
-    resets = [
-        (index, delivery)
-        for index, delivery in enumerate(history.deliveries)
-        if delivery.type == "RESET" and delivery.reason != "snapshot"  # Sequence judges those.
-    ]
-    for round in evidence.rounds:
-        causes = _causes(round, evidence.proofs, overlooked)
-        allowances = {
-            name: _allowance(causes, subscription, resources)
-            for name, resources in subscription.sequences.items()
-        }
-        for index, reset in resets:
-            if round.began < reset.time <= round.ended:
-                left = allowances.get(subscription.sequence_of(reset.resource), [])
-                # A 410 gives no reason.
-                if fitting := [r for r in left if not reset.reason or reset.reason in r]:
-                    left.remove(fitting[0])
-                else:
-                    yield index
+def _through(
+    reset: Delivery, client: _Client, losses: Losses, sources: Iterable[tuple[str, str]]
+) -> Iterator[Loss]:
+    """The losses that the client was connected through."""
+    for source in sources:
+        for loss in losses.of(*source, reset.time):
+            told = reset.reason in loss.reasons if reset.reason else bool(loss.reasons)
+            # Lists can take the old state's bookmarks past the new state, but bring no change.
+            passed = client.changed.get(loss.resource, 0) > loss.revision and not loss.exact
+            if told and not passed and reset.time <= loss.until:
+                yield loss

@@ -79,6 +79,11 @@ async def run(
                 truth=truth.changes.copy(),
                 histories=histories,
                 listings=[listing for r in replicas for listing in r.wiretap.listings],
+                loads=[load for r in replicas for load in (*r.wiretap.loads, *r.builds())],
+                gone=[gone for r in replicas for gone in r.wiretap.gone],
+                silences=[silence for r in replicas for silence in r.wiretap.silences],
+                arrivals=[arrival for r in replicas for arrival in r.wiretap.arrivals],
+                starts=[start for r in replicas for start in r.starts()],
                 rounds=rounds,
                 crashes=[crash for replica in replicas for crash in replica.crashes()],
             )

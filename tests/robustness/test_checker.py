@@ -15,7 +15,9 @@ from tests.robustness.evidence import (
     Fault,
     History,
     Listing,
+    Load,
     Round,
+    Start,
     State,
     Subscription,
 )
@@ -73,6 +75,7 @@ ALL = [*START, *map(event, (BORN, EDIT, DIED, BLUE, NEXT))]
 LEFT = event(BLUE, type="DELETED", state=replace(EDIT.after, revision=14), left_selector=True)
 RESUME = note("RESUME")
 VIEW_START = snapshot(11 * ORDINALS - 1)
+RESTARTED = {"starts": [Start(0, "a", "muxd")], "loads": [Load(0.5, "a", WIDGETS, 20)]}
 
 
 def evidence(deliveries, subscription=BOTH, *, proofs="all", faults=(), marks=None, **rest):
@@ -130,13 +133,13 @@ def test_leaving_a_selector_is_a_deletion():
         ("snapshot", BOTH, snapshot(21, BLUE, NEXT)),
         ("snapshot", BOTH, [*START, *START]),
         ("snapshot", BOTH, [START[0], event(BORN)]),
-        ("snapshot", BOTH, [*ALL, note("RESET", reason="expired"), *START]),
+        ("snapshot", BOTH, [*ALL, RESUME, note("RESET", reason="expired"), *START]),
         ("live", BOTH, [*START, note("ERROR")]),
         ("live", BOTH, START[:1]),
     ],
 )
 def test_it_reports(name, subscription, deliveries):
-    assert broken(deliveries, subscription, faults=[Fault("compact")]) == [name]
+    assert broken(deliveries, subscription, **RESTARTED) == [name]
 
 
 def test_a_client_must_reach_the_last_write():
@@ -156,40 +159,6 @@ def test_a_crash_fails_the_run():
     assert broken(ALL, crashes=["muxd a exited"]) == ["crash"]
 
 
-def reset(reason):
-    return [note("RESET", reason=reason), *START]
-
-
-@pytest.mark.parametrize(
-    ("resets", "fault", "unexplained"),
-    [
-        (reset("relisted"), Fault("compact"), 0),
-        (reset(""), Fault("kill-muxd", "a"), 0),
-        (reset("relisted") * 5, Fault("compact"), 1),  # Two for each source.
-        (reset("relisted"), Fault("cut"), 1),
-        (reset(""), Fault("pause-muxd"), 1),
-        (reset("expired"), Fault("kill-muxd", "b"), 1),
-        (reset("expired"), Fault("kill-worker", "a"), 1),
-        (reset("diverged"), Fault("kill-apiserver"), 1),
-        (reset("late"), Fault("hold"), 1),
-        ([RESUME, *reset("snapshot")], Fault("compact"), 1),
-    ],
-)
-def test_each_reset_needs_a_cause(resets, fault, unexplained):
-    on_a = replace(BOTH, replicas=("a",))
-    assert broken([*START, *resets], on_a, faults=[fault]) == ["resets"] * unexplained
-
-
-def test_a_fault_explains_nothing_in_a_later_round():
-    run = evidence([*START, *reset("relisted")])
-    run.rounds.insert(0, Round([Fault("compact")], -2, 0, {}))
-    assert [violation.property for violation in check(run).violations] == ["resets"]
-
-
-def test_an_interrupted_snapshot_is_reset():
-    assert broken([START[0], RESUME, *reset("snapshot")]) == []
-
-
 MISSED = [*START, event(EDIT), event(BLUE)]
 
 
@@ -205,7 +174,8 @@ MISSED = [*START, event(EDIT), event(BLUE)]
     ],
 )
 def test_the_blind_spot_is_excused_and_counted(subscription, deliveries, excused):
-    verdict = check(evidence(deliveries, subscription, listings=[BLIND]))
+    loads = [Load(0, "a", WIDGETS, 10), Load(1.5, "a", WIDGETS, 15)]
+    verdict = check(evidence(deliveries, subscription, listings=[BLIND], loads=loads))
     assert (verdict.violations, verdict.excused) == ([], excused)
     assert broken(deliveries, subscription, listings=[BLIND], proofs="stream")
 

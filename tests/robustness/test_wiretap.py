@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.harness.proxy import Request
 from tests.robustness.wiretap import Wiretap
 
@@ -56,3 +58,61 @@ def test_only_a_whole_metadata_list_is_a_proof():
         listing.relayed(body)
         listing.ended()
     assert tap.listings == []
+
+
+def answer(listing, body):
+    listing.relayed(body)
+    listing.ended()
+
+
+def page(revision, **metadata):
+    return json.dumps({"metadata": {"resourceVersion": str(revision), **metadata}}).encode()
+
+
+def test_a_proof_in_protobuf_counts_only_when_whole():
+    tap = Wiretap("a")
+    whole = b"k8s\0\x0a\x00\x12\x08\x0a\x06\x0a\x00\x12\x0299"
+    for length in range(len(whole) + 1):
+        answer(ask(tap, accept=METADATA), whole[:length])
+    assert [listing.revision for listing in tap.listings] == [99]
+
+
+def test_only_a_whole_state_of_the_replicas_own_is_a_load():
+    tap, full = Wiretap("a"), "application/json"
+    relay(ask(tap), "ADDED", 7)
+    relay(ask(tap), "BOOKMARK", 10)
+    relay(ask(tap, resourceVersion="10"), "BOOKMARK", 11)
+    answer(ask(tap, accept=full), page(12, **{"continue": "more"}))
+    answer(ask(tap, accept=full, labelSelector=""), page(13))
+    answer(ask(tap, accept=full, resourceVersion="14", resourceVersionMatch="Exact"), page(14))
+    assert [(load.revision, load.exact) for load in tap.loads] == [(10, False), (14, True)]
+
+
+@pytest.mark.parametrize(
+    ("query", "status", "noted"),
+    [
+        pytest.param({"resourceVersion": "10"}, 410, [True], id="its own watch"),
+        pytest.param({"resourceVersion": "10"}, 404, [True], id="the resource is missing"),
+        pytest.param({"resourceVersion": "9"}, 410, [False], id="a backfill"),
+        pytest.param({"resourceVersion": "10", "labelSelector": ""}, 410, [False], id="forwarded"),
+        pytest.param({"resourceVersion": "10"}, 500, [], id="another error"),
+    ],
+)
+def test_a_refusal_is_noted_as_a_status_or_as_an_event(query, status, noted):
+    tap = Wiretap("a")
+    relay(ask(tap), "BOOKMARK", 10)
+    ask(tap, **query).refused(status)
+    ask(tap, **query).relayed(json.dumps({"type": "ERROR", "object": {"code": status}}).encode())
+    assert [gone.own_watch for gone in tap.gone] == noted * 2
+
+
+@pytest.mark.parametrize(
+    ("timeout", "bookmark", "silent"), [("3", 19, True), ("3", 20, False), ("6", 19, False)]
+)
+def test_a_watch_is_silent_if_it_lacks_the_bookmark_that_it_was_for(timeout, bookmark, silent):
+    tap = Wiretap("a")
+    answer(ask(tap, accept=METADATA, limit="1"), page(20))
+    watch = ask(tap, resourceVersion="10", timeoutSeconds=timeout)
+    relay(watch, "BOOKMARK", bookmark)
+    watch.ended()
+    assert bool(tap.silences) is silent

@@ -1,8 +1,12 @@
-"""The view under test, and its worker: `python -m tests.robustness.view ADDRESS`."""
+"""The view under test, and its worker: `python -m tests.robustness.view ADDRESS BUILDS`."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from unittest import mock
 
+from muxd_client.v1.muxd_pb2 import DeriveResponse
 from muxd_client.views import Lookup, ViewDefinition, Worker
 from tests.harness.api import Object
 from tests.robustness.evidence import VIEW, WIDGETS
@@ -59,5 +63,21 @@ APPS = ViewDefinition(
     on_error=lambda primary, error: [],
 )
 
+
+def _work(address: str, builds: Path) -> None:
+    """Note each build in a file. Only the worker is told of one, so this taps its stream."""
+    decode = DeriveResponse.FromString
+
+    def tapped(data: bytes) -> DeriveResponse:
+        response = decode(data)
+        if response.HasField("built"):
+            with builds.open("a") as file:
+                file.write(f"{time.monotonic()} {response.built.revision}\n")
+        return response
+
+    with mock.patch.object(DeriveResponse, "FromString", tapped):
+        Worker(address, APPS).run()
+
+
 if __name__ == "__main__":
-    Worker(sys.argv[1], APPS).run()
+    _work(sys.argv[1], Path(sys.argv[2]))

@@ -1,27 +1,40 @@
-"""Notes each list that a replica could take as proof, and how far its watch had got by then.
+"""Notes what passes between a replica and the API server that could excuse it anything.
 
-That is what the blind spot is made of. It is read off the wire, so muxd has no say in its excuses.
+Lists that it could take as proof make the blind spot. Whole states, 410s and the sizes of changes
+show where it lost history. All is read off the wire, so muxd has no say in its excuses.
 """
 
+import abc
 import contextlib
 import json
 import time
 import zlib
 from collections import defaultdict
 
-from muxd.upstream import identities
-from muxd.upstream.decode import Garbage
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from tests.harness.api import revision_of
 from tests.harness.proxy import Observer, Request
-from tests.robustness.evidence import RESOURCES, Listing
+from tests.robustness.evidence import RESOURCES, Arrival, Gone, Listing, Load, Silence
 
 _BY_PLURAL = {resource.partition(".")[0]: resource for resource in RESOURCES}
+_SOLICITING_SECONDS = 3  # A watch with this timeout is there for its last bookmark.
+_PROTOBUF = b"k8s\0"
 
 
 class Wiretap:
     def __init__(self, replica: str) -> None:
         self.replica = replica
         self.listings: list[Listing] = []
+        self.loads: list[Load] = []
+        self.gone: list[Gone] = []
+        self.silences: list[Silence] = []
+        self.arrivals: list[Arrival] = []
+        # By resource: the revisions of its last fresh state, and of its last fresh read.
+        self.loaded: dict[str, int] = defaultdict(int)
+        self.current: dict[str, int] = defaultdict(int)
         self._watches: dict[str, list[_Watch]] = defaultdict(list)
 
     def observe(self, request: Request) -> Observer:
@@ -29,47 +42,115 @@ class Wiretap:
             return Observer()
         watches = self._watches[resource]
         if request.is_watch:
-            watch = _Watch(int(request.query.get("resourceVersion") or 0))
+            watch = _Watch(self, resource, request)
             watches[:] = [*(other for other in watches if other.open), watch]
             return watch
-        if "PartialObjectMetadataList" in request.accept and request.query.get("limit") != "1":
+        if request.query.get("limit") == "1":
+            return _RevisionRead(self, resource, request)
+        if "PartialObjectMetadataList" in request.accept:
             # Beside the source's own watch there may be a backfill's, or a forwarded one.
-            return _List(self, resource, min((watch.position for watch in watches), default=0))
-        return Observer()
+            stream = min((watch.position for watch in watches), default=0)
+            return _Proof(self, resource, request, stream)
+        return _FullList(self, resource, request)
 
 
-class _Watch(Observer):
-    def __init__(self, start: int) -> None:
+class _Answer(Observer):
+    def __init__(self, tap: Wiretap, resource: str, request: Request) -> None:
+        self.position = int(request.query.get("resourceVersion") or 0)
+        self._tap = tap
+        self._resource = resource
+        self._request = request
+        # The suite's HTTP clients always send a selector, if an empty one, and its sources never.
+        self._forwarded = "labelSelector" in request.query
+        backfill = 0 < self.position < tap.loaded[resource]
+        self._own_watch = request.is_watch and not self._forwarded and not backfill
+
+    def refused(self, status: int) -> None:
+        # A starting API server may not know a custom resource yet.
+        if self.position and (status == 410 or (status == 404 and self._own_watch)):
+            self._tap.gone.append(Gone(*self._stamp(), self.position, self._own_watch))
+
+    def _loaded(self, revision: int) -> None:
+        if not self._forwarded:
+            exact = self._request.query.get("resourceVersionMatch") == "Exact"
+            self._tap.loads.append(Load(*self._stamp(), revision, exact))
+            if not exact:
+                self._tap.loaded[self._resource] = revision
+
+    def _stamp(self) -> tuple[float, str, str]:
+        return time.monotonic(), self._tap.replica, self._resource
+
+
+class _Watch(_Answer):
+    def __init__(self, tap: Wiretap, resource: str, request: Request) -> None:
+        super().__init__(tap, resource, request)
         self.open = True
-        self.position = self._start = start
+        self._start = self.position
+        soliciting = request.query.get("timeoutSeconds") == str(_SOLICITING_SECONDS)
+        self._wanted = tap.current[resource] if soliciting and self._own_watch else 0
 
     def relayed(self, data: bytes) -> None:
-        with contextlib.suppress(ValueError, KeyError):  # An error has no revision.
+        with contextlib.suppress(ValueError, KeyError):
             event = json.loads(data)
-            # A watch-list has no position until the bookmark that ends its state.
-            if self._start or event["type"] == "BOOKMARK":
+            if event["type"] == "ERROR":
+                self.refused(event["object"]["code"])
+            elif self._start:
                 self.position = revision_of(event["object"])
-                self._start = self._start or self.position
+                if event["type"] != "BOOKMARK":
+                    self._tap.arrivals.append(Arrival(*self._stamp(), self.position, len(data)))
+            # A watch-list has no position until the bookmark that ends its state.
+            elif event["type"] == "BOOKMARK":
+                self._start = self.position = revision_of(event["object"])
+                self._loaded(self.position)
 
     def ended(self) -> None:
+        if self.position < self._wanted:
+            self._tap.silences.append(Silence(*self._stamp()))
         # What was relayed may not have been read. The next watch will say how much was.
         self.open, self.position = False, self._start
 
 
-class _List(Observer):
-    def __init__(self, wiretap: Wiretap, resource: str, stream: int) -> None:
-        self._wiretap = wiretap
-        self._resource = resource
-        self._stream = stream
-        self._body = b""
+class _List(_Answer, abc.ABC):
+    _body = b""
 
     def relayed(self, data: bytes) -> None:
         self._body += data
 
     def ended(self) -> None:
-        with contextlib.suppress(Garbage, zlib.error):  # It failed, or was cut.
+        with contextlib.suppress(DecodeError, ValueError, zlib.error):  # It failed, or was cut.
             zipped = self._body.startswith(b"\x1f\x8b")
-            body = zlib.decompress(self._body, wbits=31) if zipped else self._body
-            tap, revision = self._wiretap, identities.page(body).revision
-            listing = Listing(time.monotonic(), tap.replica, self._resource, self._stream, revision)
-            tap.listings.append(listing)
+            self._read(zlib.decompress(self._body, wbits=31) if zipped else self._body)
+
+    @abc.abstractmethod
+    def _read(self, body: bytes) -> None: ...
+
+
+class _Proof(_List):
+    def __init__(self, tap: Wiretap, resource: str, request: Request, stream: int) -> None:
+        super().__init__(tap, resource, request)
+        self._stream = stream
+
+    def _read(self, body: bytes) -> None:
+        self._tap.listings.append(Listing(*self._stamp(), self._stream, _revision_of_list(body)))
+
+
+class _RevisionRead(_List):
+    def _read(self, body: bytes) -> None:
+        self._tap.current[self._resource] = _revision_of_list(body)
+
+
+class _FullList(_List):
+    def _read(self, body: bytes) -> None:
+        page = json.loads(body)
+        if not page["metadata"].get("continue"):
+            self._loaded(revision_of(page))
+
+
+def _revision_of_list(body: bytes) -> int:
+    if not body.startswith(_PROTOBUF):
+        return revision_of(json.loads(body))
+    body = body.removeprefix(_PROTOBUF)
+    for number in (2, 1, 2):  # The envelope's raw, the list's metadata, and its resourceVersion.
+        fields = UnknownFieldSet(Empty.FromString(body))
+        body = next((field.data for field in fields if field.field_number == number), b"")
+    return int(body)
