@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from muxd_client._errors import FailedPreconditionError
 from muxd_client.v1 import muxd_pb2 as pb
-from muxd_client.views import _labels
+from muxd_client.views import _fields, _labels
 from muxd_client.views._definition import Manifest, Output, ViewDefinition, encode_definition
 from muxd_client.views._tasks import answer
 
@@ -31,8 +31,8 @@ def evaluate(
 ) -> Evaluation:
     """What muxd would serve, given each input's objects under its spelling in the definition.
 
-    An object without a namespace counts as cluster-scoped. Inputs' field selectors are not applied,
-    and outputs get no UID, creation time or resourceVersion. Raises if `on_error` fails too.
+    An object without a namespace counts as cluster-scoped. Outputs get no UID, creation time or
+    resourceVersion. Raises if `on_error` fails too.
     """
     definition = encode_definition(view)
     selections = [definition.primary, *(input.selection for input in definition.inputs)]
@@ -41,8 +41,7 @@ def evaluate(
     if required := set(absent) - {i.selection.resource for i in definition.inputs if i.optional}:
         raise ValueError(f"{min(required)!r} is not an optional input")
     inputs: dict[str, list[Manifest]] = {
-        s.resource: _select(objects.get(s.resource, ()), s.namespaces, "", s.label_selector)
-        for s in selections
+        s.resource: _select(objects.get(s.resource, ()), s) for s in selections
     } | {spelling: [] for spelling in absent}
 
     outputs: dict[str, Output] = {}
@@ -73,7 +72,8 @@ def _build(
         if lookup.input not in inputs:
             raise ValueError(f"related looks in {lookup.input!r}, which is not an input")
         namespaces = [lookup.namespace] if lookup.namespace else []
-        found = _select(inputs[lookup.input], namespaces, lookup.name, lookup.label_selector)
+        wanted = pb.Selection(namespaces=namespaces, label_selector=lookup.label_selector)
+        found = _select(inputs[lookup.input], wanted, lookup.name)
         task.related.add(input=lookup.input, objects=range(len(objects), len(objects) + len(found)))
         objects += found
     return _read(view, primary, _run(view, task, objects))
@@ -119,20 +119,21 @@ def _read(view: ViewDefinition, primary: Manifest, result: pb.TaskResult) -> dic
     return outputs
 
 
-def _select(
-    objects: Iterable[Manifest], namespaces: Sequence[str], name: str, selector: str
-) -> list[Manifest]:
-    matches = _labels.parse(selector)
+def _select(objects: Iterable[Manifest], selection: pb.Selection, name: str = "") -> list[Manifest]:
+    labels_match = _labels.parse(selection.label_selector)
+    fields_match = _fields.parse(selection.resource, selection.field_selector)
 
-    def wanted(metadata: Manifest) -> bool:
+    def wanted(manifest: Manifest) -> bool:
+        metadata = manifest["metadata"]
         namespace = metadata.get("namespace")
         return (
-            (not namespaces or not namespace or namespace in namespaces)
+            (not selection.namespaces or not namespace or namespace in selection.namespaces)
             and name in ("", metadata["name"])
-            and matches(metadata.get("labels") or {})
+            and labels_match(metadata.get("labels") or {})
+            and fields_match(manifest)
         )
 
-    return sorted((manifest for manifest in objects if wanted(manifest["metadata"])), key=_key)
+    return sorted(filter(wanted, objects), key=_key)
 
 
 def _key(manifest: Manifest) -> str:
