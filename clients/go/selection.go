@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"muxd.example/go/internal/selecting"
 	"muxd.example/go/muxdv1"
 )
 
@@ -42,23 +43,9 @@ const (
 	SourceOrder = Order(muxdv1.Order_ORDER_SOURCE)
 )
 
-// labels.Nothing and fields.Nothing print as "", which would select everything.
-const matchNothing = "nothing,!nothing"
-
 func (s Selection) encode() *muxdv1.Selection {
 	out := &muxdv1.Selection{Resource: s.Resource, Namespaces: s.Namespaces}
-	if s.Labels != nil {
-		out.LabelSelector = s.Labels.String()
-		if labels.MatchesNothing(s.Labels) {
-			out.LabelSelector = matchNothing
-		}
-	}
-	if s.Fields != nil {
-		out.FieldSelector = s.Fields.String()
-		if out.FieldSelector == "" && !s.Fields.Empty() {
-			out.LabelSelector = matchNothing
-		}
-	}
+	out.LabelSelector, out.FieldSelector = selecting.Selection(s).Texts()
 	return out
 }
 

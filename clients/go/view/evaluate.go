@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/selecting"
 )
 
 const maxLookups = 1000
@@ -25,13 +26,21 @@ type Result[O any] struct {
 	Failure error
 }
 
-// Evaluate takes one primary through the steps that muxd would, in this process. The outputs have
-// no resourceVersion. It fails if find or OnError does. Worker.Render and viewtest rest on it.
+// Evaluate takes one primary through the steps that muxd would, in this process. One that
+// View.Primary does not select has no outputs. The outputs have no resourceVersion. It fails if find
+// or OnError does.
 func (v *View[P, O]) Evaluate(primary []byte, find Finder, absent []string) (Result[O], error) {
 	var head metav1.PartialObjectMetadata
 	if err := errors.Join(v.check(), json.Unmarshal(primary, &head)); err != nil {
 		return Result[O]{}, err
 	}
+	if selected, err := selecting.Selection(v.Primary).Matches(primary); !selected {
+		return Result[O]{}, err
+	}
+	return v.evaluateSelected(primary, &head, find, absent)
+}
+
+func (v *View[P, O]) evaluateSelected(primary []byte, head metav1.Object, find Finder, absent []string) (Result[O], error) {
 	lookups, failure := v.lookups(primary)
 	related := Related{found: make([]found, len(lookups)), absent: absent}
 	for i, lookup := range lookups {
@@ -50,7 +59,7 @@ func (v *View[P, O]) Evaluate(primary []byte, find Finder, absent []string) (Res
 		built, err := v.callBuild(primary, related)
 		if failure = err; err == nil {
 			var outputs []Output[O]
-			if outputs, failure = v.complete(&head, built); failure == nil {
+			if outputs, failure = v.complete(head, built); failure == nil {
 				return Result[O]{Outputs: outputs}, nil
 			}
 		}
@@ -60,10 +69,10 @@ func (v *View[P, O]) Evaluate(primary []byte, find Finder, absent []string) (Res
 	fallback, err := v.callOnError(primary, errors.New(describe(failure)))
 	var outputs []Output[O]
 	if err == nil {
-		outputs, err = v.complete(&head, fallback)
+		outputs, err = v.complete(head, fallback)
 	}
 	if err != nil {
-		return Result[O]{}, fmt.Errorf("OnError failed for %s: %w", head.Name, err)
+		return Result[O]{}, fmt.Errorf("OnError failed for %s: %w", head.GetName(), err)
 	}
 	return Result[O]{outputs, failure}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/selecting"
 )
 
 // Input is a resource whose objects decode as T. To look among the primaries themselves, spell
@@ -37,13 +38,8 @@ func (i Input[T]) Labeled(namespace string, set labels.Set) Lookup {
 }
 
 func (l Lookup) selector() string {
-	switch {
-	case l.Labels == nil:
-		return ""
-	case labels.MatchesNothing(l.Labels): // It prints as "", which would match everything.
-		return "nothing,!nothing"
-	}
-	return l.Labels.String()
+	text, _ := selecting.Selection{Labels: l.Labels}.Texts()
+	return text
 }
 
 // Related is what a primary's lookups found. Read it through an Input.

@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	muxd "muxd.example/go"
 )
@@ -24,6 +22,9 @@ var ErrNotBuilt error = &muxd.Error{Code: codes.Unavailable, Message: "the view 
 // Render makes the outputs of a primary that the view may not have seen, or never will. It also
 // returns their revision, which is zero for a primary that has none, as after a dry-run create.
 //
+// A primary that View.Primary does not select has no outputs. If a P drops a field that is selected
+// by, Render waits for muxd to see the primary, and asks it.
+//
 // Related objects are read at the primary's revision or later. If that takes over a second, they
 // are whatever muxd holds: a stalled input should not fail a write that has already happened.
 func (w *Worker[P, O]) Render(ctx context.Context, primary *P) ([]Output[O], uint64, error) {
@@ -31,21 +32,20 @@ func (w *Worker[P, O]) Render(ctx context.Context, primary *P) ([]Output[O], uin
 	if built == nil {
 		return nil, 0, ErrNotBuilt
 	}
-	data, err := json.Marshal(primary)
+	data, head, err := marshal(primary)
 	if err != nil {
 		return nil, 0, err
 	}
-	var head metav1.PartialObjectMetadata
-	if err := json.Unmarshal(data, &head); err != nil {
+	revision, _ := strconv.ParseUint(head.ResourceVersion, 10, 64)
+	if selected, err := w.selects(ctx, data, head, revision); !selected {
 		return nil, 0, err
 	}
-	revision, _ := strconv.ParseUint(head.ResourceVersion, 10, 64)
 
 	patient, cancel := context.WithTimeout(ctx, renderPatience)
 	defer cancel()
-	result, err := w.View.Evaluate(data, w.finder(patient, muxd.AtLeast(revision)), built.AbsentInputs)
+	result, err := w.View.evaluateSelected(data, head, w.finder(patient, muxd.AtLeast(revision)), built.AbsentInputs)
 	if muxd.IsRetryable(err) {
-		result, err = w.View.Evaluate(data, w.finder(ctx, muxd.AnyRevision()), built.AbsentInputs)
+		result, err = w.View.evaluateSelected(data, head, w.finder(ctx, muxd.AnyRevision()), built.AbsentInputs)
 	}
 	if err != nil || revision == 0 {
 		return result.Outputs, 0, err

@@ -21,7 +21,7 @@ type View[P, O any] struct {
 	Resource      schema.GroupVersionResource
 	Kind          string
 	ClusterScoped bool
-	// CodeVersion must change whenever the functions do, so that no client mixes their outputs.
+	// CodeVersion must change with the functions or the selections, so that no client mixes outputs.
 	CodeVersion string
 	Primary     muxd.Selection
 	Inputs      []AnyInput

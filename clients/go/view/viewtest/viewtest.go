@@ -2,41 +2,37 @@
 package viewtest
 
 import (
-	"fmt"
+	"errors"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/selecting"
 	"muxd.example/go/view"
 )
 
 // Cluster is what a view's lookups can find.
 type Cluster struct {
 	// Objects are keyed by resource, spelled as in the view. Those without a namespace count as
-	// cluster-scoped. Field selectors are read as JSON paths.
+	// cluster-scoped.
 	Objects map[string][]any
 	// Absent names the optional inputs to build without.
 	Absent []string
 }
 
-// Build returns what muxd would serve for a primary, but for the resourceVersion. Build sees only
-// what Related asked for and the inputs select. The test fails if OnError does.
+// Build returns what muxd would serve for a primary, but for the resourceVersion: nothing, if the
+// view does not select it. Build sees only what Related asked for and the inputs select. The test
+// fails if OnError does.
 func Build[P, O any](t testing.TB, v *view.View[P, O], primary *P, cluster Cluster) view.Result[O] {
 	t.Helper()
-	data, object, err := encode(primary)
+	data, err := json.Marshal(primary)
 	if err != nil {
 		t.Fatal(err)
-	}
-	if !selects(v.Primary, object) {
-		return view.Result[O]{}
 	}
 	result, err := v.Evaluate(data, cluster.find, cluster.Absent)
 	if err != nil {
@@ -54,7 +50,12 @@ func (c Cluster) find(input muxd.Selection, lookup view.Lookup) ([][]byte, error
 		if err != nil {
 			return nil, err
 		}
-		if selects(input, object) && selects(wanted, object) && (lookup.Name == "" || lookup.Name == object.GetName()) {
+		inInput, inputErr := selecting.Selection(input).Matches(data)
+		inLookup, lookupErr := selecting.Selection(wanted).Matches(data)
+		if err := errors.Join(inputErr, lookupErr); err != nil {
+			return nil, err
+		}
+		if inInput && inLookup && (lookup.Name == "" || lookup.Name == object.GetName()) {
 			byKey[path.Join(object.GetNamespace(), object.GetName())] = data
 		}
 	}
@@ -63,25 +64,6 @@ func (c Cluster) find(input muxd.Selection, lookup view.Lookup) ([][]byte, error
 		found = append(found, byKey[key])
 	}
 	return found, nil
-}
-
-func selects(s muxd.Selection, object *unstructured.Unstructured) bool {
-	if namespace := object.GetNamespace(); namespace != "" && len(s.Namespaces) > 0 && !slices.Contains(s.Namespaces, namespace) {
-		return false
-	}
-	if s.Labels != nil && !s.Labels.Matches(labels.Set(object.GetLabels())) {
-		return false
-	}
-	if s.Fields == nil {
-		return true
-	}
-	values := fields.Set{}
-	for _, term := range s.Fields.Requirements() {
-		if value, ok, _ := unstructured.NestedFieldNoCopy(object.Object, strings.Split(term.Field, ".")...); ok {
-			values[term.Field] = fmt.Sprint(value)
-		}
-	}
-	return s.Fields.Matches(values)
 }
 
 func encode(value any) ([]byte, *unstructured.Unstructured, error) {
