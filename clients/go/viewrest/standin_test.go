@@ -58,6 +58,13 @@ func (m *standIn) Watch(r *muxdv1.WatchRequest, stream muxdv1.MuxdService_WatchS
 	return stream.Send(&muxdv1.WatchResponse{Resources: []*muxdv1.Resource{{}}, Events: m.events})
 }
 
+// Derive reports the view built at once.
+func (m *standIn) Derive(stream muxdv1.MuxdService_DeriveServer) error {
+	err := stream.Send(&muxdv1.DeriveResponse{Built: &muxdv1.ViewBuilt{Revision: 500}})
+	<-stream.Context().Done()
+	return err
+}
+
 // serve returns a storage on the stand-in, and the context of a request by alice.
 func serve(t *testing.T, m *standIn) (*viewrest.Storage[thing, thing], context.Context) {
 	m.lists, m.watches = make(chan *muxdv1.ListRequest, 100), make(chan *muxdv1.WatchRequest, 100)

@@ -1,7 +1,7 @@
 // Package viewrest serves a muxd view from a server built on k8s.io/apiserver.
 //
 // Storage has the read verbs. Embed it, and write Create, Update and Delete against the primary
-// resource with GetLive, CheckPreconditions and Render.
+// resource with GetLive, CheckPreconditions, CheckSelected and Render.
 package viewrest
 
 import (

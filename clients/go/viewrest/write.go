@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"muxd.example/go/view"
@@ -21,15 +22,21 @@ func (s *Storage[P, O]) Ready() error {
 }
 
 // Render returns the named output of a primary that was just written, or dry-run, without waiting
-// for the view. The writer gets it whatever its audience.
+// for the view. The writer gets it whatever its audience. A primary that the view does not select
+// is not found.
 func (s *Storage[P, O]) Render(ctx context.Context, primary *P, name string) (*O, error) {
 	output, err := s.render(ctx, primary, name)
 	return output.Object, err
 }
 
 // GetLive reads the primary from the API server and renders it, so a lagging view does not
-// matter. The primary is returned too, for the write that follows. A hidden object is not found.
+// matter. The primary is returned too, for the write that follows. An object is not found if it is
+// hidden from the caller, or if the view does not select its primary.
 func (s *Storage[P, O]) GetLive(ctx context.Context, name string) (*O, *P, error) {
+	// First, or 503 against 404 would tell which hidden primaries exist.
+	if err := s.Ready(); err != nil {
+		return nil, nil, err
+	}
 	primary, err := s.ReadPrimary(ctx, request.NamespaceValue(ctx), name)
 	if apierrors.IsNotFound(err) {
 		return nil, nil, apierrors.NewNotFound(s.GroupResource(), name)
@@ -73,6 +80,21 @@ func (s *Storage[P, O]) CheckPreconditions(preconditions *metav1.Preconditions, 
 	}
 	if written > view.InputRevision(given) {
 		return apierrors.NewConflict(s.GroupResource(), object.GetName(), errors.New("the object has been modified; read it again and retry"))
+	}
+	return nil
+}
+
+// CheckSelected fails with 422 if the view would not select this primary of the named output. Ask
+// before a create or an update, which would otherwise store what no verb can reach again. If
+// defaults or admission set what is selected by, pass the result of a dry run.
+func (s *Storage[P, O]) CheckSelected(primary *P, name string) error {
+	selected, err := s.Worker.View.Selects(primary)
+	if err != nil {
+		return apierrors.NewInternalError(err)
+	}
+	if !selected {
+		cause := field.Forbidden(field.NewPath("metadata"), "its namespace, labels or fields would put it outside what this API serves")
+		return apierrors.NewInvalid(s.Kind.GroupKind(), name, field.ErrorList{cause})
 	}
 	return nil
 }
