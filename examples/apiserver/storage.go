@@ -40,7 +40,11 @@ func (s *storage) Create(ctx context.Context, object runtime.Object, validate re
 	}
 	app := object.(*Application)
 	release := &Release{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name, GenerateName: app.GenerateName}}
-	release, err := s.releases.create(ctx, release.with(app), options.DryRun)
+	release = release.with(app)
+	if err := s.CheckSelected(release, app.Name); err != nil {
+		return nil, err
+	}
+	release, err := s.releases.create(ctx, release, options.DryRun)
 	if apierrors.IsAlreadyExists(err) {
 		return nil, apierrors.NewAlreadyExists(s.GroupResource(), app.Name)
 	} else if err != nil {
@@ -64,7 +68,11 @@ func (s *storage) Update(ctx context.Context, name string, change rest.UpdatedOb
 		if err := validate(ctx, app, current); err != nil {
 			return err
 		}
-		written, err = s.releases.update(ctx, release.with(app), options.DryRun)
+		release = release.with(app)
+		if err := s.CheckSelected(release, name); err != nil {
+			return err
+		}
+		written, err = s.releases.update(ctx, release, options.DryRun)
 		return err
 	})
 	if err != nil {

@@ -18,7 +18,7 @@ var applications = &view.View[Release, Application]{
 	Resource:    schema.GroupVersionResource{Group: "views.apps.example", Version: "v1", Resource: "applications"},
 	Kind:        "Application",
 	CodeVersion: "1",
-	Primary:     muxd.Selection{Resource: "releases.deploy.example"},
+	Primary:     muxd.Selection{Resource: "releases.deploy.example", Labels: public()},
 	Inputs:      []view.AnyInput{monitors},
 	Writable:    true,
 
@@ -38,6 +38,15 @@ var applications = &view.View[Release, Application]{
 	OnError: func(r *Release, err error) []view.Output[Application] {
 		return application(r, Status{Error: err.Error()})
 	},
+}
+
+// public leaves out the releases that run the platform itself.
+func public() labels.Selector {
+	selector, err := labels.Parse("!deploy.example/internal")
+	if err != nil {
+		panic(err)
+	}
+	return selector
 }
 
 func application(r *Release, status Status) []view.Output[Application] {

@@ -19,6 +19,7 @@ from tests.shim.clients.programs import Informer
 pytestmark = pytest.mark.timeout(120, func_only=True)  # Fixtures may have to compile.
 
 APPS = "applications.apps.example"
+INTERNAL = {"deploy.example/internal": "true"}
 
 
 def path_of(namespace, name=""):
@@ -52,6 +53,8 @@ async def test_without_muxd_the_server_is_available_and_answers_503(example, api
     assert await status_of(api.request("GET", path_of(namespace), params={"watch": "1"})) == 503
     assert await status_of(api.request("POST", path_of(namespace), json=new)) == 503
     assert await status_of(api.get("releases", "web", namespace)) == 404
+    for name in ("db", "absent"):  # Or the answer would tell which releases exist.
+        assert await status_of(api.request("DELETE", path_of(namespace, name))) == 503
 
 
 async def test_kubectl(muxd, api, namespace, kubectl, tmp_path):
@@ -101,6 +104,30 @@ async def test_only_a_changed_release_makes_a_write_stale(muxd, api, namespace):
     stale = {"preconditions": {"resourceVersion": read["metadata"]["resourceVersion"]}}
     assert await status_of(api.request("DELETE", path, json=stale)) == 409
     assert await status_of(api.request("DELETE", path, json={"preconditions": {"uid": "x"}})) == 409
+
+
+async def test_no_verb_reaches_a_release_that_is_not_selected(muxd, api, namespace):
+    hidden = await api.apply("releases", "db", namespace, INTERNAL, spec={"version": "secret"})
+    path = path_of(namespace, "db")
+    app = {"apiVersion": "apps.example/v1", "kind": "Application", "metadata": {"name": "db"}}
+
+    assert await status_of(api.get(APPS, "db", namespace)) == 404
+    assert await status_of(api.patch(APPS, "db", {}, namespace)) == 404
+    assert await status_of(api.request("PUT", path, json=app)) == 404
+    assert await status_of(api.request("DELETE", path)) == 404
+    assert await status_of(api.request("POST", path_of(namespace), json=app)) == 409
+    assert await api.get("releases", "db", namespace) == hidden
+
+
+async def test_a_write_that_would_leave_the_selection_is_refused(muxd, api, namespace):
+    release = await api.apply("releases", "db", namespace, spec={})
+    new = {"metadata": {"name": "web", "labels": INTERNAL}}
+
+    assert await status_of(api.create(APPS, new, namespace=namespace)) == 422
+    assert (
+        await status_of(api.patch(APPS, "db", {"metadata": {"labels": INTERNAL}}, namespace)) == 422
+    )
+    assert (await api.list("releases", namespace))["items"] == [release]
 
 
 async def test_writes_do_not_wait_for_the_view(muxd, api, proxy, namespace):
