@@ -6,14 +6,14 @@ import logging
 from typing import Self
 
 from muxd import __version__, rpc, shim
+from muxd.api.upstream import CredentialsError
 from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config, ConfigError
 from muxd.hub import Hub
+from muxd.kube.client import Client
+from muxd.kube.credentials import Credentials
 from muxd.listen import StartError
 from muxd.metrics import Metrics
-from muxd.upstream.client import Client
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.errors import CredentialsError
 from muxd.views import Views
 
 __all__ = ["Daemon", "StartError"]

@@ -15,9 +15,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from muxd import __version__
+from muxd.api.events import Reason, State
 from muxd.auth import Certificate, Gate
 from muxd.config import Config
-from muxd.core.events import Reason, State
 from muxd.hub import Hub
 from muxd.hub.runner import Runner
 from muxd.hub.status import state_of

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from muxd.api.selectors import LabelSelector
 from muxd.config import SETTINGS, Address, Config, ConfigError, SourceConfig, load
 from muxd.config.document import MAX_FILE_BYTES
 from muxd.config.settings import NAMES_BY_KEY, flag_of
-from muxd.core.selectors import LabelSelector
 
 MANUAL = Path(__file__).parents[1] / "docs" / "configuration.md"
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from muxd.hub.errors import Exhausted, Unavailable
+from muxd.api.errors import Exhausted, Unavailable
 
 _T = TypeVar("_T")
 _MAX_ENTRIES = 16_384

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Self
 
+from muxd.api.errors import Denied, Exhausted, HubError, Unauthenticated, Unavailable
+from muxd.api.request import Access, Caller
 from muxd.auth.reviews import Reviews, User
 from muxd.config import Config
-from muxd.hub.caller import Access, Caller
-from muxd.hub.errors import Denied, Exhausted, HubError, Unauthenticated, Unavailable
-from muxd.upstream.client import Client
+from muxd.kube.client import Client
 
 _BEARER = re.compile(r"bearer +([!-~]{1,16384})", re.IGNORECASE)
 _NO_TOKEN = (

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from muxd.api.errors import Unavailable
+from muxd.api.request import Access
+from muxd.api.upstream import UpstreamError
 from muxd.auth.cache import AnswerCache
-from muxd.hub.caller import Access
-from muxd.hub.errors import Unavailable
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
 
 _T = TypeVar("_T")
 _TIMEOUT = 5.0

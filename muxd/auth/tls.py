@@ -6,7 +6,7 @@ import ssl
 from pathlib import Path
 
 from muxd.config import ConfigError
-from muxd.upstream.endpoint import nameless_file
+from muxd.kube.endpoint import nameless_file
 
 log = logging.getLogger(__name__)
 

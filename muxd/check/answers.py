@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import msgspec
 
-from muxd.core.record import key_of
-from muxd.upstream.errors import UpstreamError
+from muxd.api.record import key_of
+from muxd.api.upstream import UpstreamError
 
 _DECIMAL = re.compile(r"[1-9][0-9]{0,38}")
 _canonical = msgspec.json.Encoder(order="sorted").encode

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from muxd.api.resource import Resource
 from muxd.check.answers import Item, Listing, Watch
-from muxd.core.resource import Resource
 
 TICK = 0.05
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from muxd.api.upstream import one_line
 from muxd.check import lists, resumes, watches
 from muxd.check.evidence import Evidence
 from muxd.check.order import order
 from muxd.check.report import Result, Verdict, skipped
-from muxd.upstream.errors import one_line
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 import yaml
 
+from muxd.api.resource import NAMESPACE_NAME, Resource
+from muxd.api.upstream import one_line
 from muxd.config import ConfigError
 from muxd.config.dialect import TEXT_TAGS
-from muxd.core.resource import NAMESPACE_NAME, Resource
-from muxd.upstream.errors import one_line
 
 _MAX_BYTES = 4 << 20
 _VERSION = re.compile(r"[a-z0-9]+")

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 import msgspec
 
+from muxd.api.resource import Resource
+from muxd.api.upstream import UpstreamError
 from muxd.check.answers import Event, Item, Listing, Watch
-from muxd.core.resource import Resource
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
 
 PAGE = 500  # As client-go asks.
 MAX_PAGES = 10

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from muxd import __version__
+from muxd.api.resource import Resource
+from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.check.evidence import Evidence, Pace
 from muxd.check.judge import judge
 from muxd.check.manifest import read_manifest
@@ -14,11 +16,9 @@ from muxd.check.report import Report
 from muxd.check.survey import Survey
 from muxd.check.writer import Writer
 from muxd.config import ConfigError
-from muxd.core.resource import Resource
-from muxd.upstream.client import Client
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
-from muxd.upstream.errors import CredentialsError, UpstreamError
+from muxd.kube.client import Client
+from muxd.kube.credentials import Credentials
+from muxd.kube.discovery import Discovery, ResolveError, UnknownResource
 
 
 async def check(

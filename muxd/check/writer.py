@@ -11,14 +11,14 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from muxd.api.record import key_of
+from muxd.api.resource import Resource
+from muxd.api.upstream import UpstreamError
 from muxd.check.answers import Item
 from muxd.check.evidence import Sighting
 from muxd.check.manifest import Template
 from muxd.check.probe import UNREADABLE
-from muxd.core.record import key_of
-from muxd.core.resource import Resource
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
 
 _SEEDS = 4
 _ROUNDS = 3

@@ -60,8 +60,8 @@ def command(
 
     import msgspec
 
+    from muxd.api.upstream import UpstreamError
     from muxd.check import Pace, check
-    from muxd.upstream.errors import UpstreamError
 
     leftovers: list[str] = []
     run = check(

@@ -60,8 +60,8 @@ def command(
 
     import msgspec
 
+    from muxd.api.upstream import UpstreamError
     from muxd.doctor import examine
-    from muxd.upstream.errors import UpstreamError
 
     # Nothing listens here, and the TLS that a public address needs may come from serve's flags.
     unused = dict.fromkeys(("grpc_listen", "http_listen"), "127.0.0.1:0")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from muxd.api.selectors import LabelSelector
 from muxd.config import values
 from muxd.config.settings import (
     NAMES_BY_KEY,
@@ -16,7 +17,6 @@ from muxd.config.settings import (
     SourceConfig,
     flag_of,
 )
-from muxd.core.selectors import LabelSelector
 
 if TYPE_CHECKING:
     from muxd.config.document import Value

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Literal, get_type_hints
 
+from muxd.api.request import MAX_TOKEN_LENGTH
+from muxd.api.selectors import MAX_SELECTOR_BYTES, LabelSelector
 from muxd.config import values
 from muxd.config.address import Address
 from muxd.config.values import duration
-from muxd.core.cursor import MAX_TOKEN_LENGTH
-from muxd.core.selectors import MAX_SELECTOR_BYTES, LabelSelector
 
 _CEILINGS = {
     "max_selector_bytes": MAX_SELECTOR_BYTES,

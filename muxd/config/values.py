@@ -8,7 +8,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
-from muxd.core.resource import NAMESPACE_NAME
+from muxd.api.resource import NAMESPACE_NAME
 
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
 _EXPONENT = r"[eE][+-]?[0-9]{1,2}"

@@ -4,11 +4,11 @@ from collections.abc import Hashable
 
 import msgspec
 
+from muxd.api.events import EventType, Reason, State
+from muxd.api.record import Record, metadata_of, restamp
 from muxd.core.cursor import Places
-from muxd.core.events import EventType, Reason, State
 from muxd.core.lane import Lane
 from muxd.core.log import Change
-from muxd.core.record import Record, metadata_of, restamp
 
 # A batch ends once it passes this size. grpcio charges by the message, not by the event.
 BATCH_BYTES = 1 << 20

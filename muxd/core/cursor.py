@@ -17,8 +17,9 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from muxd.api.request import MAX_TOKEN_LENGTH
+
 _PREFIX = "m1"
-MAX_TOKEN_LENGTH = 128 * 1024
 
 _T = TypeVar("_T")
 # Ranges are checked by hand. With a Meta constraint in this union, msgspec 0.23 crashes the GC.

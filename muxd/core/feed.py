@@ -6,9 +6,9 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
 
+from muxd.api.events import EventType
 from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, ObjectEvent
 from muxd.core.cursor import Place, Places, Tokens, digest
-from muxd.core.events import EventType
 from muxd.core.lane import Lane
 from muxd.core.log import Change
 from muxd.core.source import Source

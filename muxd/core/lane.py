@@ -2,44 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 
+from muxd.api.events import EventType
+from muxd.api.record import Record, key_of
+from muxd.api.request import Filter
 from muxd.core.cursor import Place
-from muxd.core.events import EventType
 from muxd.core.index import Term
 from muxd.core.log import Change
-from muxd.core.record import Record, key_of
-from muxd.core.selectors import FieldSelector, LabelSelector
 from muxd.core.source import Source
 from muxd.core.store import NODE
 
 _MAX_MARKS = 128
-
-
-@dataclass(frozen=True, slots=True)
-class Filter:
-    resource: str
-    namespace: str = ""
-    labels: LabelSelector = field(default_factory=LabelSelector)
-    fields: FieldSelector = field(default_factory=FieldSelector)
-
-    def matches(self, record: Record) -> bool:
-        return (
-            (not self.namespace or record.namespace == self.namespace)
-            and self.labels.matches(record.labels)
-            and (not self.fields or self.fields.matches(record.field))
-        )
-
-    @property
-    def spelling(self) -> tuple[str, str, str, str]:
-        """The same for filters that mean the same. Cursors depend on it staying so."""
-        return self.resource, self.namespace, str(self.labels), str(self.fields)
-
-    def __str__(self) -> str:
-        selectors = ",".join(filter(None, self.spelling[2:]))
-        scope = f" in {self.namespace}" if self.namespace else ""
-        return f"{self.resource}{scope}{f' where {selectors}' if selectors else ''}"
 
 
 class Lane:

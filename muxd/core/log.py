@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import msgspec
 
-from muxd.core.record import Record
+from muxd.api.record import Record
 
 # What an entry costs besides its bodies, so that tiny objects cannot outgrow the budget.
 _ENTRY_BYTES = 512

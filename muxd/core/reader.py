@@ -12,9 +12,9 @@ Most readers, most of the time, are settled: they only repeat the step that the 
 
 from collections.abc import Iterator
 
+from muxd.api.events import EventType, Reason
 from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, Notice, ObjectEvent
 from muxd.core.cursor import Place, Places
-from muxd.core.events import EventType, Reason
 from muxd.core.feed import Epochs, Feed, Step
 from muxd.core.lane import Lane
 from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark

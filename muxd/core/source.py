@@ -15,11 +15,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 
+from muxd.api.events import EventType, Reason
+from muxd.api.record import MAX_REVISION, Record
 from muxd.core.domain import Domain
-from muxd.core.events import EventType, Reason
 from muxd.core.index import LaneIndex
 from muxd.core.log import Change, History, Log
-from muxd.core.record import MAX_REVISION, Record
 from muxd.core.store import NODE, Store
 
 

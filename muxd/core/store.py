@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from sortedcontainers import SortedList
 
-from muxd.core.record import Record
+from muxd.api.record import Record
 
 # Indexed, since each node's agents list their own Pods, and many start at once.
 NODE = "spec.nodeName"

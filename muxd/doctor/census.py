@@ -5,10 +5,11 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from muxd.core.fields import extractor
-from muxd.core.record import Record
-from muxd.upstream import decode, identities
-from muxd.upstream.collection import ACCEPT_FULL, Collection
+from muxd.api.fields import extractor
+from muxd.api.record import Record
+from muxd.api.upstream import Garbage
+from muxd.kube import decode, metadata_list
+from muxd.kube.collection import ACCEPT_FULL, Collection
 
 _SAMPLE = 100
 _PROOF_PAGE = 10_000
@@ -41,8 +42,8 @@ async def sample(collection: Collection) -> Sample:
 async def count(collection: Collection) -> tuple[int, float]:
     """How many objects there are, and the seconds taken by the list that a proof makes."""
     started, objects = time.monotonic(), 0
-    async for page in _pages(collection, identities.ACCEPT, _PROOF_PAGE):
-        objects += sum(1 for _ in map(identities.identity, page.items))  # Part of the cost.
+    async for page in _pages(collection, metadata_list.ACCEPT, _PROOF_PAGE):
+        objects += sum(1 for _ in map(metadata_list.identity, page.items))  # Part of the cost.
     return objects, time.monotonic() - started
 
 
@@ -56,9 +57,9 @@ async def _pages(collection: Collection, accept: str, limit: int) -> AsyncIterat
     path = collection.resource.path(scope.namespace)
     params = {"limit": str(limit)} | ({"labelSelector": str(scope.labels)} if scope.labels else {})
     while True:
-        page = identities.page(await collection.client.get(path, params, accept=accept))
+        page = metadata_list.page(await collection.client.get(path, params, accept=accept))
         if page.next == params.get("continue"):
-            raise decode.Garbage("the pages of a list do not belong together")
+            raise Garbage("the pages of a list do not belong together")
         yield page
         if not page.next:
             return

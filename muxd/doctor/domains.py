@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import dataclass
 
+from muxd.api.upstream import UpstreamError
 from muxd.doctor.report import Finding
-from muxd.upstream.collection import Collection
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.collection import Collection
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,16 +4,17 @@ import asyncio
 from collections.abc import Iterator, Sequence
 
 from muxd import __version__
+from muxd.api.resource import Scope
+from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.config import Config, ConfigError, SourceConfig
 from muxd.doctor.domains import number_domains
 from muxd.doctor.permissions import check_permissions
 from muxd.doctor.report import Finding, Memory, Permission, Report
 from muxd.doctor.trial import Trials
-from muxd.upstream.client import Client
-from muxd.upstream.collection import Collection, Scope
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.discovery import Discovery, ResolveError, UnknownResource
-from muxd.upstream.errors import CredentialsError, UpstreamError
+from muxd.kube.client import Client
+from muxd.kube.collection import Collection
+from muxd.kube.credentials import Credentials
+from muxd.kube.discovery import Discovery, ResolveError, UnknownResource
 
 _PROCESS_BYTES = 100 << 20  # As measured of a daemon without sources, on Linux.
 

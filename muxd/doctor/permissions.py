@@ -4,9 +4,9 @@ import asyncio
 
 import msgspec
 
+from muxd.api.upstream import UpstreamError
 from muxd.doctor.report import Permission
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
 
 _PATH = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _AUTH = "--auth=kubernetes"

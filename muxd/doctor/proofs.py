@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import time
 
+from muxd.api.upstream import Bookmark, UpstreamError
 from muxd.doctor.report import Bookmarks, Finding
-from muxd.upstream.collection import Collection
-from muxd.upstream.decode import Bookmark
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.collection import Collection
 from muxd.upstream.follower import SOLICITING_SECONDS
 from muxd.upstream.prover import INTERVAL_PER_OBJECT, LARGE_SOURCE, MIN_INTERVAL
 

@@ -3,14 +3,14 @@
 import asyncio
 from dataclasses import replace
 
+from muxd.api.upstream import UpstreamError
 from muxd.config import Config
 from muxd.doctor import census, proofs
 from muxd.doctor.domains import Member
 from muxd.doctor.report import Finding
-from muxd.upstream.collection import Collection
-from muxd.upstream.discovery import Discovery
-from muxd.upstream.errors import UpstreamError
-from muxd.upstream.traits import read_traits
+from muxd.kube.collection import Collection
+from muxd.kube.discovery import Discovery
+from muxd.kube.traits import read_traits
 
 
 class Trials:

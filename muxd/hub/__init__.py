@@ -1,6 +1,6 @@
 """Running sources and their subscribers: the one interface that transports use."""
 
-from muxd.hub.errors import HubError
+from muxd.api.errors import HubError
 from muxd.hub.hub import Hub
 from muxd.hub.subscription import Subscription
 

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 
+from muxd.api.errors import Exhausted
 from muxd.config import Config
-from muxd.hub.errors import Exhausted
 from muxd.hub.watched import WatchedRunner
 
 # How long a source that did not fit is refused without being tried again.

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 
+from muxd.api.errors import HubError, Invalid, NotFound, Unavailable
 from muxd.config import ConfigError
-from muxd.hub.errors import HubError, Invalid, NotFound, Unavailable, asking_upstream
+from muxd.hub.asking import asking_upstream
 from muxd.hub.runner import Runner
 from muxd.hub.sources import Sources
 from muxd.hub.targets import Targets

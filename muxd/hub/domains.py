@@ -6,9 +6,9 @@ No Kubernetes API says which resources share an etcd, so muxd measures it.
 import asyncio
 from typing import Protocol
 
-from muxd.hub.errors import HubError, Unordered
+from muxd.api.errors import HubError, Unordered
+from muxd.api.upstream import UpstreamError
 from muxd.hub.runner import Runner
-from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff
 
 

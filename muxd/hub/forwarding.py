@@ -6,10 +6,10 @@ from contextlib import AbstractAsyncContextManager
 
 import aiohttp
 
-from muxd.hub.errors import Unreachable
-from muxd.upstream import reachability
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.api.errors import Unreachable
+from muxd.api.upstream import UpstreamError
+from muxd.kube import reachability
+from muxd.kube.client import Client
 
 # Longer than kube-apiserver's own limit on a request, so that its answer comes first.
 _HEADERS_SECONDS = 70.0

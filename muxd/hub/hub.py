@@ -7,38 +7,41 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from typing import Self
 
+from muxd.api.errors import Denied, Invalid, NotFound, NotReached, OutOfRange, Unavailable
+from muxd.api.events import Reason
+from muxd.api.record import Record, key_of
+from muxd.api.request import (
+    AtLeast,
+    Caller,
+    Consistency,
+    Cursor,
+    Exactly,
+    Fresh,
+    Order,
+    Selection,
+    Start,
+    require_size,
+)
+from muxd.api.resource import Resource
+from muxd.api.selectors import FieldTerm, LabelSelector
+from muxd.api.upstream import UpstreamError
 from muxd.config import Config
 from muxd.core.cursor import CursorError, OtherCluster, Place
-from muxd.core.events import Reason
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
 from muxd.core.reader import Reader
-from muxd.core.record import Record, key_of
-from muxd.core.resource import Resource
-from muxd.core.selectors import FieldTerm, LabelSelector
 from muxd.hub import status
-from muxd.hub.caller import Caller
+from muxd.hub.asking import asking_upstream
 from muxd.hub.configured import Configured
-from muxd.hub.errors import (
-    Denied,
-    Invalid,
-    NotFound,
-    NotReached,
-    OutOfRange,
-    Unavailable,
-    asking_upstream,
-)
 from muxd.hub.forwarding import Forwarding
-from muxd.hub.plan import Plan, make_plan, require_size
+from muxd.hub.plan import Plan, make_plan
 from muxd.hub.read import PROOF_SECONDS, Page, Read
-from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
 from muxd.hub.shutdown import hand_over
 from muxd.hub.single import Single
 from muxd.hub.sources import Sources
 from muxd.hub.subscription import Registry, Subscription
 from muxd.hub.targets import Targets
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
 
 # How long a snapshot waits to include the changes that muxd already has.
 _CATCH_UP_SECONDS = 1.0

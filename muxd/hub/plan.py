@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from muxd.api.errors import Invalid
+from muxd.api.fields import METADATA_FIELDS, Field
+from muxd.api.request import Caller, Filter, Selection, access_of, require_size
+from muxd.api.resource import NAMESPACE_NAME, Resource, built_in_fields
+from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.config import Config
-from muxd.core.fields import METADATA_FIELDS, Field
-from muxd.core.lane import Filter
-from muxd.core.resource import NAMESPACE_NAME, Resource
-from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
-from muxd.hub.caller import Access, Caller
-from muxd.hub.errors import Invalid
-from muxd.hub.request import Selection
 from muxd.hub.sources import Target
 from muxd.hub.targets import Targets
-from muxd.upstream.traits import built_in_fields
 
 
 @dataclass
@@ -60,31 +57,6 @@ async def make_plan(
         only = filter.namespace or _selected_namespace(target.resource, filter.fields)
         plan.lanes.append((await targets.narrow(target, only, filter.labels), filter))
     return plan
-
-
-def access_of(verb: str, resource: Resource, filter: Filter) -> Access:
-    """What to authorize, taken from the very filter that will pick the objects."""
-    name = filter.fields.exact("metadata.name") or ""
-    if name in (".", "..") or "/" in name or "%" in name:
-        name = ""
-    # The API server counts a namespace as being inside itself, when a path names it.
-    namespace = name if verb == "get" and resource.name == "namespaces" else filter.namespace
-    labels, fields = ("", "") if verb == "get" else filter.spelling[2:]
-    return Access(
-        verb=verb,
-        group=resource.group,
-        version=resource.version,
-        resource=resource.plural,
-        namespace=namespace,
-        name=name,
-        labels=labels,
-        fields=fields,
-    )
-
-
-def require_size(what: str, text: str, limit: int, setting: str) -> None:
-    if len(text) > limit:
-        raise Invalid(f"the {what} is longer than {limit} bytes ({setting})")
 
 
 def require_fields(resource: str, selector: FieldSelector, known: Sequence[Field]) -> None:

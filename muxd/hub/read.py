@@ -6,18 +6,18 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 
+from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
+from muxd.api.events import State
+from muxd.api.record import Record
+from muxd.api.request import AtLeast, Consistency, Exactly, Fresh
+from muxd.api.resource import Resource
 from muxd.core.batch import BATCH_BYTES, EVENT_BYTES
 from muxd.core.cursor import Place, Places
-from muxd.core.events import State
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
 from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, watermark
-from muxd.core.record import Record
-from muxd.core.resource import Resource
 from muxd.core.source import Source
 from muxd.hub.domains import Domains
-from muxd.hub.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
-from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
 from muxd.hub.runner import Runner
 from muxd.hub.waiter import Waiter
 

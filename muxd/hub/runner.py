@@ -6,12 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Protocol
 
-from muxd.core.resource import Resource
+from muxd.api.errors import HubError, Unavailable
+from muxd.api.resource import Resource, Traits
 from muxd.core.source import Source
-from muxd.hub.errors import HubError, Unavailable
 from muxd.upstream import prover
 from muxd.upstream.health import Health
-from muxd.upstream.traits import Traits
 
 log = logging.getLogger(__name__)
 

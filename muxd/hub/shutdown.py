@@ -5,10 +5,10 @@ import contextlib
 import random
 from collections.abc import Collection
 
-from muxd.hub.errors import HubError, Unavailable
+from muxd.api.errors import HubError, Unavailable
+from muxd.api.upstream import UpstreamError
 from muxd.hub.runner import Runner
 from muxd.hub.subscription import Subscription
-from muxd.upstream.errors import UpstreamError
 
 _BARRIER_SECONDS = 4.0
 # A few subscribers need no long grace period.

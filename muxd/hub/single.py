@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from muxd.api.errors import Unavailable
+from muxd.api.record import Record
+from muxd.api.request import AtLeast, Consistency
+from muxd.api.resource import Traits
 from muxd.core.cursor import Place
 from muxd.core.feed import Feed
 from muxd.core.reader import Reader
-from muxd.core.record import Record
-from muxd.hub.errors import Unavailable
 from muxd.hub.read import Read
-from muxd.hub.request import AtLeast, Consistency
 from muxd.hub.subscription import Subscription
-from muxd.upstream.traits import Traits
 
 # As long as kube-apiserver waits for its own cache.
 BARRIER_SECONDS = 3.0

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from muxd.api.errors import HubError, Unavailable
+from muxd.api.events import Reason
+from muxd.api.resource import Resource, Scope
 from muxd.config import Config
-from muxd.core.events import Reason
 from muxd.core.log import History
-from muxd.core.resource import Resource
 from muxd.hub.capacity import Capacity
-from muxd.hub.errors import HubError, Unavailable
 from muxd.hub.runner import Runner
 from muxd.hub.watched import Commons, WatchedRunner
-from muxd.upstream.client import Client
+from muxd.kube.client import Client
+from muxd.kube.collection import Collection
+from muxd.kube.discovery import Discovery
 from muxd.upstream.cluster import Cluster
-from muxd.upstream.collection import Collection, Scope
-from muxd.upstream.discovery import Discovery
 from muxd.upstream.pacing import Budget
 
 log = logging.getLogger(__name__)

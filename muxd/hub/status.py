@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from muxd.core.events import State
-from muxd.hub.request import Order
+from muxd.api.events import State
+from muxd.api.request import Order
 from muxd.hub.runner import Runner
 from muxd.hub.subscription import Registry, Subscription
 

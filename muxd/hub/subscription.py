@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 
 from prometheus_client import Histogram
 
+from muxd.api.errors import Denied, Unordered
+from muxd.api.events import EventType, Reason, State
+from muxd.api.request import Order
+from muxd.api.resource import Resource
 from muxd.config import Config
 from muxd.core.batch import Batch, Event, Notice
-from muxd.core.events import EventType, Reason, State
 from muxd.core.feed import Feed
 from muxd.core.need import Need, Want
 from muxd.core.reader import Reader
-from muxd.core.resource import Resource
 from muxd.core.source import Source
 from muxd.hub.domains import Domains
-from muxd.hub.errors import Denied, Unordered
 from muxd.hub.feeds import Feeds
-from muxd.hub.request import Order
 from muxd.hub.runner import Runner
 from muxd.hub.waiter import Waiter
 

@@ -3,18 +3,17 @@
 import time
 from dataclasses import replace
 
+from muxd.api.errors import Denied, Invalid, NotFound, Unshared
+from muxd.api.events import State
+from muxd.api.resource import Resource, Scope
+from muxd.api.selectors import LabelSelector
+from muxd.api.upstream import Garbage, UpstreamError
 from muxd.config import Config
-from muxd.core.events import State
-from muxd.core.resource import Resource
-from muxd.core.selectors import LabelSelector
-from muxd.hub.errors import Denied, Invalid, NotFound, Unshared
 from muxd.hub.sources import Sources, Target
 from muxd.hub.watched import WatchedRunner
-from muxd.upstream.client import Client
-from muxd.upstream.collection import Collection, Scope
-from muxd.upstream.decode import Garbage
-from muxd.upstream.discovery import ResolveError, UnknownResource
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
+from muxd.kube.collection import Collection
+from muxd.kube.discovery import ResolveError, UnknownResource
 
 # How long to remember whether muxd may list a resource across all namespaces.
 _CONFINEMENT_SECONDS = 60.0

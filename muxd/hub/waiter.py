@@ -4,11 +4,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
+from muxd.api.errors import HubError
 from muxd.core.lane import Lane
 from muxd.core.need import Need, Want
 from muxd.core.source import Source
 from muxd.hub.domains import Domains
-from muxd.hub.errors import HubError
 from muxd.hub.flag import Flag
 from muxd.hub.plan import require_fields
 from muxd.hub.runner import Runner

@@ -5,22 +5,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from muxd.api.errors import Exhausted, HubError, Unavailable
+from muxd.api.events import Reason, State
+from muxd.api.resource import Resource, Traits
 from muxd.config import Config
-from muxd.core.events import Reason, State
 from muxd.core.log import History
-from muxd.core.resource import Resource
 from muxd.core.source import Source
-from muxd.hub.errors import Exhausted, HubError, Unavailable
 from muxd.hub.runner import Runner, User
+from muxd.kube.collection import Collection
+from muxd.kube.discovery import Discovery
 from muxd.upstream.audit import Auditor
 from muxd.upstream.backfill import Backfiller
 from muxd.upstream.cluster import Cluster
-from muxd.upstream.collection import Collection
-from muxd.upstream.discovery import Discovery
 from muxd.upstream.pacing import Budget
 from muxd.upstream.prover import Prover
 from muxd.upstream.reflector import Reflector, Superseded
-from muxd.upstream.traits import Traits
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,7 @@
 """The parts of protobuf requests, in the hub's terms."""
 
-from muxd.hub.errors import Invalid
-from muxd.hub.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
+from muxd.api.errors import Invalid
+from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
 from muxd_client.v1 import muxd_pb2 as pb
 
 _ORDERS: dict[int, Order] = {

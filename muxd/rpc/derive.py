@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import grpc
 
-from muxd.core.fields import Field
-from muxd.core.record import Record
-from muxd.core.resource import Resource
-from muxd.hub.errors import Invalid, Unavailable, Unusable
+from muxd.api.errors import Invalid, Unavailable, Unusable
+from muxd.api.fields import Field
+from muxd.api.record import Record
+from muxd.api.resource import Resource
 from muxd.rpc import decode
 from muxd.views import Views
 from muxd.views.definition import Definition, Failure, Input, Job, RawLookup, RawOutput

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from muxd import __version__
+from muxd.api.events import EventType, State
+from muxd.api.record import Record, metadata_of
+from muxd.api.resource import Resource
 from muxd.core.batch import Batch, Notice, ObjectEvent
-from muxd.core.events import EventType, State
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
-from muxd.core.record import Record, metadata_of
-from muxd.core.resource import Resource
 from muxd.hub.read import Page
 from muxd.hub.status import Status
 from muxd.views import ViewStatus

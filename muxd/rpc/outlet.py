@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from muxd.hub.errors import Unavailable
+from muxd.api.errors import Unavailable
 
 Write = Callable[[bytes], Awaitable[None]]
 

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
+from muxd.api import errors
+from muxd.api.request import Access, Caller
 from muxd.auth import Gate
 from muxd.config import Config
-from muxd.hub import Hub, HubError, errors
-from muxd.hub.caller import Access, Caller
+from muxd.hub import Hub, HubError
 from muxd.rpc import decode, derive, encode
 from muxd.rpc.outlet import impatient
 from muxd.views import Views

@@ -2,7 +2,7 @@
 
 import functools
 
-from muxd.core.resource import Resource
+from muxd.api.resource import Resource
 from muxd.shim.render import Form
 from muxd.shim.status import AskUpstream, StatusError
 from muxd.shim.table import TableForm

@@ -3,11 +3,9 @@
 import contextlib
 from dataclasses import replace
 
-from muxd.core.lane import Filter
-from muxd.core.resource import Resource
-from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
-from muxd.hub.caller import Access
-from muxd.hub.plan import access_of
+from muxd.api.request import Access, Filter, access_of
+from muxd.api.resource import Resource
+from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.shim.options import boolean
 from muxd.shim.request import Target
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from muxd.core.resource import Resource
+from muxd.api.resource import Resource
 
 _Document = dict[str, Any]
 _VERBS = ["get", "list", "watch"]

@@ -10,12 +10,12 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from muxd.api.errors import Unreachable
+from muxd.api.request import Caller
+from muxd.api.resource import Resource
 from muxd.auth.gate import Lease
 from muxd.config import Config
-from muxd.core.resource import Resource
 from muxd.hub import Hub
-from muxd.hub.caller import Caller
-from muxd.hub.errors import Unreachable
 from muxd.shim.discovery import views_under, with_views
 from muxd.shim.headers import SERVED_FROM, from_memory
 from muxd.shim.request import Target

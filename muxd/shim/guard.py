@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from muxd.api.request import require_size
 from muxd.config import Address, Config
-from muxd.hub.plan import require_size
 from muxd.shim.request import Target
 from muxd.shim.status import StatusError, no_such_path
 

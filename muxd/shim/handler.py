@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from muxd.api.errors import Exhausted, Unreachable
+from muxd.api.record import key_of
+from muxd.api.request import Access, Caller, Selection
+from muxd.api.resource import Resource
+from muxd.api.selectors import FieldTerm
 from muxd.auth import Gate
 from muxd.auth.gate import Lease
 from muxd.config import Config
-from muxd.core.record import key_of
-from muxd.core.resource import Resource
-from muxd.core.selectors import FieldTerm
 from muxd.hub import Hub, HubError
-from muxd.hub.caller import Access, Caller
-from muxd.hub.errors import Exhausted, Unreachable
-from muxd.hub.request import Selection
 from muxd.hub.single import Single
 from muxd.shim import access, guard, lists, watches
 from muxd.shim.accept import accepts_gzip, negotiate

@@ -8,8 +8,8 @@ from itertools import chain
 
 from aiohttp import web
 
-from muxd.core.record import Record, key_of
-from muxd.hub.request import Exactly
+from muxd.api.record import Record, key_of
+from muxd.api.request import Exactly
 from muxd.hub.single import Single
 from muxd.shim.options import Options, bad_token, make_token, read_token
 from muxd.shim.render import Form

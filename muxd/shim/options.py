@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from muxd.core.record import MAX_REVISION, parse_revision
-from muxd.core.selectors import FieldSelector, FieldTerm, LabelSelector, SelectorError
-from muxd.hub.request import AtLeast, Consistency, Exactly, Fresh
+from muxd.api.record import MAX_REVISION, parse_revision
+from muxd.api.request import AtLeast, Consistency, Exactly, Fresh
+from muxd.api.selectors import FieldSelector, FieldTerm, LabelSelector, SelectorError
 from muxd.shim.request import Target
 from muxd.shim.status import AskUpstream, StatusError, invalid_options
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import msgspec
 
-from muxd.core.events import EventType
-from muxd.core.record import partial_metadata
-from muxd.core.resource import Resource
+from muxd.api.events import EventType
+from muxd.api.record import partial_metadata
+from muxd.api.resource import Resource
 
 _encode = msgspec.json.encode
 _OPENINGS = {kind: b'{"type":"%b","object":' % kind.name.encode() for kind in EventType}

@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 
 from muxd import listen
 from muxd.config import Address, Config
-from muxd.upstream.client import set_tcp_options
+from muxd.kube.client import set_tcp_options
 
 log = logging.getLogger(__name__)
 # aiohttp would log a traceback for each request that is not HTTP.

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from muxd.hub.errors import (
+from muxd.api.errors import (
     Denied,
     Exhausted,
     HubError,

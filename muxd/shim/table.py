@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from muxd.core.events import EventType
-from muxd.core.record import partial_metadata
+from muxd.api.events import EventType
+from muxd.api.record import partial_metadata
 from muxd.shim.render import Form, frame
 
 _COLUMNS = [

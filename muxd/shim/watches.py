@@ -8,14 +8,14 @@ from operator import attrgetter
 
 from aiohttp import web
 
+from muxd.api.errors import Denied, Exhausted, Unavailable
+from muxd.api.events import EventType, State
+from muxd.api.record import Record
+from muxd.api.request import AtLeast
 from muxd.auth.gate import Lease
 from muxd.core.batch import Batch, Notice
-from muxd.core.events import EventType, State
-from muxd.core.record import Record
 from muxd.hub import HubError, Subscription
-from muxd.hub.errors import Denied, Exhausted, Unavailable
 from muxd.hub.flag import Flag
-from muxd.hub.request import AtLeast
 from muxd.hub.single import Single
 from muxd.shim.alarms import Alarms, Slot
 from muxd.shim.options import Options

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.sim.request import Request, flag
 from muxd.sim.resources import ResourceType
 from muxd.sim.status import StatusError, invalid_option

@@ -8,10 +8,10 @@ keep differing from it: the cluster must have reached its position, and have the
 import asyncio
 from collections.abc import Callable
 
-from muxd.core.events import Reason
+from muxd.api.events import Reason
+from muxd.api.upstream import UpstreamError
 from muxd.core.source import Source
-from muxd.upstream.collection import Collection
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.collection import Collection
 from muxd.upstream.pacing import Backoff, Budget
 
 # The rest after an audit, so that a flapping watch does not keep the API server listing.

@@ -10,11 +10,10 @@ import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterator
 
+from muxd.api.upstream import Bookmark, UpstreamError
 from muxd.core.log import History
 from muxd.core.need import Want
 from muxd.core.source import Contradiction, Source
-from muxd.upstream.decode import Bookmark
-from muxd.upstream.errors import UpstreamError
 from muxd.upstream.follower import SOLICITING_SECONDS
 from muxd.upstream.prover import Waiter
 from muxd.upstream.reflector import Reflector

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from muxd.upstream.discovery import Discovery
-from muxd.upstream.errors import UpstreamError
+from muxd.api.upstream import UpstreamError
+from muxd.kube.discovery import Discovery
 from muxd.upstream.pacing import Backoff, FreshRead
 
 # Between two checks, however many watches are reopened.

@@ -6,11 +6,10 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from muxd.core.events import Reason
+from muxd.api.events import Reason
+from muxd.api.upstream import Bookmark, Frame, UpstreamError
 from muxd.core.source import Contradiction, Source
-from muxd.upstream.collection import Collection, Watch
-from muxd.upstream.decode import Bookmark, Frame
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.collection import Collection, Watch
 
 # kube-apiserver sends a bookmark two seconds before a watch times out, so this gets one in one.
 SOLICITING_SECONDS = 3

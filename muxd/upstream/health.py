@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from muxd.core.events import State
+from muxd.api.events import State
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import secrets
 
 from msgspec.structs import replace
 
-from muxd.core.events import EventType
-from muxd.core.record import Record
+from muxd.api.events import EventType
+from muxd.api.record import Record
 from muxd.core.source import Source
 
 

@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Protocol
 
+from muxd.api.upstream import UpstreamError
 from muxd.core.need import Need, Want
 from muxd.core.source import Contradiction, Source
 from muxd.upstream.audit import Auditor
-from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff, Budget, FreshRead
 from muxd.upstream.reflector import Reflector
 

@@ -6,21 +6,20 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from muxd.api.events import Reason, State
+from muxd.api.record import Record
+from muxd.api.resource import Resource, Traits
+from muxd.api.upstream import Garbage, UpstreamError
 from muxd.config import Config
-from muxd.core.events import Reason, State
-from muxd.core.record import Record
-from muxd.core.resource import Resource
 from muxd.core.source import Contradiction, Source
+from muxd.kube.collection import Collection
+from muxd.kube.discovery import Discovery, ResolveError
+from muxd.kube.traits import read_traits
 from muxd.upstream import polling
-from muxd.upstream.collection import Collection
-from muxd.upstream.decode import Garbage
-from muxd.upstream.discovery import Discovery, ResolveError
-from muxd.upstream.errors import UpstreamError
 from muxd.upstream.follower import EmptyWatch, Follower
 from muxd.upstream.health import Health
 from muxd.upstream.pacing import Backoff
 from muxd.upstream.refusals import Refusals
-from muxd.upstream.traits import Traits, read_traits
 from muxd.upstream.watchlist import read_initial_state
 
 log = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 import time
 
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.api.upstream import UpstreamError
+from muxd.kube.client import Client
 
 # A server may refuse /readyz for good, so doubt cannot last.
 _DOUBT_SECONDS = 15.0

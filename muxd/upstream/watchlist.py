@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from muxd.core.events import EventType
-from muxd.core.record import Record
-from muxd.upstream.collection import Watch
-from muxd.upstream.decode import Bookmark, Frame
-from muxd.upstream.errors import UpstreamError
+from muxd.api.events import EventType
+from muxd.api.record import Record
+from muxd.api.upstream import Bookmark, Frame, UpstreamError
+from muxd.kube.collection import Watch
 
 # Some servers accept a watch-list and never mark its end. One that is really sending a large
 # state earns more time with each object; a trickle of new objects does not keep up.

@@ -10,12 +10,12 @@ import time
 from collections.abc import Awaitable, Collection, Sequence
 from typing import TypeVar
 
+from muxd.api.errors import Denied, Unusable
+from muxd.api.events import EventType, Reason, State
+from muxd.api.record import Record
+from muxd.api.upstream import one_line
 from muxd.core.batch import Batch, Notice, ObjectEvent
-from muxd.core.events import EventType, Reason, State
-from muxd.core.record import Record
 from muxd.hub import Subscription
-from muxd.hub.errors import Denied, Unusable
-from muxd.upstream.errors import one_line
 from muxd.views.definition import Definition, Failure, Worker
 from muxd.views.ledger import Ledger
 from muxd.views.outputs import Output, OutputReader

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from muxd.core.fields import Field
-from muxd.core.record import Record
-from muxd.core.resource import Resource
-from muxd.hub.errors import Invalid
-from muxd.hub.request import Selection
+from muxd.api.errors import Invalid
+from muxd.api.fields import Field
+from muxd.api.record import Record
+from muxd.api.request import Selection
+from muxd.api.resource import Resource
 
 _LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _PATH = re.compile(r"\w{1,63}(\.\w{1,63}){0,7}", re.ASCII)

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 
+from muxd.api.upstream import UpstreamError
 from muxd.core.need import Need, Want
 from muxd.core.source import Source
 from muxd.hub import Subscription
 from muxd.hub.domains import Domains
 from muxd.hub.runner import Runner
 from muxd.hub.waiter import Waiter
-from muxd.upstream.errors import UpstreamError
 from muxd.upstream.pacing import Backoff
 from muxd.views.revisions import input_revision
 

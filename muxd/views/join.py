@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from muxd.core.record import Record
-from muxd.core.selectors import LabelSelector, Operator
+from muxd.api.record import Record
+from muxd.api.selectors import LabelSelector, Operator
 
 _Values = tuple[str | None, ...]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from muxd.core.events import EventType
+from muxd.api.events import EventType
 from muxd.views.outputs import Output
 
 _Claim = tuple[str, Output]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from muxd.core.fields import extractor
-from muxd.core.record import Record, key_of
-from muxd.core.resource import NAMESPACE_NAME
+from muxd.api.fields import extractor
+from muxd.api.record import Record, key_of
+from muxd.api.resource import NAMESPACE_NAME
 from muxd.views.definition import Definition, Failure, RawOutput
 
 _MAX_BYTES = 8 << 20

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from muxd.core.record import Record
-from muxd.core.selectors import LabelSelector, SelectorError
+from muxd.api.record import Record
+from muxd.api.selectors import LabelSelector, SelectorError
 from muxd.views.definition import Failure, Job, RawLookup
 from muxd.views.join import Join, Lookup
 

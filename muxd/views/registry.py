@@ -1,9 +1,10 @@
 """Admits workers, and keeps their views."""
 
+from muxd.api.errors import Invalid, Taken
+from muxd.api.resource import BUILT_IN_GROUPS
 from muxd.config import Config
 from muxd.hub import Hub
-from muxd.hub.errors import Invalid, Taken, asking_upstream
-from muxd.upstream.catalog import BUILT_IN_GROUPS
+from muxd.hub.asking import asking_upstream
 from muxd.views.definition import Definition, Worker
 from muxd.views.runner import ViewRunner, ViewStatus
 

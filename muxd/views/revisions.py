@@ -8,7 +8,7 @@ Clients store these numbers: the formula and the tag's hash must not change.
 import zlib
 from collections.abc import Iterable
 
-from muxd.core.record import MAX_REVISION
+from muxd.api.record import MAX_REVISION
 
 ORDINALS = 100_000
 _TAGS = 1000

@@ -5,16 +5,14 @@ import contextlib
 import logging
 from dataclasses import dataclass
 
+from muxd.api.errors import Denied, NotFound, Unavailable
+from muxd.api.events import Reason, State
+from muxd.api.request import AtLeast, Caller, Order
+from muxd.api.resource import Resource, Traits
 from muxd.config import Config
-from muxd.core.events import Reason, State
-from muxd.core.resource import Resource
 from muxd.hub import Hub, HubError
-from muxd.hub.caller import Caller
-from muxd.hub.errors import Denied, NotFound, Unavailable
-from muxd.hub.request import AtLeast, Order
 from muxd.hub.runner import Runner
 from muxd.upstream.pacing import Backoff
-from muxd.upstream.traits import Traits
 from muxd.views.build import Build, Restart
 from muxd.views.definition import Definition, Worker
 from muxd.views.demand import Demand

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from muxd.api.resource import Resource
 from muxd.check.manifest import read_manifest
 from muxd.config import ConfigError
-from muxd.core.resource import Resource
 
 CONFIGMAPS = Resource(group="", version="v1", plural="configmaps", kind="ConfigMap")
 YAML = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  day: 2024-01-02\n  80: é\n"

@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
+from muxd.api.resource import Resource
+from muxd.api.upstream import UpstreamError
 from muxd.check.manifest import Template
 from muxd.check.writer import Writer
 from muxd.config import ConfigError
-from muxd.core.resource import Resource
-from muxd.upstream.client import Client
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.errors import UpstreamError
+from muxd.kube.client import Client
+from muxd.kube.credentials import Credentials
 from tests.check.fronts import Front
 from tests.check.runs import CONFIGMAP, run
 from tests.harness.api import ApiError

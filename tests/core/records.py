@@ -1,4 +1,4 @@
-from muxd.core.record import Record, key_of
+from muxd.api.record import Record, key_of
 
 
 def make_record(namespace, name, uid, revision, labels, body):

@@ -8,12 +8,13 @@ import zlib
 import msgspec
 import pytest
 
-from muxd.core.cursor import MAX_TOKEN_LENGTH, CursorError, OtherCluster, Place, Tokens
+from muxd.api.record import MAX_REVISION
+from muxd.api.request import MAX_TOKEN_LENGTH, Filter
+from muxd.api.selectors import FieldSelector, LabelSelector
+from muxd.core.cursor import CursorError, OtherCluster, Place, Tokens
 from muxd.core.feed import Feed
-from muxd.core.lane import Filter, Lane
+from muxd.core.lane import Lane
 from muxd.core.log import History
-from muxd.core.record import MAX_REVISION
-from muxd.core.selectors import FieldSelector, LabelSelector
 from muxd.core.source import Source
 
 FILTERS = [

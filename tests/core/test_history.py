@@ -7,8 +7,8 @@ import types
 
 import pytest
 
+from muxd.api.events import EventType
 from muxd.core import domain
-from muxd.core.events import EventType
 from muxd.core.log import History
 from muxd.core.source import Source
 from tests.core.model.cluster import Cluster

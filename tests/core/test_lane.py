@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from muxd.api.events import EventType
 from muxd.core.batch import ObjectEvent
 from muxd.core.cursor import Place
-from muxd.core.events import EventType
 from muxd.core.lane import Lane
 from muxd.core.log import History
 from muxd.core.source import Source

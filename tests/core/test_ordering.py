@@ -2,7 +2,7 @@
 
 import pytest
 
-from muxd.core.events import EventType, Reason
+from muxd.api.events import EventType, Reason
 from muxd.core.source import Contradiction
 from tests.core.model.cluster import Cluster
 from tests.core.model.subscription import Selection

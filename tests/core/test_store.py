@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from muxd.core.events import EventType
+from muxd.api.events import EventType
+from muxd.api.record import Record, key_of
 from muxd.core.log import History
-from muxd.core.record import Record, key_of
 from muxd.core.source import Source
 from muxd.core.store import NODE
 

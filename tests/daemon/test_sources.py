@@ -5,8 +5,8 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from muxd.api.selectors import LabelSelector
 from muxd.config import ConfigError, SourceConfig
-from muxd.core.selectors import LabelSelector
 from muxd_client import EventType, PermissionDeniedError, Selection, UnavailableError
 from tests.harness.wait import until
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from muxd import __version__
-from muxd.upstream.catalog import BUILT_IN_GROUPS
+from muxd.api.resource import BUILT_IN_GROUPS
 from muxd_client import Client, MuxdError
 from tests.deploy.manifests import EXAMPLE, Refused, apply, chart, get, of_kind
 

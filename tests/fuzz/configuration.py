@@ -12,11 +12,11 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from muxd.api.upstream import CredentialsError
 from muxd.config import SETTINGS, Address, ConfigError, load
 from muxd.config.document import MAX_FILE_BYTES
 from muxd.config.settings import NAMES_BY_KEY
-from muxd.upstream.errors import CredentialsError
-from muxd.upstream.kubeconfig import choose
+from muxd.kube.kubeconfig import choose
 from tests.fuzz.messages import assert_fit_to_show
 
 _SECRET = "hunter2hunter2"

@@ -5,8 +5,8 @@ import json
 import re
 import zlib
 
+from muxd.api.record import MAX_REVISION
 from muxd.core.cursor import CursorError, Place
-from muxd.core.record import MAX_REVISION
 from muxd.shim.options import make_token, parse_options, read_token
 from muxd.shim.request import parse_target
 from muxd.shim.status import AskUpstream, StatusError

@@ -10,8 +10,9 @@ import zlib
 
 import msgspec
 
-from muxd.core.cursor import MAX_TOKEN_LENGTH, CursorError, OtherCluster, Place, Tokens
-from muxd.core.record import MAX_REVISION
+from muxd.api.record import MAX_REVISION
+from muxd.api.request import MAX_TOKEN_LENGTH
+from muxd.core.cursor import CursorError, OtherCluster, Place, Tokens
 from tests.fuzz.messages import assert_fit_to_show
 
 TOKENS = Tokens(b"subscr", b"clustr", 4)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from muxd.core.selectors import MAX_SELECTOR_BYTES, FieldSelector, LabelSelector, SelectorError
+from muxd.api.selectors import MAX_SELECTOR_BYTES, FieldSelector, LabelSelector, SelectorError
 from tests.fuzz.messages import assert_fit_to_show
 
 SEEDS = [

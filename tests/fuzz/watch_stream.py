@@ -9,13 +9,12 @@ import re
 from types import SimpleNamespace
 from unittest import mock
 
-from muxd.core.fields import BUILT_IN, extractor
-from muxd.core.record import MAX_REVISION, metadata_of, partial_metadata, restamp
-from muxd.core.resource import Resource
-from muxd.upstream import lines
-from muxd.upstream.collection import Watch
-from muxd.upstream.decode import Bookmark
-from muxd.upstream.errors import UpstreamError
+from muxd.api.fields import BUILT_IN, extractor
+from muxd.api.record import MAX_REVISION, metadata_of, partial_metadata, restamp
+from muxd.api.resource import Resource
+from muxd.api.upstream import Bookmark, UpstreamError
+from muxd.kube import lines
+from muxd.kube.collection import Watch
 from tests.fuzz.messages import assert_fit_to_show
 
 PODS = Resource(group="", plural="pods", version="v1", kind="Pod")

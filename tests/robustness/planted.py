@@ -9,13 +9,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from muxd import cli
+from muxd.api.events import EventType
+from muxd.api.selectors import LabelSelector
 from muxd.core.batch import ObjectEvent
 from muxd.core.cursor import Place, Tokens
-from muxd.core.events import EventType
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
 from muxd.core.reader import Reader
-from muxd.core.selectors import LabelSelector
 from muxd.core.source import Source
 from muxd.upstream.pacing import Backoff
 from muxd.upstream.reflector import Reflector

@@ -7,8 +7,8 @@ import time
 import pytest
 from grpc import StatusCode
 
+from muxd.api.errors import Unavailable
 from muxd.auth import cache
-from muxd.hub.errors import Unavailable
 from muxd.hub.single import Single
 from tests.harness.wait import until
 from tests.security.callers import READ, code_of, configmaps

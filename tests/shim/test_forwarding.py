@@ -6,8 +6,8 @@ import aiohttp
 import pytest
 from yarl import URL
 
+from muxd.api.selectors import LabelSelector
 from muxd.config import Address, SourceConfig
-from muxd.core.selectors import LabelSelector
 from tests.harness.process import free_ports
 from tests.shim.wire import CONFIGMAPS, listed
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from muxd.core.events import Reason
+from muxd.api.events import Reason
 from muxd.hub.read import Read
 from muxd_client import Selection
 from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, listed, summary

@@ -7,8 +7,8 @@ from typing import Any
 
 import pytest
 
-from muxd.core.fields import BUILT_IN, Field, extractor
-from muxd.core.selectors import FieldSelector
+from muxd.api.fields import BUILT_IN, Field, extractor
+from muxd.api.selectors import FieldSelector
 from muxd_client import Selection
 from muxd_client.views import evaluate
 from tests.views.apps import APPS

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from muxd.api.events import EventType, Reason
+from muxd.api.record import Record
 from muxd.core.batch import Event, Notice, ObjectEvent
 from muxd.core.cursor import Place, Places
-from muxd.core.events import EventType, Reason
-from muxd.core.record import Record
 from tests.core.model.cluster import Cluster, Write
 from tests.core.model.subscription import Selection, Subscription
 from tests.core.model.watch import Watch

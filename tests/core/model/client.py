@@ -1,8 +1,8 @@
 """The client loop of the proto. Nothing but a cursor string survives a disconnect."""
 
+from muxd.api.events import EventType
 from muxd.core.batch import Batch, Event, ObjectEvent
 from muxd.core.cursor import Place, Places
-from muxd.core.events import EventType
 from muxd.core.reader import Reader
 from tests.core.model.checker import Checker, require
 from tests.core.model.cluster import Cluster

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from muxd.core.events import EventType
-from muxd.core.record import Record
+from muxd.api.events import EventType
+from muxd.api.record import Record
 from tests.core.records import make_record
 
 # Events share revisions when they expire together. An aggregated API counts its own.

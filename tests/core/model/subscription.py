@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from muxd.core.lane import Filter
-from muxd.core.record import Record
-from muxd.core.selectors import FieldSelector, LabelSelector
+from muxd.api.record import Record
+from muxd.api.request import Filter
+from muxd.api.selectors import FieldSelector, LabelSelector
 
 
 class Selection(NamedTuple):

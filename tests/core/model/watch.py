@@ -1,8 +1,8 @@
 """A real Source, fed from the true history as slowly and as unreliably as the caller likes."""
 
-from muxd.core.events import EventType, Reason
+from muxd.api.events import EventType, Reason
+from muxd.api.record import Record
 from muxd.core.log import History
-from muxd.core.record import Record
 from muxd.core.source import Contradiction, Source
 from tests.core.model.cluster import AGGREGATED, EVENTS, Cluster, Write
 

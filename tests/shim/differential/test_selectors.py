@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from muxd.core.fields import BUILT_IN
+from muxd.api.fields import BUILT_IN
 from tests.shim.differential.differences import own_wording
 from tests.shim.differential.pair import MEMORY, OWN_ERROR, UPSTREAM, Case, url, watch
 from tests.shim.differential.scene import GROUP, LABELS

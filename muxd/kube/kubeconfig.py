@@ -16,8 +16,8 @@ import msgspec
 import yaml
 from msgspec import Struct, field
 
+from muxd.api.upstream import CredentialsError
 from muxd.config.dialect import TEXT_TAGS, Loader, invalid, unseen_cause
-from muxd.upstream.errors import CredentialsError
 
 _MAX_FILE_BYTES = 16 << 20
 

@@ -13,10 +13,10 @@ from typing import Self
 import aiohttp
 from yarl import URL
 
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.errors import CredentialsError, UpstreamError
-from muxd.upstream.identity import Identity
-from muxd.upstream.lines import LineStream
+from muxd.api.upstream import CredentialsError, UpstreamError
+from muxd.kube.credentials import Credentials
+from muxd.kube.lines import LineStream
+from muxd.kube.signin import Identity
 
 Params = Mapping[str, str] | None
 
@@ -37,8 +37,8 @@ _TCP_OPTIONS = {
 class Client:
     """One pool of connections, for the length of an `async with` block.
 
-    A request is repeated only after a 401 that led to new credentials and, by aiohttp, when its
-    pooled connection turns out to be closed. Backing off is the caller's business.
+    A request is repeated after a 401 that led to new credentials. So is a read, by aiohttp, if its
+    connection closes before the answer. Backing off is the caller's business.
     """
 
     def __init__(self, credentials: Credentials, *, user_agent: str) -> None:
@@ -210,10 +210,25 @@ class Client:
             ssl=identity.tls,
             server_hostname=endpoint.server_name,
             proxy=endpoint.proxy,
+            middlewares=() if method in ("GET", "HEAD") else (_only_once,),
             allow_redirects=False,  # An aggregated API could send us, and our token, anywhere.
         )
         self.last_answer = time.monotonic()
         return response
+
+
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Hides the errors on which aiohttp repeats a PUT or DELETE. A DELETE that is repeated gets a
+    false 404, or removes the next object of that name."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        why = "the connection broke before the answer, so the request may have been applied"
+        raise UpstreamError(f"{request.url.origin()}: {why}") from None
 
 
 async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> UpstreamError:

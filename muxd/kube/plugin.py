@@ -16,9 +16,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from muxd.upstream.endpoint import Endpoint
-from muxd.upstream.errors import CredentialsError
-from muxd.upstream.kubeconfig import Cluster, Exec
+from muxd.api.upstream import CredentialsError
+from muxd.kube.endpoint import Endpoint
+from muxd.kube.kubeconfig import Cluster, Exec
 
 TIMEOUT = 30.0
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from muxd.core.events import EventType
-from muxd.core.fields import Extractor
-from muxd.core.record import Record, key_of, parse_revision
-from muxd.core.resource import Resource
-from muxd.upstream.errors import UpstreamError
+from muxd.api.events import EventType
+from muxd.api.fields import Extractor
+from muxd.api.record import Record, key_of, parse_revision
+from muxd.api.resource import Resource
+from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
 
 _T = TypeVar("_T")
 _NULL = msgspec.Raw(b"null")
@@ -22,19 +22,6 @@ _ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F][0
 
 # The API server stores objects nested 10,000 deep, and msgspec counts each level as a call.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
-
-
-class Bookmark(NamedTuple):
-    revision: int
-    ends_initial_events: bool
-
-
-# An error is a frame like any other, so that the events before it are not lost with it.
-Frame = tuple[EventType, Record] | Bookmark | UpstreamError
-
-
-class Garbage(UpstreamError):
-    """Upstream sent something that is not the list/watch protocol."""
 
 
 class Page(NamedTuple):

@@ -4,9 +4,9 @@ import difflib
 import re
 from collections.abc import Callable, Iterator
 
-from muxd.core.resource import Resource
-from muxd.upstream.catalog import BUILT_IN_GROUPS, Catalog, Entry, GroupVersion
-from muxd.upstream.errors import one_line
+from muxd.api.resource import BUILT_IN_GROUPS, Resource
+from muxd.api.upstream import one_line
+from muxd.kube.catalog import Catalog, Entry, GroupVersion
 
 _MAX_LENGTH = 400  # A name, a version and a group, each as long as Kubernetes allows.
 _LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"

@@ -1,13 +1,5 @@
 """Why a request was refused. Each transport derives its own status from the class."""
 
-import asyncio
-import contextlib
-from collections.abc import AsyncIterator
-
-from muxd.upstream.errors import UpstreamError
-
-_UPSTREAM_SECONDS = 8.0
-
 
 class HubError(Exception):
     """The message is one line, for the caller."""
@@ -69,15 +61,3 @@ class Unavailable(HubError):
 
 class Unreachable(Unavailable):
     """The API server is not answering at all, so asking it directly would not help."""
-
-
-@contextlib.asynccontextmanager
-async def asking_upstream() -> AsyncIterator[None]:
-    """Around requests that a caller is waiting for: they fail as Unavailable, and never hang."""
-    try:
-        async with asyncio.timeout(_UPSTREAM_SECONDS):
-            yield
-    except UpstreamError as error:
-        raise Unavailable(str(error)) from None
-    except TimeoutError:
-        raise Unavailable(f"the API server did not answer in {_UPSTREAM_SECONDS:g}s") from None

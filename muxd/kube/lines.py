@@ -4,7 +4,7 @@ import asyncio
 
 import aiohttp
 
-from muxd.upstream.errors import UpstreamError
+from muxd.api.upstream import UpstreamError
 
 MAX_LINE_BYTES = 32 << 20
 

@@ -5,14 +5,14 @@ import json
 
 import pytest
 
-from muxd.core.resource import Resource
+from muxd.api.resource import Resource
+from muxd.api.upstream import UpstreamError
+from muxd.kube import catalog
+from muxd.kube import discovery as discovery_module
+from muxd.kube.client import Client
+from muxd.kube.credentials import Credentials
+from muxd.kube.discovery import AmbiguousResource, Discovery, ResolveError, UnknownResource
 from muxd.sim import ResourceType, Simulator
-from muxd.upstream import catalog
-from muxd.upstream import discovery as discovery_module
-from muxd.upstream.client import Client
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.discovery import AmbiguousResource, Discovery, ResolveError, UnknownResource
-from muxd.upstream.errors import UpstreamError
 from tests.harness.addon import GAUGES as UNWATCHABLE
 from tests.harness.wait import until
 

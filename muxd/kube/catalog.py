@@ -8,9 +8,9 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from muxd.core.resource import Resource
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.api.resource import BUILT_IN_GROUPS, Resource
+from muxd.api.upstream import UpstreamError
+from muxd.kube.client import Client
 
 T = TypeVar("T")
 
@@ -22,36 +22,6 @@ _CONCURRENCY = 16
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v={};as=APIGroupDiscoveryList"
 _ACCEPT = f"{_AGGREGATED.format('v2')},{_AGGREGATED.format('v2beta1')},application/json"
 _SEGMENT = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)  # Also rules out subresources.
-
-# The groups that kube-apiserver serves itself. A suffix cannot tell: metrics.k8s.io is not one.
-BUILT_IN_GROUPS = frozenset(
-    {
-        "",
-        "admissionregistration.k8s.io",
-        "apiextensions.k8s.io",
-        "apiregistration.k8s.io",
-        "apps",
-        "authentication.k8s.io",
-        "authorization.k8s.io",
-        "autoscaling",
-        "batch",
-        "certificates.k8s.io",
-        "coordination.k8s.io",
-        "discovery.k8s.io",
-        "events.k8s.io",
-        "extensions",
-        "flowcontrol.apiserver.k8s.io",
-        "internal.apiserver.k8s.io",
-        "networking.k8s.io",
-        "node.k8s.io",
-        "policy",
-        "rbac.authorization.k8s.io",
-        "resource.k8s.io",
-        "scheduling.k8s.io",
-        "storage.k8s.io",
-        "storagemigration.k8s.io",
-    }
-)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,12 +15,12 @@ import aiohttp
 import pytest
 import yaml
 
+from muxd.api.upstream import CredentialsError, UpstreamError
+from muxd.kube import credentials as credentials_module
+from muxd.kube import plugin, signin
+from muxd.kube.client import Client
+from muxd.kube.credentials import Credentials
 from muxd.sim import Simulator
-from muxd.upstream import credentials as credentials_module
-from muxd.upstream import identity, plugin
-from muxd.upstream.client import Client
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.errors import CredentialsError, UpstreamError
 from tests.harness.pki import Authority
 from tests.harness.wait import until
 
@@ -93,7 +93,7 @@ class FakePlugin:
 
 @pytest.fixture
 def fake(tmp_path, monkeypatch):
-    monkeypatch.setattr(identity, "PLUGIN_PAUSE", 0.05)
+    monkeypatch.setattr(signin, "PLUGIN_PAUSE", 0.05)
     return FakePlugin(tmp_path)
 
 
@@ -434,7 +434,7 @@ async def test_many_401s_share_one_run(tmp_path, fake):
 
 
 async def test_a_failing_plugin_is_reported_and_not_hammered(tmp_path, fake, monkeypatch):
-    monkeypatch.setattr(identity, "PLUGIN_PAUSE", 60)
+    monkeypatch.setattr(signin, "PLUGIN_PAUSE", 60)
     async with Simulator(tokens=[]) as sim:
         fake.issues(token="old")
         path = write(tmp_path / "config", {"server": sim.url}, fake.user)

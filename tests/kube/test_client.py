@@ -8,11 +8,11 @@ import time
 
 import pytest
 
+from muxd.api.upstream import UpstreamError
+from muxd.kube import lines
+from muxd.kube.client import Client, keepalive_socket
+from muxd.kube.credentials import Credentials
 from muxd.sim import Simulator
-from muxd.upstream import lines
-from muxd.upstream.client import Client, keepalive_socket
-from muxd.upstream.credentials import Credentials
-from muxd.upstream.errors import UpstreamError
 from tests.harness.wait import until
 
 TOKEN = "a-token-that-stays-private"
@@ -288,3 +288,12 @@ async def test_against_kube_apiserver(cluster, api, namespace):
             assert await stream.read() == []
         error = await failure(client.get(f"{path}/b"))
     assert (str(error), error.reason) == ('404 Not Found: configmaps "b" not found', "NotFound")
+
+
+@pytest.mark.parametrize("token", ["", "a-caller's"])
+@pytest.mark.parametrize("method", ["DELETE", "PUT", "PATCH", "POST"])
+async def test_a_write_whose_answer_is_lost_is_not_repeated(wire, client, method, token):
+    wire.answers = [HANG_UP, OK]
+    error = await failure(client.relay(method, "/api", [], b"", 5, token))
+    assert len(wire.requests) == 1
+    assert "may have been applied" in str(error)

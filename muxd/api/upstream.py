@@ -1,11 +1,15 @@
-"""Failures of upstream and of credentials, each told in one line that is safe to log."""
+"""What upstream sends, and how it fails. Each failure is one line that is safe to log."""
 
-import http.client
 import re
-from typing import Self
+from http import HTTPStatus
+from typing import NamedTuple, Self
 
 import msgspec
 
+from muxd.api.events import EventType
+from muxd.api.record import Record
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _MAX_LENGTH = 500
 _MAX_RETRY_AFTER = 3600.0  # A nonsensical header must not stop a source for good.
 _TOKEN = re.compile(r"(?<=[Bb]earer )[\w.~+/=-]{16,}|\beyJ[\w-]+\.[\w-]+\.[\w-]*")
@@ -60,7 +64,7 @@ class UpstreamError(Exception):
             parsed = _Status(message="" if text.lstrip().startswith(("{", "[")) else text)
 
         status = status or parsed.code
-        phrase = http.client.responses.get(status, "")
+        phrase = _PHRASES.get(status, "")
         title = f"{status} {phrase}".strip() if status else "upstream reported an error"
         detail = parsed.message.strip()
         delays = [
@@ -81,3 +85,16 @@ def _seconds(header: str | None) -> int | None:
         return int(header or "")
     except ValueError:
         return None
+
+
+class Bookmark(NamedTuple):
+    revision: int
+    ends_initial_events: bool
+
+
+# An error is a frame like any other, so that the events before it are not lost with it.
+Frame = tuple[EventType, Record] | Bookmark | UpstreamError
+
+
+class Garbage(UpstreamError):
+    """Upstream sent something that is not the list/watch protocol."""

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from muxd.core import selectors
-from muxd.core.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.api import selectors
+from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from tests.harness.api import Api, ApiError
 
 KEYS = ["a", "in", "example.com/n"]

@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from muxd.core.resource import Resource
-from muxd.upstream.catalog import BUILT_IN_GROUPS, TIMEOUT, Catalog, decode, read_catalog, settle
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
-from muxd.upstream.spelling import AmbiguousResource, ResolveError, Spelling, UnknownResource
+from muxd.api.resource import BUILT_IN_GROUPS, Resource
+from muxd.api.upstream import UpstreamError
+from muxd.kube.catalog import TIMEOUT, Catalog, decode, read_catalog, settle
+from muxd.kube.client import Client
+from muxd.kube.spelling import AmbiguousResource, ResolveError, Spelling, UnknownResource
 
 __all__ = ["AmbiguousResource", "Discovery", "ResolveError", "UnknownResource"]
 

@@ -5,8 +5,8 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
+from muxd.api.upstream import UpstreamError
+from muxd.kube.client import Client
 
 # Most requests are answered sooner than this, and then nothing is probed.
 _SUSPICION = 0.25

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
-from muxd.upstream.endpoint import Endpoint, parse_url, proxy_from_environment
-from muxd.upstream.errors import CredentialsError
-from muxd.upstream.identity import FileIdentity, PluginIdentity, bearer, impersonation
-from muxd.upstream.kubeconfig import BadFile, Choice, Cluster, User, choose, file_or_data
-from muxd.upstream.plugin import Plugin
+from muxd.api.upstream import CredentialsError
+from muxd.kube.endpoint import Endpoint, parse_url, proxy_from_environment
+from muxd.kube.kubeconfig import BadFile, Choice, Cluster, User, choose, file_or_data
+from muxd.kube.plugin import Plugin
+from muxd.kube.signin import FileIdentity, PluginIdentity, bearer, impersonation
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -1,22 +1,12 @@
 """What discovery does not say about a resource, but serving it exactly depends on."""
 
-from dataclasses import dataclass
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from muxd.core.fields import BUILT_IN, Field
-from muxd.core.resource import Resource
-from muxd.upstream.catalog import BUILT_IN_GROUPS
-from muxd.upstream.discovery import Discovery
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Traits:
-    aggregated: bool | None = None  # None where muxd may not read APIServices.
-    custom: bool = False  # Known to come from a CRD.
-    list_kind: str = ""
-    fields: tuple[Field, ...] = ()  # Besides the name and namespace.
+from muxd.api.fields import Field
+from muxd.api.resource import Resource, Traits, built_in_fields
+from muxd.kube.discovery import Discovery
 
 
 class _Selectable(Struct, rename="camel"):
@@ -39,11 +29,6 @@ class _Spec(Struct):
 
 class _Definition(Struct):
     spec: _Spec
-
-
-def built_in_fields(resource: Resource) -> tuple[Field, ...] | None:
-    """None for a resource whose fields only the cluster can tell."""
-    return BUILT_IN.get(resource.name, ()) if resource.group in BUILT_IN_GROUPS else None
 
 
 async def read_traits(discovery: Discovery, resource: Resource) -> Traits:

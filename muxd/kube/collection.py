@@ -3,39 +3,23 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
 
-from muxd.core.fields import Extractor, Field, extractor
-from muxd.core.record import Record
-from muxd.core.resource import Resource
-from muxd.core.selectors import LabelSelector
-from muxd.upstream import decode, identities
-from muxd.upstream.client import Client
-from muxd.upstream.errors import UpstreamError
-from muxd.upstream.lines import LineStream
+from muxd.api.fields import Extractor, Field, extractor
+from muxd.api.record import Record
+from muxd.api.resource import Resource, Scope
+from muxd.api.upstream import Frame, Garbage, UpstreamError
+from muxd.kube import decode, metadata_list
+from muxd.kube.client import Client
+from muxd.kube.lines import LineStream
 
 _T = TypeVar("_T")
 ACCEPT_FULL = "application/json"
 # Someone is waiting for a proof, so a request that hangs is soon worth making again.
 _PROOF_TIMEOUT = 10.0
-
-
-@dataclass(frozen=True, slots=True)
-class Scope:
-    """What narrows a source."""
-
-    namespace: str = ""
-    labels: LabelSelector = field(default_factory=LabelSelector)
-
-    def covers(self, namespace: str, labels: LabelSelector) -> bool:
-        return self.namespace in ("", namespace) and labels.implies(self.labels)
-
-    def __str__(self) -> str:
-        namespace = f" in {self.namespace}" if self.namespace else ""
-        return f"{namespace} where {self.labels}" if self.labels else namespace
 
 
 class Watch:
@@ -44,7 +28,7 @@ class Watch:
         self._resource = resource
         self._fields = fields
 
-    async def read(self) -> list[decode.Frame]:
+    async def read(self) -> list[Frame]:
         """The frames that have arrived. Empty at a clean end."""
         lines = await self._stream.read()
         return [decode.frame(line, self._resource, self._fields) for line in lines]
@@ -73,9 +57,9 @@ class Collection:
     async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
         """Every object's UID and revision, by key, and the list's revision."""
         found, revision = await self._list(
-            identities.page,
-            identities.identity,
-            identities.ACCEPT,
+            metadata_list.page,
+            metadata_list.identity,
+            metadata_list.ACCEPT,
             10_000,
             exactly,
             timeout=_PROOF_TIMEOUT,
@@ -86,7 +70,7 @@ class Collection:
         """The current revision of the store that holds this resource."""
         # Without the label selector, so that upstream can stop at the first object.
         body = await self.client.get(
-            self._path, {"limit": "1"}, accept=identities.ACCEPT_JSON, timeout=_PROOF_TIMEOUT
+            self._path, {"limit": "1"}, accept=metadata_list.ACCEPT_JSON, timeout=_PROOF_TIMEOUT
         )
         return _required(decode.page(body).revision)
 
@@ -133,7 +117,7 @@ class Collection:
             body = await self.client.get(self._path, params, accept=accept, timeout=timeout)
             page = read_page(body)
             if revision not in (None, page.revision) or page.next == params.get("continue"):
-                raise decode.Garbage("the pages of a list do not belong together")
+                raise Garbage("the pages of a list do not belong together")
             if exactly and page.revision != exactly:
                 raise UpstreamError(f"the API server cannot list at {exactly}", status=410)
             revision = page.revision
@@ -147,5 +131,5 @@ class Collection:
 
 def _required(revision: int) -> int:
     if not revision:
-        raise decode.Garbage("the API server sent a list without an ordered resourceVersion")
+        raise Garbage("the API server sent a list without an ordered resourceVersion")
     return revision

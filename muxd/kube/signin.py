@@ -8,10 +8,10 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from muxd.upstream.endpoint import Endpoint
-from muxd.upstream.errors import CredentialsError
-from muxd.upstream.kubeconfig import User, decode_text, file_or_data
-from muxd.upstream.plugin import Plugin
+from muxd.api.upstream import CredentialsError
+from muxd.kube.endpoint import Endpoint
+from muxd.kube.kubeconfig import User, decode_text, file_or_data
+from muxd.kube.plugin import Plugin
 
 log = logging.getLogger(__name__)
 

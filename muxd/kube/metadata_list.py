@@ -10,8 +10,9 @@ import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from muxd.core.record import key_of, parse_revision
-from muxd.upstream import decode
+from muxd.api.record import key_of, parse_revision
+from muxd.api.upstream import Garbage
+from muxd.kube import decode
 
 _AS_METADATA = "as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 ACCEPT_JSON = f"application/json;{_AS_METADATA},application/json"
@@ -53,9 +54,9 @@ def page(body: bytes) -> decode.Page:
     try:
         envelope = _Envelope.FromString(memoryview(body)[len(_MAGIC) :])
     except DecodeError:
-        raise decode.Garbage("the API server sent malformed protobuf") from None
+        raise Garbage("the API server sent malformed protobuf") from None
     if not envelope.type.kind.endswith(b"List"):  # Anything else would read as an empty one.
-        raise decode.Garbage("the API server sent something that is not a list")
+        raise Garbage("the API server sent something that is not a list")
     metadata = envelope.list.metadata
     revision = parse_revision(_text(metadata.version))
     return decode.Page(envelope.list.items, revision, _text(metadata.next))

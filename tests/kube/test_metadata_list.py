@@ -2,8 +2,8 @@
 
 import pytest
 
-from muxd.upstream import identities
-from muxd.upstream.decode import Garbage
+from muxd.api.upstream import Garbage
+from muxd.kube import metadata_list
 
 
 async def fetch(api, path, accept, **params):
@@ -14,8 +14,8 @@ async def fetch(api, path, accept, **params):
 
 
 def read(body):
-    page = identities.page(body)
-    return dict(map(identities.identity, page.items)), page.revision, page.next
+    page = metadata_list.page(body)
+    return dict(map(metadata_list.identity, page.items)), page.revision, page.next
 
 
 @pytest.mark.parametrize(
@@ -29,18 +29,20 @@ async def test_both_forms_agree(api, namespace, resource, group):
         written = await api.apply(resource, name, namespace=namespace)
     path = f"{group}/namespaces/{namespace}/{resource.partition('.')[0]}"
     exact = {"resourceVersion": written["metadata"]["resourceVersion"], "limit": "2"}
-    binary = await fetch(api, path, identities.ACCEPT, **exact)
+    binary = await fetch(api, path, metadata_list.ACCEPT, **exact)
     found, revision, more = read(binary)
     assert binary.startswith(b"k8s\0")
-    assert (found, revision, more) == read(await fetch(api, path, identities.ACCEPT_JSON, **exact))
+    assert (found, revision, more) == read(
+        await fetch(api, path, metadata_list.ACCEPT_JSON, **exact)
+    )
     assert list(found) == [f"{namespace}/a", f"{namespace}/b"] and more
 
     with pytest.raises(Garbage):
-        identities.page(binary[: len(binary) // 2])
-    refusal = await fetch(api, path, identities.ACCEPT, resourceVersion="x", limit="x")
+        metadata_list.page(binary[: len(binary) // 2])
+    refusal = await fetch(api, path, metadata_list.ACCEPT, resourceVersion="x", limit="x")
     assert refusal.startswith(b"{")  # So that its message can be shown.
 
 
 def test_something_else_is_not_an_empty_list():
     with pytest.raises(Garbage, match="not a list"):
-        identities.page(b"k8s\0\x0a\x08\x12\x06Status")
+        metadata_list.page(b"k8s\0\x0a\x08\x12\x06Status")

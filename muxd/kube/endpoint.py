@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, urlsplit
 
-from muxd.upstream.errors import CredentialsError
+from muxd.api.upstream import CredentialsError
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

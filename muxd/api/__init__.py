@@ -1,0 +1,1 @@
+"""The values that every layer speaks in. Nothing here depends on the rest of muxd."""

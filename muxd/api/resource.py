@@ -1,0 +1,97 @@
+"""A Kubernetes resource, as discovery describes it."""
+
+import re
+from dataclasses import dataclass, field
+
+from muxd.api.fields import BUILT_IN, Field
+from muxd.api.selectors import LabelSelector
+
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resource:
+    group: str
+    plural: str
+    version: str = ""  # Empty while the resource is not installed.
+    kind: str = ""
+    namespaced: bool = True
+    watchable: bool = True
+    derived: bool = False  # A view. Only muxd knows of it.
+
+    @property
+    def name(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def storage(self) -> str:
+        """Equal for resources that are different faces of the same stored objects."""
+        return "events" if self.name == "events.events.k8s.io" else self.name
+
+    def path(self, namespace: str = "") -> str:
+        root = "/apis" if self.group else "/api"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}/{self.api_version}{scope}/{self.plural}"
+
+
+# The groups that kube-apiserver serves itself. A suffix cannot tell: metrics.k8s.io is not one.
+BUILT_IN_GROUPS = frozenset(
+    {
+        "",
+        "admissionregistration.k8s.io",
+        "apiextensions.k8s.io",
+        "apiregistration.k8s.io",
+        "apps",
+        "authentication.k8s.io",
+        "authorization.k8s.io",
+        "autoscaling",
+        "batch",
+        "certificates.k8s.io",
+        "coordination.k8s.io",
+        "discovery.k8s.io",
+        "events.k8s.io",
+        "extensions",
+        "flowcontrol.apiserver.k8s.io",
+        "internal.apiserver.k8s.io",
+        "networking.k8s.io",
+        "node.k8s.io",
+        "policy",
+        "rbac.authorization.k8s.io",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "storage.k8s.io",
+        "storagemigration.k8s.io",
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What narrows a source."""
+
+    namespace: str = ""
+    labels: LabelSelector = field(default_factory=LabelSelector)
+
+    def covers(self, namespace: str, labels: LabelSelector) -> bool:
+        return self.namespace in ("", namespace) and labels.implies(self.labels)
+
+    def __str__(self) -> str:
+        namespace = f" in {self.namespace}" if self.namespace else ""
+        return f"{namespace} where {self.labels}" if self.labels else namespace
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Traits:
+    aggregated: bool | None = None  # None where muxd may not read APIServices.
+    custom: bool = False  # Known to come from a CRD.
+    list_kind: str = ""
+    fields: tuple[Field, ...] = ()  # Besides the name and namespace.
+
+
+def built_in_fields(resource: Resource) -> tuple[Field, ...] | None:
+    """None for a resource whose fields only the cluster can tell."""
+    return BUILT_IN.get(resource.name, ()) if resource.group in BUILT_IN_GROUPS else None
