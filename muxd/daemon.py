@@ -6,10 +6,11 @@ import logging
 from typing import Self
 
 from muxd import __version__, rpc, shim
+from muxd.aio.tasks import Supervisor
 from muxd.api.upstream import CredentialsError
 from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config, ConfigError
-from muxd.hub import Hub
+from muxd.hub import ClusterSession, Hub
 from muxd.kube.client import Client
 from muxd.kube.credentials import Credentials
 from muxd.listen import StartError
@@ -33,27 +34,29 @@ class Daemon:
         self._config = config
 
     async def __aenter__(self) -> Self:
-        config, certificate = self._config, None
+        config, certificate, tasks = self._config, None, Supervisor()
         if config.tls_cert_file and config.tls_private_key_file:
             certificate = Certificate(config.tls_cert_file, config.tls_private_key_file)
         try:
-            credentials = await Credentials.load(config.kubeconfig, config.context)
+            credentials = await Credentials.load(config.kubeconfig, config.context, tasks)
         except CredentialsError as error:
             raise ConfigError(str(error)) from None
 
         async with contextlib.AsyncExitStack() as stack:
             enter = stack.enter_async_context
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
-            hub = self.hub = await enter(Hub(client, config))
-            gate, views = Gate(client, config), Views(hub, config)
+            session = ClusterSession(client, config, await enter(tasks))
+            hub = self.hub = Hub(session)
+            await hub.start()
+            gate, views = Gate(client, config, tasks), Views(hub, session)
             metrics = Metrics(hub, gate, views, certificate, config).render
             if certificate:
-                stack.callback(asyncio.create_task(certificate.follow(), name="TLS").cancel)
+                tasks.keep(certificate.follow, "TLS")
             if config.admin_listen:
                 admin = await enter(shim.serve_admin(hub, metrics, config.admin_listen, config))
                 self.admin_address = admin.address
-            http = await enter(shim.serve(hub, gate, metrics, certificate, config))
-            grpc = await enter(rpc.serve(hub, gate, views, certificate, config))
+            http = await enter(shim.serve(hub, gate, metrics, certificate, config, tasks))
+            grpc = await enter(rpc.serve(hub, gate, views, certificate, config, tasks))
             self.http_address, self.grpc_address = http.address, grpc.address
             self._listeners = http, grpc
             self._stack = stack.pop_all()

@@ -15,11 +15,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from muxd import __version__
+from muxd.aio.tasks import now
 from muxd.api.events import Reason, State
 from muxd.auth import Certificate, Gate
 from muxd.config import Config
-from muxd.hub import Hub
-from muxd.hub.runner import Runner
+from muxd.hub import Hub, SourceDriver
 from muxd.hub.status import state_of
 from muxd.views import Views
 
@@ -31,16 +31,16 @@ class _Total:
     """Sums the sources of each resource, without falling when one of several stops."""
 
     def __init__(self) -> None:
-        self._last: WeakKeyDictionary[Runner, _Values] = WeakKeyDictionary()
+        self._last: WeakKeyDictionary[SourceDriver, _Values] = WeakKeyDictionary()
         self._sums: dict[tuple[str, ...], float] = {}
 
-    def update(self, readings: Mapping[Runner, _Values]) -> _Values:
-        running = {_label(runner) for runner in readings}
+    def update(self, readings: Mapping[SourceDriver, _Values]) -> _Values:
+        running = {_label(driver) for driver in readings}
         self._sums = {key: total for key, total in self._sums.items() if key[0] in running}
-        for runner, values in readings.items():
-            last, self._last[runner] = self._last.get(runner, {}), values
+        for driver, values in readings.items():
+            last, self._last[driver] = self._last.get(driver, {}), values
             for labels, value in values.items():
-                key = (_label(runner), *labels)
+                key = (_label(driver), *labels)
                 self._sums[key] = self._sums.get(key, 0) + value - last.get(labels, 0)
         return self._sums
 
@@ -80,47 +80,65 @@ class Metrics(Collector):
         yield _gauge("view_failing_primaries", "Primaries whose build failed.", ["view"], failures)
 
     def _sources(self) -> Iterator[Metric]:
-        runners, patience = list(self._hub.sources), self._config.stall_after
+        drivers, patience = self._hub.drivers(), self._config.stall_after
 
         def each(
-            value: Callable[[Runner], float], fold: Callable[[Iterable[float]], float] = sum
+            value: Callable[[SourceDriver], float], fold: Callable[[Iterable[float]], float] = sum
         ) -> _Values:
-            names = {_label(runner) for runner in runners}
-            return {(n,): fold(value(r) for r in runners if _label(r) == n) for n in names}
+            names = {_label(driver) for driver in drivers}
+            return {(n,): fold(value(d) for d in drivers if _label(d) == n) for n in names}
 
-        def held(runner: Runner) -> float:
-            return max((waiter.blocked_for(runner.source) for waiter in runner.waiting), default=0)
+        def held(driver: SourceDriver) -> float:
+            return max(
+                (w.blocked_for(driver.source, now()) for w in driver.waiting.members), default=0
+            )
 
-        states = Counter(state_of(runner, patience)[0] for runner in runners)
+        states = Counter(state_of(driver, patience)[0] for driver in drivers)
         by_state: _Values = {(str(state),): states[state] for state in State}
         yield _gauge("sources", "Running sources.", ["state"], by_state)
         for name, meaning, values in (
-            ("objects", "Current objects.", each(lambda r: len(r.source.store))),
-            ("object_bytes", "JSON of the current objects.", each(lambda r: r.source.store.bytes)),
-            ("history_bytes", "Recent changes kept.", each(lambda r: r.source.log.bytes)),
-            ("stale_seconds", "How long it has failed.", each(lambda r: r.health.failing_for, max)),
+            ("objects", "Current objects.", each(lambda d: len(d.source.cache.store))),
+            (
+                "object_bytes",
+                "JSON of the current objects.",
+                each(lambda d: d.source.cache.store.bytes),
+            ),
+            ("history_bytes", "Recent changes kept.", each(lambda d: d.source.log.bytes)),
+            (
+                "stale_seconds",
+                "How long it has failed.",
+                each(lambda d: d.health.failing_for(now()), max),
+            ),
             ("held_seconds", "The longest current wait for it.", each(held, max)),
         ):
             yield _gauge(f"source_{name}", meaning, ["resource"], values)
-        counters: dict[str, tuple[str, list[str], Callable[[Runner], _Values]]] = {
-            "events": ("Changes taken in.", [], lambda r: {(): r.source.log.appended}),
-            "late_events": ("Events that a list proof missed.", [], lambda r: {(): r.late_events}),
-            "proofs": ("Requests made for proofs.", ["kind"], lambda r: _by(r.proofs)),
-            "proof_seconds": ("Time that those took.", ["kind"], lambda r: _by(r.proof_seconds)),
+        counters: dict[str, tuple[str, list[str], Callable[[SourceDriver], _Values]]] = {
+            "events": ("Changes taken in.", [], lambda d: {(): d.source.log.appended}),
+            "late_events": (
+                "Events that a list proof missed.",
+                [],
+                lambda d: {(): d.health.late_events},
+            ),
+            "proofs": ("Requests made for proofs.", ["kind"], lambda d: _by(d.health.proofs)),
+            "proof_seconds": (
+                "Time that those took.",
+                ["kind"],
+                lambda d: _by(d.health.proof_seconds),
+            ),
         }
         for name, (meaning, labels, read) in counters.items():
-            totals = self._totals[name].update({runner: read(runner) for runner in runners})
+            totals = self._totals[name].update({driver: read(driver) for driver in drivers})
             yield _counter(name, meaning, ["resource", *labels], totals)
 
     def _subscribers(self) -> Iterator[Metric]:
-        registry = self._hub.registry
-        lags = [subscription.lag for subscription in registry.open.values()]
+        subscriptions = self._hub.subscriptions
+        lags = [subscription.lag for subscription in subscriptions.open.values()]
         yield _gauge("subscriptions", "Watches served from memory.", [], {(): len(lags)})
         worst: _Values = {(): max(lags, default=0)}
         yield _gauge("subscriber_lag_max", "Changes that the slowest has yet to pass.", [], worst)
-        resets: _Values = {(str(reason),): registry.resets[reason] for reason in Reason}
+        resets: _Values = {(str(reason),): subscriptions.resets[reason] for reason in Reason}
         yield _counter("resets", "RESET events and 410s sent to subscribers.", ["reason"], resets)
-        for family in registry.holds.collect():
+        for family in subscriptions.holds.collect():
             family.samples = [s for s in family.samples if not s.name.endswith("_created")]
             yield family
 
@@ -147,9 +165,10 @@ def _by(values: Mapping[str, float]) -> _Values:
     return {(label,): value for label, value in values.items()}
 
 
-def _label(runner: Runner) -> str:
+def _label(driver: SourceDriver) -> str:
     """Anyone may wait for a name of their own choosing, so those share one label."""
-    return runner.resource.name if runner.resource.version else "(not installed)"
+    resource = driver.source.resource
+    return resource.name if resource.version else "(not installed)"
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: _Values) -> Metric:

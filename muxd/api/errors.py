@@ -41,10 +41,8 @@ class Unordered(Unusable):
     """The resources cannot be put in revision order."""
 
     def __init__(self, resources: str, why: str) -> None:
-        super().__init__(
-            f"cannot order {resources} by revision: {why}. "
-            "Use per-source order (ORDER_SOURCE) instead"
-        )
+        advice = "Use per-source order (ORDER_SOURCE) instead"
+        super().__init__(f"cannot order {resources} by revision: {why}. {advice}")
 
 
 class OutOfRange(HubError):
@@ -61,3 +59,8 @@ class Unavailable(HubError):
 
 class Unreachable(Unavailable):
     """The API server is not answering at all, so asking it directly would not help."""
+
+
+def require_size(what: str, text: str, limit: int, setting: str) -> None:
+    if len(text) > limit:
+        raise Invalid(f"the {what} is longer than {limit} bytes ({setting})")

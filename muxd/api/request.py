@@ -3,7 +3,6 @@
 import enum
 from dataclasses import dataclass, field
 
-from muxd.api.errors import Invalid
 from muxd.api.record import Record
 from muxd.api.resource import Resource
 from muxd.api.selectors import FieldSelector, LabelSelector
@@ -125,8 +124,3 @@ def access_of(verb: str, resource: Resource, filter: Filter) -> Access:
         labels=labels,
         fields=fields,
     )
-
-
-def require_size(what: str, text: str, limit: int, setting: str) -> None:
-    if len(text) > limit:
-        raise Invalid(f"the {what} is longer than {limit} bytes ({setting})")

@@ -16,8 +16,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-__all__ = ["FieldSelector", "FieldTerm", "LabelSelector", "SelectorError"]
-
 MAX_SELECTOR_BYTES = 16 * 1024
 
 

@@ -1,12 +1,12 @@
 """Remembers answers for a short time, and asks each question once however many want it."""
 
 import asyncio
-import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from muxd.api.errors import Exhausted, Unavailable
+from muxd.aio.tasks import Supervisor, now
+from muxd.api.errors import Exhausted, HubError, Unavailable
 
 _T = TypeVar("_T")
 _MAX_ENTRIES = 16_384
@@ -17,7 +17,8 @@ _TURN_SECONDS = 10.0
 
 
 class AnswerCache(Generic[_T]):
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, tasks: Supervisor) -> None:
+        self._tasks = tasks
         self._seconds = seconds
         self._answers: OrderedDict[Hashable, tuple[float, _T]] = OrderedDict()
         self._asking: dict[Hashable, asyncio.Task[_T]] = {}
@@ -25,16 +26,14 @@ class AnswerCache(Generic[_T]):
 
     async def get(self, key: Hashable, ask: Callable[[], Awaitable[_T]]) -> _T:
         """Failures are not remembered."""
-        now = time.monotonic()
-        while self._answers and next(iter(self._answers.values()))[0] <= now:
+        while self._answers and next(iter(self._answers.values()))[0] <= now():
             self._answers.popitem(last=False)
         if known := self._answers.get(key):
             return known[1]
         if key not in self._asking:
             if len(self._asking) >= _MAX_WAITING:
                 raise Exhausted("too many callers are waiting to be checked")
-            task = self._asking[key] = asyncio.create_task(self._ask(key, ask))
-            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._asking[key] = self._tasks.spawn(self._ask(key, ask), "review", HubError)
         return await asyncio.shield(self._asking[key])
 
     async def _ask(self, key: Hashable, ask: Callable[[], Awaitable[_T]]) -> _T:
@@ -46,7 +45,7 @@ class AnswerCache(Generic[_T]):
             raise Unavailable("muxd cannot check access: the API server is too slow") from None
         finally:
             del self._asking[key]
-        self._answers[key] = time.monotonic() + self._seconds, answer
+        self._answers[key] = now() + self._seconds, answer
         if len(self._answers) > _MAX_ENTRIES:
             self._answers.popitem(last=False)
         return answer

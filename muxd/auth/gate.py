@@ -3,11 +3,11 @@
 import asyncio
 import random
 import re
-import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Self
 
+from muxd.aio.tasks import Supervisor, now
 from muxd.api.errors import Denied, Exhausted, HubError, Unauthenticated, Unavailable
 from muxd.api.request import Access, Caller
 from muxd.auth.reviews import Reviews, User
@@ -42,16 +42,16 @@ class _Reviewed(Caller):
 
 
 class Gate:
-    def __init__(self, client: Client, config: Config) -> None:
-        self._config = config
-        self.reviews = Reviews(client, config.auth_cache_ttl)
+    def __init__(self, client: Client, config: Config, tasks: Supervisor) -> None:
+        self.config, self.tasks = config, tasks
+        self.reviews = Reviews(client, config.auth_cache_ttl, tasks)
         self.streams: Counter[str] = Counter()  # By user.
         self.open_streams = 0
         self.refusals: Counter[str] = Counter()  # By kind of error.
 
     async def admit(self, authorization: str, peer: str) -> Caller:
         """The caller that an Authorization header stands for."""
-        if self._config.auth == "none":
+        if self.config.auth == "none":
             return Caller(peer)
         bearer = _BEARER.fullmatch(authorization.strip())
         if bearer is None:
@@ -61,9 +61,9 @@ class Gate:
     def refused(self, error: HubError) -> None:
         self.refusals[type(error).__name__.lower()] += 1
 
-    def stream(self, caller: Caller) -> "Lease":
-        """Count a stream from before any work is done for it, until its lease is exited."""
-        config = self._config
+    def stream(self, caller: Caller) -> "StreamPermit":
+        """Count a stream from before any work is done for it, until its permit is exited."""
+        config = self.config
         if self.open_streams >= config.max_streams:
             raise Exhausted(f"muxd has {config.max_streams} open streams, its limit (maxStreams)")
         if caller.user and self.streams[caller.user] >= config.max_streams_per_caller:
@@ -71,22 +71,21 @@ class Gate:
             raise Exhausted(f"{caller.user} has {most} open streams (maxStreamsPerCaller)")
         self.open_streams += 1
         self.streams[caller.user] += 1
-        return Lease(caller, config, self._ended)
+        return StreamPermit(caller, self)
 
-    def _ended(self, caller: Caller) -> None:
+    def ended(self, caller: Caller) -> None:
         self.open_streams -= 1
         self.streams[caller.user] -= 1
         if not self.streams[caller.user]:
             del self.streams[caller.user]
 
 
-class Lease:
+class StreamPermit:
     """A stream's right to go on, which is checked again from time to time."""
 
-    def __init__(self, caller: Caller, config: Config, on_end: Callable[[Caller], None]) -> None:
+    def __init__(self, caller: Caller, gate: Gate) -> None:
         self._caller = caller
-        self._config = config
-        self._on_end = on_end
+        self._gate = gate
         self._task: asyncio.Task[None] | None = None
 
     def __enter__(self) -> Self:
@@ -95,27 +94,34 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         if self._task:
             self._task.cancel()
-        self._on_end(self._caller)
+        self._gate.ended(self._caller)
 
     def enforce(self, end: Callable[[HubError], None]) -> None:
         if self._caller.token:
-            self._task = asyncio.create_task(self._watch(end), name="recheck")
+            self._task = self._gate.tasks.spawn(self._recheck(end), "recheck")
 
-    async def _watch(self, end: Callable[[HubError], None]) -> None:
-        config, confirmed = self._config, time.monotonic()
+    async def _recheck(self, end: Callable[[HubError], None]) -> None:
+        try:
+            end(await self._refusal())
+        except Exception:
+            end(Unavailable("muxd failed to check access again: see its log"))
+            raise
+
+    async def _refusal(self) -> HubError:
+        config, confirmed = self._gate.config, now()
         while True:
             await asyncio.sleep(config.auth_recheck * random.uniform(0.8, 1))
             try:
                 await self._caller.recheck()
-                confirmed = time.monotonic()
+                confirmed = now()
             except Denied as error:
-                return end(error)
+                return error
             except Unauthenticated:
                 # Tokens expire in the ordinary course of things. The client has a newer one.
-                return end(Unavailable("the stream's token is no longer valid: connect again"))
+                return Unavailable("the stream's token is no longer valid: connect again")
             except HubError as error:
-                if time.monotonic() - confirmed > config.auth_recheck + config.auth_grace:
-                    return end(Unavailable(str(error)))
+                if now() - confirmed > config.auth_recheck + config.auth_grace:
+                    return Unavailable(str(error))
 
 
 async def _identify(reviews: Reviews, token: str) -> User:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from muxd.aio.tasks import Supervisor
 from muxd.api.errors import Unavailable
 from muxd.api.request import Access
 from muxd.api.upstream import UpstreamError
@@ -43,10 +44,10 @@ class _AccessReview(msgspec.Struct):
 class Reviews:
     """Both raise Unavailable when the API server does not say."""
 
-    def __init__(self, client: Client, seconds: float) -> None:
+    def __init__(self, client: Client, seconds: float, tasks: Supervisor) -> None:
         self._client = client
-        self._users = AnswerCache[User | None](seconds)
-        self._decisions = AnswerCache[bool](seconds)
+        self._users = AnswerCache[User | None](seconds, tasks)
+        self._decisions = AnswerCache[bool](seconds, tasks)
         self.counts: Counter[tuple[str, str]] = Counter()  # By kind and result.
 
     async def user(self, token: str) -> User | None:

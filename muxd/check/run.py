@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from muxd import __version__
+from muxd.aio.tasks import Supervisor
 from muxd.api.resource import Resource
 from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.check.evidence import Evidence, Pace
@@ -18,7 +19,8 @@ from muxd.check.writer import Writer
 from muxd.config import ConfigError
 from muxd.kube.client import Client
 from muxd.kube.credentials import Credentials
-from muxd.kube.discovery import Discovery, ResolveError, UnknownResource
+from muxd.kube.discovery import Discovery
+from muxd.kube.spelling import ResolveError, UnknownResource
 
 
 async def check(
@@ -83,7 +85,7 @@ async def check(
 async def _resolve(client: Client, spelling: str, seconds: float) -> Resource:
     try:
         async with asyncio.timeout(seconds):
-            return await Discovery(client).resolve(spelling)
+            return await Discovery(client, Supervisor()).resolve(spelling)
     except TimeoutError:
         raise UpstreamError(
             f"{client.server} did not answer discovery in {seconds:.0f} s"

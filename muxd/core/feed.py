@@ -1,17 +1,115 @@
-"""The merge: several logs read in revision order, once for everyone who is at the same place."""
+"""The merge: several logs read in revision order into batches, once for all at the same place."""
 
 import heapq
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from muxd.api.events import EventType
-from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, ObjectEvent
+import msgspec
+
+from muxd.api.events import EventType, Reason, State
+from muxd.api.record import Record, metadata_of, restamp
+from muxd.core.cache import Change
 from muxd.core.cursor import Place, Places, Tokens, digest
 from muxd.core.lane import Lane
-from muxd.core.log import Change
 from muxd.core.source import Source
+
+# A batch ends once it passes this size. grpcio charges by the message, not by the event.
+BATCH_BYTES = 1 << 20
+# An event's share of that besides its object, so that a batch of tiny objects is bounded too.
+EVENT_BYTES = 256
+
+
+class ObjectEvent(msgspec.Struct, frozen=True, gc=False):
+    """ADDED, MODIFIED or DELETED. In a snapshot, it has neither a change nor places."""
+
+    type: EventType
+    lane: Lane
+    record: Record
+    change: Change | None = None
+    places: Places | None = None
+
+    @property
+    def revision(self) -> int:
+        return 0 if self.lane.source.semantics.polled else self.record.revision
+
+    @property
+    def resource(self) -> str:
+        return self.lane.filter.resource
+
+    @property
+    def audiences(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Of a view's object: that of the state shown, and before a MODIFIED."""
+        previous = self.change.previous if self.change else None
+        if previous and self.type is EventType.DELETED:
+            return previous.audience, ()  # It shows the last state that was selected.
+        modified = self.type is EventType.MODIFIED
+        return self.record.audience, previous.audience if previous and modified else ()
+
+    @property
+    def left_selector(self) -> bool:
+        return self.type is EventType.DELETED and not (self.change and self.change.deleted)
+
+    def body(self, *, metadata_only: bool) -> bytes:
+        if self.left_selector:
+            return self._form("left", metadata_only)
+        if not metadata_only:
+            return self.record.body
+        return self._form("current", True) if self.change else metadata_of(self.record.body)
+
+    def previous(self, *, metadata_only: bool) -> bytes:
+        if not (self.change and self.change.previous) or self.type is EventType.ADDED:
+            return b""
+        return self._form("previous", True) if metadata_only else self.change.previous.body
+
+    def _form(self, state: str, metadata_only: bool) -> bytes:
+        def make() -> bytes:
+            record = self.record if state == "current" else change.previous
+            assert record
+            body = metadata_of(record.body) if metadata_only else record.body
+            # Whoever could see the object until now must not learn what it has become.
+            return restamp(body, self.revision) if state == "left" and self.revision else body
+
+        assert self.change
+        change = self.change
+        return self.lane.source.log.encoding(change, (state, metadata_only), make)
+
+
+class Notice(msgspec.Struct, frozen=True, kw_only=True):
+    """SYNCED, BOOKMARK, STATUS or RESET: about one lane, or without one, about all."""
+
+    type: EventType
+    lane: Lane | None = None
+    revision: int = 0
+    places: Places | None = None
+    state: State | None = None
+    reason: Reason | None = None
+    message: str = ""
+
+    @property
+    def about(self) -> tuple[str, str, str]:
+        """The resource, with a namespace or a source. One source may serve several namespaces."""
+        if self.lane is None:
+            return "", "", ""
+        if self.type is EventType.STATUS:
+            return self.lane.filter.resource, "", self.lane.source.name
+        return self.lane.filter.resource, self.lane.filter.namespace, ""
+
+
+Event = ObjectEvent | Notice
+
+
+class Batch(msgspec.Struct):
+    """Readers that are in step get the same batch, so transports keep its encodings on it."""
+
+    events: list[Event]
+    before: Places | None = None  # If set, the place to resume from until an event gives one.
+    last: bool = False  # It held every change that could be released.
+    encodings: dict[Hashable, bytes] = {}
+
+
+# Readers who are not in step with the rest are seldom at more places than this.
+_STEPS = 8
 
 # For each lane, the revision through which a reader may take it to be complete. None: leave it.
 Frontiers = tuple[int | None, ...]
@@ -30,25 +128,43 @@ class _Taken(NamedTuple):
     epochs: Epochs
 
 
+class Identity(Protocol):
+    uid: str  # The cluster's. Empty where muxd may not read it.
+
+
 class Feed:
     """The lanes of one subscription, and the merges that they form."""
 
-    def __init__(self, lanes: Sequence[Lane], *, ordered: bool, cluster: str = "") -> None:
+    def __init__(self, lanes: Sequence[Lane], *, ordered: bool, cluster: Identity) -> None:
         self.lanes = sorted(lanes, key=_key_order)
         self.ordered = ordered
         # Per-source order is revision order with each lane in a merge of its own.
         count = len(self.lanes)
         self.merges = [range(count)] if ordered else [range(i, i + 1) for i in range(count)]
-        subscription = digest(ordered, [lane.filter.spelling for lane in self.lanes])
-        self.tokens = Tokens(subscription, b"", count)
-        self.rebind(cluster)
-        self.memory = 1  # How many steps to keep, for other readers who come to the same places.
+        self.cluster = cluster
+        self._subscription = digest(ordered, [lane.filter.spelling for lane in self.lanes])
+        self._tokens: tuple[str, Tokens] | None = None
+        self._memory = 1
         self._epochs: Epochs = ()
         self._taken: dict[Places, _Taken] = {}
 
-    def rebind(self, cluster: str) -> None:
-        """From now on, its cursors name this cluster."""
-        self.tokens = replace(self.tokens, cluster=digest(cluster) if cluster else b"")
+    @property
+    def tokens(self) -> Tokens:
+        """They name the cluster as it is now, so use them before anything else can happen."""
+        uid = self.cluster.uid
+        if not self._tokens or self._tokens[0] != uid:
+            cluster = digest(uid) if uid else b""
+            self._tokens = uid, Tokens(self._subscription, cluster, len(self.lanes))
+        return self._tokens[1]
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for feeds that may be shared."""
+        return self.ordered, *((lane.source, lane.filter) for lane in self.lanes)
+
+    def expect(self, readers: int) -> None:
+        """It keeps a step for each, since others may come to the same places."""
+        self._memory = min(readers, _STEPS)
 
     def lanes_of(self, merge: range) -> list[Lane]:
         return self.lanes[merge.start : merge.stop]
@@ -73,7 +189,7 @@ class Feed:
         if taken is None or taken.frontiers != frontiers or taken.epochs != epochs:
             taken = _Taken(self._merge(places, frontiers), frontiers, epochs)
         self._taken[places] = taken
-        while len(self._taken) > self.memory:
+        while len(self._taken) > self._memory:
             del self._taken[next(iter(self._taken))]
         return taken.step
 
@@ -120,15 +236,15 @@ class Feed:
 
     def _after(self, places: Places, i: int, change: Change) -> Places:
         source, revision = self.lanes[i].source, change.revision
-        own = Place(revision, change.record.key if source.shared else "")
+        own = Place(revision, change.record.key if source.semantics.shared else "")
         if len(places) == 1:
             return (own,)
         moved = list(places)
         if self.ordered:
             for j, lane in enumerate(self.lanes):
                 other = lane.source
-                unique = source.exclusive and other.exclusive
-                if source.shared and other.storage == source.storage:
+                unique = source.semantics.exclusive and other.semantics.exclusive
+                if source.semantics.shared and other.storage == source.storage:
                     unique = False
                 moved[j] = _at_least(places[j], revision if unique else revision - 1)
         moved[i] = own

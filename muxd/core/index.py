@@ -1,49 +1,41 @@
 """Finds the lanes that a change may concern, without asking every lane."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from muxd.core.log import Change
+from muxd.core.cache import Change
 
-Term = tuple[str, str]
+if TYPE_CHECKING:
+    from muxd.core.lane import Lane
 
-
-class Listener(Protocol):
-    @property
-    def term(self) -> Term | None:
-        """A field and the value that every object it wants has there."""
-
-    def offer(self, change: Change) -> None: ...
-
-    def restart(self) -> None:
-        """The source has begun a new epoch."""
+Term = tuple[str, str]  # A field, and the value that every object of a lane has there.
 
 
 class LaneIndex:
     def __init__(self) -> None:
-        self._unindexed: set[Listener] = set()
-        self._by_field: dict[str, dict[str, set[Listener]]] = {}
+        self._unindexed: dict[Lane, None] = {}  # Not sets, so that a seed replays exactly.
+        self._by_field: dict[str, dict[str, dict[Lane, None]]] = {}
 
-    def __iter__(self) -> Iterator[Listener]:
+    def __iter__(self) -> Iterator["Lane"]:
         yield from self._unindexed
         for by_value in self._by_field.values():
             for lanes in by_value.values():
                 yield from lanes
 
-    def add(self, lane: Listener) -> None:
+    def add(self, lane: "Lane") -> None:
         if lane.term is None:
-            self._unindexed.add(lane)
+            self._unindexed[lane] = None
         else:
             field, value = lane.term
-            self._by_field.setdefault(field, {}).setdefault(value, set()).add(lane)
+            self._by_field.setdefault(field, {}).setdefault(value, {})[lane] = None
 
-    def remove(self, lane: Listener) -> None:
+    def remove(self, lane: "Lane") -> None:
         if lane.term is None:
-            self._unindexed.remove(lane)
+            del self._unindexed[lane]
             return
         field, value = lane.term
         by_value = self._by_field[field]
-        by_value[value].remove(lane)
+        del by_value[value][lane]
         if not by_value[value]:
             del by_value[value]
         if not by_value:

@@ -7,11 +7,10 @@ from itertools import chain, dropwhile, islice
 from muxd.api.events import EventType
 from muxd.api.record import Record, key_of
 from muxd.api.request import Filter
+from muxd.core.cache import NODE, Change
 from muxd.core.cursor import Place
 from muxd.core.index import Term
-from muxd.core.log import Change
 from muxd.core.source import Source
-from muxd.core.store import NODE
 
 _MAX_MARKS = 128
 
@@ -85,9 +84,7 @@ class Lane:
         """The changes after a place, less some that the filter would reject."""
         log = self.source.log
         marks = self._marks_after(place.complete)
-        changes = (
-            log.after(place.complete) if marks is None else chain.from_iterable(map(log.at, marks))
-        )
+        changes = log.after(place.complete) if marks is None else chain(*map(log.at, marks))
         if place.key:
             return islice(dropwhile(lambda c: c.record.key != place.key, changes), 1, None)
         return changes
@@ -97,9 +94,9 @@ class Lane:
         exact = self.filter.fields.exact
         namespace = self.filter.namespace or exact("metadata.namespace") or ""
         if namespace and (name := exact("metadata.name")):
-            record = self.source.get(key_of(namespace, name), revision)
+            record = self.source.cache.get(key_of(namespace, name), revision)
             return iter([record] if record and record.key > after else [])
-        return self.source.objects(revision, namespace, after, exact(NODE) or "")
+        return self.source.cache.objects(revision, namespace, after, exact(NODE) or "")
 
     def admits(self, candidate: Record) -> bool:
         return not self._selective or self.filter.matches(candidate)

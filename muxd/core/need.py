@@ -1,9 +1,10 @@
 """What readers wait for. Proofs are requested only to meet these."""
 
 import enum
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, Protocol
 
+from muxd.api.errors import HubError
 from muxd.core.lane import Lane
 from muxd.core.source import Source
 
@@ -37,13 +38,39 @@ class Need(NamedTuple):
             case Want.HISTORY:
                 return source.log.start <= self.revision
             case Want.EXISTS:
-                return source.head >= self.revision
+                return source.progress.head >= self.revision
             case Want.CERTAIN:
                 return source.is_certain(self.revision)
             case Want.FRONTIER | Want.SNAPSHOT:
-                return source.frontier >= self.revision
+                return source.progress.frontier >= self.revision
             case Want.READ:
                 return source.is_readable(self.revision)
+
+
+class Waiter(Protocol):
+    def needs_of(self, source: Source) -> Iterable[Need]: ...
+
+    def blocked_for(self, source: Source, now: float) -> float: ...
+
+    def not_reached(self, source: Source, current: int) -> None:
+        """What it needs is beyond the cluster's current revision."""
+
+    def fail(self, error: HubError) -> None: ...
+
+
+Unmet = list[tuple[Waiter, Need]]
+
+
+def unmet_needs(source: Source, waiters: Iterable[Waiter]) -> Unmet:
+    """Those that name a revision."""
+    return [(w, n) for w in waiters for n in w.needs_of(source) if n.revision and not n.met]
+
+
+def tell_unreached(unmet: Unmet, waiters: Collection[Waiter], current: int) -> None:
+    """Judge needs by a revision that was read after they arose."""
+    for waiter, source in {w: need.source for w, need in unmet if need.revision > current}.items():
+        if waiter in waiters:
+            waiter.not_reached(source, current)
 
 
 def merge_needs(lanes: Sequence[Lane]) -> list[Need]:
@@ -64,7 +91,8 @@ def frontier_needs(lanes: Sequence[Lane], want: Want, revision: int) -> list[Nee
     return merge_needs(lanes) or [
         need
         for source in dict.fromkeys(lane.source for lane in lanes)
-        if not source.polled and not (need := Need(source, want, source.align(revision))).met
+        if not source.semantics.polled
+        and not (need := Need(source, want, source.align(revision))).met
     ]
 
 
@@ -75,10 +103,10 @@ def snapshot_needs(lanes: Sequence[Lane], minimum: int) -> list[Need]:
 
 def floor(lanes: Sequence[Lane], minimum: int) -> int:
     """The earliest revision, from a minimum on, as of which all the lanes could be read."""
-    if lanes[0].source.polled:
-        return lanes[0].source.frontier
+    if lanes[0].source.semantics.polled:
+        return lanes[0].source.progress.frontier
     return max(lanes[0].source.align(minimum), *(lane.source.log.start for lane in lanes))
 
 
 def watermark(lanes: Sequence[Lane]) -> int:
-    return min(lane.source.frontier for lane in lanes)
+    return min(lane.source.progress.frontier for lane in lanes)

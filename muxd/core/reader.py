@@ -1,48 +1,81 @@
 """A subscriber: a place in shared history, and the rules for starting, resuming and resetting.
 
-Each merge of a feed is in one of three phases:
+Each merge of a feed is in one of four phases. RESET leads from any of them to the first.
 
-    pending --(watermark reaches the floor)--> snapshot --(SYNCED)--> following
-       ^                                           |                      |
-       +-------------------(RESET)-----------------+----------------------+
+    Pending --(the watermark reaches the floor)--> Snapshotting --(SYNCED)--> Following
+    Resuming --(each source is certain of its state at the cursor)----------------^
 
 A reader has no queue. `read` works out what comes next, and when nothing does, `needs` says why.
 Most readers, most of the time, are settled: they only repeat the step that the first of them took.
 """
 
 from collections.abc import Iterator
+from typing import Any
+
+import msgspec
 
 from muxd.api.events import EventType, Reason
-from muxd.core.batch import BATCH_BYTES, EVENT_BYTES, Batch, Event, Notice, ObjectEvent
 from muxd.core.cursor import Place, Places
-from muxd.core.feed import Epochs, Feed, Step
-from muxd.core.lane import Lane
+from muxd.core.feed import (
+    BATCH_BYTES,
+    EVENT_BYTES,
+    Batch,
+    Epochs,
+    Event,
+    Feed,
+    Notice,
+    ObjectEvent,
+    Step,
+)
 from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark
 from muxd.core.source import Source
 
 # A snapshot pauses, with an empty batch, after looking at this many objects.
 _STRETCH = 8192
-_NONE: frozenset[int] = frozenset()  # An empty set is large, and there may be many readers.
+
+
+class Phase(msgspec.Struct):
+    epochs: Epochs  # Those that its places belong to. It cannot continue in any other.
+
+
+class Pending(Phase):
+    skip: bool = False  # The subscriber wants only what comes after the snapshot.
+
+
+class Snapshotting(Phase):
+    parts: Iterator[Batch]
+
+
+class Resuming(Phase):
+    """The subscriber may hold an object that this replica's lists never saw.
+
+    So it does not rely on a lane's lists until the source's state at the cursor is certain. Before
+    that, it may have to wait for the log to reach back so far.
+    """
+
+    doubts: dict[int, Place]  # By lane.
+
+
+class Following(Phase): ...
 
 
 class Reader:
     def __init__(self, feed: Feed, places: Places, *, skip_snapshot: bool = False) -> None:
         self.feed = feed
         self.places = places
-        self._skip_snapshot = frozenset(range(len(places))) if skip_snapshot else _NONE
-        # By lane: the epoch that its place or snapshot belongs to, once it has one.
-        self._epochs: list[int | None] = [None] * len(places)
-        # By lane: where it resumed, while the source's state there is uncertain. The subscriber
-        # may hold an object that this source's lists never saw, so it must not rely on them.
-        self._doubts = {i: place for i, place in enumerate(places) if not place.pending}
-        self._gaps = _NONE  # Lanes that it resumed before the log of, and waits for.
-        self._snapshot: tuple[range, Iterator[Batch]] | None = None
-        self._resets: list[Event] = []
-        self._held = 0
+        self._cluster = feed.cluster.uid
+        self._phases: list[Phase] = [
+            Pending((), skip_snapshot)
+            if places[merge.start].pending
+            else Resuming((), {i: places[i] for i in merge})
+            for merge in feed.merges
+        ]
+        self._resets: tuple[Event, ...] = ()  # Yet to be read.
         # By merge: the last revision that the subscriber was shown, and one it must be shown.
         self._shown = [self._highest(merge) for merge in feed.merges]
         self._owed: dict[range, int] = {}
-        # Set while every merge is following, with no doubt, gap or bookmark to attend to.
+        # Of the last step: the first event held back, and whether the next can be a repeat.
+        self._held = 0
         self._settled: Epochs | None = None
 
     @classmethod
@@ -51,6 +84,13 @@ class Reader:
         for merge in feed.merges:
             if any(places[i].pending for i in merge):
                 reader.reset(merge, Reason.SNAPSHOT, "the last snapshot was not finished")
+        return reader
+
+    @classmethod
+    def from_another_cluster(cls, feed: Feed) -> "Reader":
+        reader = cls(feed, (Place(0, pending=True),) * len(feed.lanes))
+        for merge in feed.merges:
+            reader.reset(merge, Reason.CLUSTER, "the cursor is from another cluster")
         return reader
 
     def read(self, *, afresh: bool = False) -> Batch | None:
@@ -64,8 +104,9 @@ class Reader:
         for merge in self.feed.merges:
             if fault := self._fault(merge):
                 self.reset(merge, *fault)
+        self._cluster = self.feed.cluster.uid
         if self._resets:
-            batch, self._resets = Batch(self._resets), []
+            batch, self._resets = Batch(list(self._resets)), ()
             return batch
         return (
             self._snapshot_part()
@@ -84,6 +125,15 @@ class Reader:
         for merge in self._merges_with(source):
             self._owed[merge] = max(revision, self._owed.get(merge, 0))
 
+    def safe_bookmark(self, *, at_any_risk: bool) -> tuple[Source, int]:
+        """How far a reader of one lane can be shown with no request to upstream.
+
+        Passing an uncertain start takes an exact list, and ends in RESET if that is compacted.
+        """
+        source, doubt = self.feed.lanes[0].source, self._doubts(range(1)).get(0)
+        far = at_any_risk or not doubt or source.is_certain(doubt.revision)
+        return source, source.progress.frontier if far else source.progress.sure
+
     @property
     def owes_bookmark(self) -> bool:
         return bool(self._owed)
@@ -94,20 +144,16 @@ class Reader:
     def reset(self, merge: range, reason: Reason, message: str) -> None:
         foreign = reason in (Reason.AHEAD, Reason.CLUSTER, Reason.RESTORED)
         self._move(merge, Place(0 if foreign else self._highest(merge), pending=True))
-        for i in merge:
-            self._epochs[i] = None
-            self._doubts.pop(i, None)
-        self._gaps = self._gaps.difference(merge)
-        if self._snapshot and self._snapshot[0] == merge:
-            self._snapshot = None
+        self._phases[merge.start] = Pending(())
         self._held, self._settled = 0, None
-        self._resets.append(self._notice(EventType.RESET, merge, reason=reason, message=message))
+        self._resets += (self._notice(EventType.RESET, merge, reason=reason, message=message),)
 
     def not_reached(self, source: Source, current: int) -> None:
         """A fresh read shows the source's cluster at `current`. Waiting for more may never end."""
         for merge in self._merges_with(source):
             # Events may have overtaken the answer.
-            reached = max(current, *(lane.source.head for lane in self.feed.lanes_of(merge)))
+            heads = (lane.source.progress.head for lane in self.feed.lanes_of(merge))
+            reached = max(current, *heads)
             if self._owed.get(merge, 0) > reached:
                 del self._owed[merge]
             if (highest := self._highest(merge)) <= reached:
@@ -124,15 +170,15 @@ class Reader:
         return [need for merge in self.feed.merges for need in self._needs(merge) if not need.met]
 
     def _needs(self, merge: range) -> Iterator[Need]:
-        lanes = self.feed.lanes_of(merge)
-        if self.places[merge.start].pending:
-            if self._epochs[merge.start] is None:
+        lanes, phase = self.feed.lanes_of(merge), self._phases[merge.start]
+        if isinstance(phase, Pending | Snapshotting):
+            if isinstance(phase, Pending):
                 yield from snapshot_needs(lanes, self._highest(merge))
             return
         if obstacles := merge_needs(lanes):
             yield from obstacles
             return
-        if gaps := self._gaps.intersection(merge):
+        if gaps := self._gaps(merge):
             for i in gaps:
                 yield Need(self.feed.lanes[i].source, Want.HISTORY, self.places[i].complete)
             return
@@ -144,71 +190,78 @@ class Reader:
             # No bookmark can follow an event of a shared revision until that is complete.
             for need in frontier_needs(lanes, Want.FRONTIER, max(owed, self._highest(merge))):
                 yield need._replace(blocking=False)
-        for i in merge:
-            if doubt := self._doubts.get(i):
-                # Asked for before any event waits on it, since upstream soon forgets a revision.
-                want = Want.CERTAIN if self._needs_lists(merge) else Want.EXISTS
-                source = self.feed.lanes[i].source
-                yield Need(source, want, doubt.revision, blocking=bool(self._held))
+        for i, doubt in self._doubts(merge).items():
+            # Asked for before any event waits on it, since upstream soon forgets a revision.
+            want = Want.CERTAIN if self._needs_lists(merge) else Want.EXISTS
+            yield Need(self.feed.lanes[i].source, want, doubt.revision, blocking=bool(self._held))
+
+    def _doubts(self, merge: range) -> dict[int, Place]:
+        phase = self._phases[merge.start]
+        return phase.doubts if isinstance(phase, Resuming) else {}
+
+    def _gaps(self, merge: range) -> list[int]:
+        """The lanes that it resumed before the log of."""
+        return [i for i in self._doubts(merge) if not self.feed.lanes[i].reaches(self.places[i])]
 
     def _fault(self, merge: range) -> tuple[Reason, str] | None:
         """Why a merge cannot continue without a gap, if it cannot."""
+        phase, doubts = self._phases[merge.start], self._doubts(merge)
+        if self._cluster not in ("", self.feed.cluster.uid) and not isinstance(phase, Pending):
+            return Reason.CLUSTER, "the API server's address leads to another cluster"
+        for source, epoch in phase.epochs:
+            if source.epoch != epoch:
+                return source.ending[0], f"{source.name}: {source.ending[1]}"
+        if isinstance(phase, Pending | Snapshotting):
+            return None
         for i in merge:
             lane, place = self.feed.lanes[i], self.places[i]
-            source = lane.source
-            if self._epochs[i] not in (None, source.epoch):
-                return source.ending[0], f"{source.name}: {source.ending[1]}"
-            if place.pending or not source.serving:
+            if not (source := lane.source).serving:
                 continue
-            self._epochs[i] = source.epoch
+            if i in doubts and (source, source.epoch) not in phase.epochs:
+                phase.epochs += ((source, source.epoch),)
             reaches = lane.reaches(place)
-            if not reaches and i in self._doubts and source.may_recover(place.complete):
-                self._gaps |= {i}
+            if not reaches and i in doubts and source.may_recover(place.complete):
                 continue
-            if i in self._gaps:
-                self._gaps -= {i}
-            if not reaches or (source.polled and place.revision > source.frontier):
+            foreign = source.semantics.polled and place.revision > source.progress.frontier
+            if foreign or not reaches:
                 return Reason.EXPIRED, f"{source.name}: muxd's history does not reach that far back"
-            if i in self._doubts and (fault := self._review_doubt(merge, i)):
+            if i in doubts and (fault := self._review_doubt(merge, i)):
                 return fault
+        if isinstance(phase, Resuming) and not doubts:
+            self._phases[merge.start] = Following(self._epochs(merge))
         return None
 
     def _review_doubt(self, merge: range, i: int) -> tuple[Reason, str] | None:
-        source, (revision, key, _) = self.feed.lanes[i].source, self._doubts[i]
+        source, (revision, key, _) = self.feed.lanes[i].source, self._doubts(merge)[i]
         if source.align(revision) != revision:
             return Reason.REBUILT, f"{source.name}: that revision is from another version of it"
         if source.log.find(revision, key) if key else source.is_certain(revision):
-            del self._doubts[i]
-        elif key and source.sure >= revision:
+            del self._doubts(merge)[i]
+        elif key and source.progress.sure >= revision:
             return Reason.DIVERGED, f"{source.name}: the cursor's own event never arrived"
-        elif revision <= source.compacted and self._needs_lists(merge):
+        elif revision <= source.progress.compacted and self._needs_lists(merge):
             return Reason.EXPIRED, f"{source.name}: the cluster no longer has revision {revision}"
         return None
 
     def _needs_lists(self, merge: range) -> bool:
         """Whether the merge could wait for ever if it ignored list proofs."""
         sources = {lane.source for lane in self.feed.lanes_of(merge)}
-        return merge in self._owed or len(sources) > 1 or sources.pop().derived
+        return merge in self._owed or len(sources) > 1 or sources.pop().semantics.derived
 
     def _snapshot_part(self) -> Batch | None:
-        if self._snapshot and (batch := next(self._snapshot[1], None)):
-            return batch
-        self._snapshot = None
-        for merge in self.feed.merges:
-            if not self.places[merge.start].pending:
-                continue
+        for phase in self._phases:
+            if isinstance(phase, Snapshotting):
+                return next(phase.parts)
+        for merge, phase in zip(self.feed.merges, self._phases, strict=True):
             lanes = self.feed.lanes_of(merge)
-            if not snapshot_needs(lanes, self._highest(merge)):
-                self._snapshot = (merge, self._take_snapshot(merge, watermark(lanes)))
-                return next(self._snapshot[1])
+            if isinstance(phase, Pending) and not snapshot_needs(lanes, self._highest(merge)):
+                parts = self._take_snapshot(merge, watermark(lanes), skip=phase.skip)
+                self._phases[merge.start] = Snapshotting(self._epochs(merge), parts)
+                return next(parts)
         return None
 
-    def _take_snapshot(self, merge: range, revision: int) -> Iterator[Batch]:
-        for i in merge:
-            self._epochs[i] = self.feed.lanes[i].source.epoch
+    def _take_snapshot(self, merge: range, revision: int, *, skip: bool) -> Iterator[Batch]:
         self._move(merge, Place(revision, pending=True))
-        if skip := merge.start in self._skip_snapshot:
-            self._skip_snapshot -= {merge.start}
         # References are taken at once, so that a slow subscriber can finish whatever the log does.
         lanes = [] if skip else self.feed.lanes_of(merge)
         contents = [(lane, list(lane.candidates(revision))) for lane in lanes]
@@ -225,6 +278,7 @@ class Reader:
                 batch.events.append(ObjectEvent(EventType.ADDED, lane, record))
                 size += EVENT_BYTES + len(record.body)
         self._move(merge, Place(revision))
+        self._phases[merge.start] = Following(self._phases[merge.start].epochs)
         self._shown[merge.start] = revision
         last = EventType.BOOKMARK if skip else EventType.SYNCED
         batch.events.append(self._notice(last, merge, revision))
@@ -232,15 +286,16 @@ class Reader:
 
     def _changes(self) -> Batch | None:
         frontiers: list[int | None] = [None] * len(self.places)
-        for merge in self.feed.merges:
-            lanes = self.feed.lanes_of(merge)
-            following = not self.places[merge.start].pending and self._gaps.isdisjoint(merge)
-            if following and not merge_needs(lanes):
+        settled = not self._owed
+        for merge, phase in zip(self.feed.merges, self._phases, strict=True):
+            lanes, doubts = self.feed.lanes_of(merge), self._doubts(merge)
+            settled = settled and isinstance(phase, Following)
+            if not (isinstance(phase, Pending) or merge_needs(lanes) or self._gaps(merge)):
                 for i, lane in zip(merge, lanes, strict=True):
-                    frontiers[i] = lane.source.sure if i in self._doubts else lane.source.frontier
-        if not (None in frontiers or self._doubts or self._owed):
+                    progress = lane.source.progress
+                    frontiers[i] = progress.sure if i in doubts else progress.frontier
+        if settled and None not in frontiers:
             self._settled = self.feed.epochs
-            self._doubts.clear()  # An emptied dictionary keeps its table.
         return self._take(self.feed.step(self.places, tuple(frontiers)))
 
     def _take(self, step: Step) -> Batch | None:
@@ -262,32 +317,22 @@ class Reader:
             if self._owed.get(merge, revision + 1) <= revision:
                 del self._owed[merge]
             self._shown[merge.start] = revision
-            if not self.feed.lanes[merge.start].source.polled:
+            if not self.feed.lanes[merge.start].source.semantics.polled:
                 events.append(self._notice(EventType.BOOKMARK, merge, revision))
         return Batch(events) if events else None
 
-    def _notice(
-        self,
-        kind: EventType,
-        merge: range,
-        revision: int = 0,
-        *,
-        reason: Reason | None = None,
-        message: str = "",
-    ) -> Notice:
-        lane: Lane = self.feed.lanes[merge.start]
-        return Notice(
-            type=kind,
-            lane=None if self.feed.ordered else lane,
-            revision=0 if lane.source.polled else revision,
-            places=self.places,
-            reason=reason,
-            message=message,
-        )
+    def _notice(self, kind: EventType, merge: range, revision: int = 0, **why: Any) -> Notice:
+        first = self.feed.lanes[merge.start]
+        lane = None if self.feed.ordered else first
+        revision = 0 if first.source.semantics.polled else revision
+        return Notice(type=kind, lane=lane, revision=revision, places=self.places, **why)
 
     def _merges_with(self, source: Source) -> list[range]:
         lanes = self.feed.lanes
         return [m for m in self.feed.merges if any(lanes[i].source is source for i in m)]
+
+    def _epochs(self, merge: range) -> Epochs:
+        return self.feed.epochs[merge.start : merge.stop]
 
     def _highest(self, merge: range) -> int:
         return max(self.places[i].revision for i in merge)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 
 from muxd import __version__
+from muxd.aio.tasks import Supervisor
 from muxd.api.resource import Scope
 from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.config import Config, ConfigError, SourceConfig
@@ -14,7 +15,8 @@ from muxd.doctor.trial import Trials
 from muxd.kube.client import Client
 from muxd.kube.collection import Collection
 from muxd.kube.credentials import Credentials
-from muxd.kube.discovery import Discovery, ResolveError, UnknownResource
+from muxd.kube.discovery import Discovery
+from muxd.kube.spelling import ResolveError, UnknownResource
 
 _PROCESS_BYTES = 100 << 20  # As measured of a daemon without sources, on Linux.
 
@@ -49,7 +51,7 @@ async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
 async def _try_sources(
     client: Client, config: Config, sources: Sequence[SourceConfig]
 ) -> list[Finding]:
-    discovery = Discovery(client)
+    discovery = Discovery(client, Supervisor())
     resolved = await asyncio.gather(
         *(discovery.resolve(source.resource) for source in sources), return_exceptions=True
     )

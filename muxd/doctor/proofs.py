@@ -5,10 +5,10 @@ import contextlib
 import time
 
 from muxd.api.upstream import Bookmark, UpstreamError
+from muxd.core.ask import SOLICITING_SECONDS
+from muxd.core.proof import INTERVAL_PER_OBJECT, LARGE_SOURCE, MIN_INTERVAL
 from muxd.doctor.report import Bookmarks, Finding
 from muxd.kube.collection import Collection
-from muxd.upstream.follower import SOLICITING_SECONDS
-from muxd.upstream.prover import INTERVAL_PER_OBJECT, LARGE_SOURCE, MIN_INTERVAL
 
 _WAIT_FOR_A_WRITE = 3.0
 
@@ -29,9 +29,9 @@ async def try_bookmark(collection: Collection, start: int) -> tuple[Bookmarks, f
     with contextlib.suppress(TimeoutError):
         async with (
             asyncio.timeout(SOLICITING_SECONDS + 2),
-            collection.watch(start, seconds=SOLICITING_SECONDS) as watch,
+            collection.watch(start, seconds=SOLICITING_SECONDS) as read,
         ):
-            while frames := await watch.read():
+            while frames := await read():
                 for frame in frames:
                     if isinstance(frame, UpstreamError):
                         raise frame

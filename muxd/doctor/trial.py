@@ -10,7 +10,6 @@ from muxd.doctor.domains import Member
 from muxd.doctor.report import Finding
 from muxd.kube.collection import Collection
 from muxd.kube.discovery import Discovery
-from muxd.kube.traits import read_traits
 
 
 class Trials:
@@ -23,7 +22,7 @@ class Trials:
     async def run(self, collection: Collection, finding: Finding) -> Member | None:
         """Fill in the finding. Returns the source if it has revisions to compare with others."""
         try:
-            traits = await read_traits(self._discovery, collection.resource)
+            traits = await self._discovery.traits(collection.resource)
             collection = replace(collection, fields=traits.fields)
             revision = await self._list(collection, finding)
             await self._watch(collection, revision, finding)

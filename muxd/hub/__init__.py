@@ -1,7 +1,13 @@
-"""Running sources and their subscribers: the one interface that transports use."""
+"""Requests and subscriptions. Transports and views import nothing of the hub but these names."""
 
-from muxd.api.errors import HubError
+from muxd.core.feed import Batch, Notice, ObjectEvent
 from muxd.hub.hub import Hub
+from muxd.hub.read import Found, Page, ResourceRead
+from muxd.hub.status import Status
 from muxd.hub.subscription import Subscription
+from muxd.sources.driver import SourceDriver, SourceLease
+from muxd.sources.executor import drive
+from muxd.sources.session import ClusterSession
 
-__all__ = ["Hub", "HubError", "Subscription"]
+__all__ = ["Batch", "Found", "Hub", "Notice", "ObjectEvent", "Page", "ResourceRead", "Status"]
+__all__ += ["ClusterSession", "SourceDriver", "SourceLease", "Subscription", "drive"]

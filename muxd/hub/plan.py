@@ -1,22 +1,27 @@
 """Checks selections, and works out the lanes that answer them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from muxd.api.errors import Invalid
+from muxd.api.errors import Invalid, require_size
 from muxd.api.fields import METADATA_FIELDS, Field
-from muxd.api.request import Caller, Filter, Selection, access_of, require_size
+from muxd.api.request import Caller, Filter, Selection, access_of
 from muxd.api.resource import NAMESPACE_NAME, Resource, built_in_fields
 from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.config import Config
-from muxd.hub.sources import Target
-from muxd.hub.targets import Targets
+from muxd.core.lane import Lane
+from muxd.hub.pinned import PinnedSources
+from muxd.sources.pool import Keys
+from muxd.sources.session import asking_upstream
+from muxd.sources.watched import SourceKey
 
 
 @dataclass
 class Plan:
-    resources: list[Resource] = field(default_factory=list)  # One for each selection.
-    lanes: list[tuple[Target, Filter]] = field(default_factory=list)
+    resources: list[Resource]  # One for each selection.
+    keys: list[SourceKey]  # These two, for each lane.
+    filters: list[Filter]
+    caller: str
 
     @property
     def repeated(self) -> Resource | None:
@@ -29,37 +34,54 @@ class Plan:
             raise Invalid(f"{resource.storage} is named twice: name each resource once")
 
 
-async def make_plan(
-    targets: Targets, selections: Sequence[Selection], caller: Caller, verb: str, config: Config
-) -> Plan:
-    """Nothing is asked about a resource's objects until the caller may read all that it names."""
-    if not selections:
-        raise Invalid("name at least one resource")
-    if sum(len(selection.namespaces) or 1 for selection in selections) > config.max_resources:
-        most = config.max_resources
-        raise Invalid(f"a request may name {most} pairs of resource and namespace (maxResources)")
-    selectors = [_parse(selection, config) for selection in selections]
-    resources, wanted = [], []
-    for selection, (labels, fields) in zip(selections, selectors, strict=True):
-        # Only a watch can wait for a resource to be installed.
-        target = await targets.resolve(selection.resource, may_be_missing=verb == "watch")
-        resource = target.resource
-        resources.append(resource)
-        if (known := built_in_fields(resource)) is not None:
-            require_fields(resource.name, fields, known)
-        namespaces = sorted(set(selection.namespaces)) if resource.namespaced else []
-        for namespace in namespaces or [""]:
-            filter = Filter(resource.name, namespace, labels, fields)
-            await caller.require(access_of(verb, resource, filter))
-            wanted.append((target, filter))
-    plan = Plan(resources)
-    for target, filter in wanted:
-        only = filter.namespace or _selected_namespace(target.resource, filter.fields)
-        plan.lanes.append((await targets.narrow(target, only, filter.labels), filter))
-    return plan
+class Planner:
+    def __init__(self, keys: Keys, pinned: PinnedSources, config: Config) -> None:
+        self._keys = keys
+        self._pinned = pinned
+        self._config = config
+
+    async def plan(self, selections: Sequence[Selection], caller: Caller, verb: str) -> Plan:
+        """Nothing is asked about objects until the caller may read all that it names."""
+        if not selections:
+            raise Invalid("name at least one resource")
+        if sum(len(s.namespaces) or 1 for s in selections) > (most := self._config.max_resources):
+            pairs = f"{most} pairs of resource and namespace"
+            raise Invalid(f"a request may name {pairs} (maxResources)")
+        selectors = [_parse(selection, self._config) for selection in selections]
+        resources, wanted = [], []
+        async with asking_upstream():
+            for selection, (labels, fields) in zip(selections, selectors, strict=True):
+                # Only a watch can wait for a resource to be installed.
+                key = await self._keys.resolve(selection.resource, may_be_missing=verb == "watch")
+                resources.append(resource := key.resource)
+                if (known := built_in_fields(resource)) is not None:
+                    _require_fields(resource.name, fields, known)
+                namespaces = sorted(set(selection.namespaces)) if resource.namespaced else []
+                for namespace in namespaces or [""]:
+                    filter = Filter(resource.name, namespace, labels, fields)
+                    await caller.require(access_of(verb, resource, filter))
+                    wanted.append((key, filter))
+            keys = [await self._narrow(*pair) for pair in wanted]
+        return Plan(resources, keys, [filter for _, filter in wanted], caller.description)
+
+    async def _narrow(self, key: SourceKey, filter: Filter) -> SourceKey:
+        """The source that answers a filter in full."""
+        if key.resource.derived:
+            return key
+        namespace = filter.namespace or _selected_namespace(key.resource, filter.fields)
+        if scope := self._pinned.scope(key.resource, namespace, filter.labels):
+            return key._replace(scope=scope, pinned=True)
+        return await self._keys.on_demand(key, namespace)
 
 
-def require_fields(resource: str, selector: FieldSelector, known: Sequence[Field]) -> None:
+def require_synced_fields(lanes: Sequence[Lane]) -> None:
+    """A custom resource's fields are known only once it has synced, and can change."""
+    for lane in lanes:
+        if lane.filter.fields and lane.source.serving:
+            _require_fields(lane.filter.resource, lane.filter.fields, lane.source.traits.fields)
+
+
+def _require_fields(resource: str, selector: FieldSelector, known: Sequence[Field]) -> None:
     names = [*METADATA_FIELDS, *(field.name for field in known)]
     for term in selector.terms:
         if term.field not in names:

@@ -2,64 +2,77 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from itertools import islice
+from typing import NamedTuple
 
 from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.api.events import State
 from muxd.api.record import Record
-from muxd.api.request import AtLeast, Consistency, Exactly, Fresh
-from muxd.api.resource import Resource
-from muxd.core.batch import BATCH_BYTES, EVENT_BYTES
-from muxd.core.cursor import Place, Places
-from muxd.core.feed import Feed
+from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Filter, Fresh, Start
+from muxd.api.resource import Resource, Traits
+from muxd.core.cursor import OtherCluster, Place, Places
+from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
 from muxd.core.lane import Lane
 from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, watermark
+from muxd.core.progress import Semantics
+from muxd.core.reader import Reader
 from muxd.core.source import Source
-from muxd.hub.domains import Domains
-from muxd.hub.runner import Runner
-from muxd.hub.waiter import Waiter
+from muxd.hub.plan import require_synced_fields
+from muxd.hub.subscription import Starter, Subscription
+from muxd.sources.driver import SourceLease
 
 PROOF_SECONDS = 8.0
 # A search gives way to other work after looking at this many objects.
 _STRETCH = 4096
+# As long as kube-apiserver waits for its own cache.
+_BARRIER_SECONDS = 3.0
+_NEWEST_SECONDS = 0.2
+# How long a snapshot waits to include the changes that muxd already has.
+_CATCH_UP_SECONDS = 1.0
+_TROUBLES = {State.MISSING: NotFound, State.FORBIDDEN: Denied}
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Found(NamedTuple):
+    filter: Filter
+    record: Record | None  # None for a named object that does not exist.
+    revision: int
+
+    @classmethod
+    def of(cls, lane: Lane, record: Record | None) -> "Found":
+        ordered = not lane.source.semantics.polled
+        return cls(lane.filter, record, record.revision if record and ordered else 0)
+
+
+class Page(NamedTuple):
     resources: list[Resource]
-    objects: list[tuple[Lane, Record]]
+    objects: list[Found]
     revision: int
     cursor: str
-    next_token: str
+    next_token: str = ""
 
 
-class Read(Waiter):
-    def __init__(self, feed: Feed, runners: Iterable[Runner], domains: Domains) -> None:
-        super().__init__(runners, domains)
-        self.feed = feed
+class Read:
+    def __init__(self, feed: Feed, lease: SourceLease) -> None:
+        self.feed, self.lease, self.sources = feed, lease, lease.drivers.keys()
         self._merges = [feed.lanes_of(merge) for merge in feed.merges]
-
-    def not_reached(self, source: Source, current: int) -> None:
-        self.fail(NotReached(f"{source.name}: the cluster has only reached revision {current}"))
 
     async def serving(self) -> None:
         """Wait for the sources' first lists, however large, unless one is failing."""
-        await self._until(lambda: [Need(s, Want.SERVING) for s in self.runners if not s.serving])
+        await self._until(lambda: [Need(s, Want.SERVING) for s in self.sources if not s.serving])
 
     def require_revisions(self) -> None:
-        for source in self.runners:
-            if source.polled:
+        for source in self.sources:
+            if source.semantics.polled:
                 raise Unordered(source.name, "it has no ordered revisions")
 
     async def current(self) -> list[int]:
         """For each merge, the revision that upstream is at now. Zero where none is needed."""
 
         async def read(source: Source) -> int:
-            if source.polled or not source.serving:
+            if source.semantics.polled or not source.serving:
                 return 0
-            return await self.runners[source].current_revision()
+            return await self.lease.drivers[source].current_revision()
 
         return await asyncio.gather(*(read(lanes[0].source) for lanes in self._merges))
 
@@ -79,9 +92,7 @@ class Read(Waiter):
             pairs = list(zip(self._merges, minimums, strict=True))
             await self._until(lambda: self._needs_at(Want.READ, [floor(*pair) for pair in pairs]))
         revisions = [max(watermark(lanes), floor(lanes, minimum)) for lanes, minimum in pairs]
-        return tuple(
-            Place(r) for r, lanes in zip(revisions, self._merges, strict=True) for _ in lanes
-        )
+        return tuple(Place(revisions[i]) for i, lanes in enumerate(self._merges) for _ in lanes)
 
     async def reach(self, places: Places) -> Places:
         """Wait until the sources can be read as of exactly these places."""
@@ -89,12 +100,8 @@ class Read(Waiter):
         def needs() -> list[Need]:
             for lane, (revision, _, _) in zip(self.feed.lanes, places, strict=True):
                 source = lane.source
-                foreign = (
-                    revision > source.frontier
-                    if source.polled
-                    else source.align(revision) != revision
-                )
-                if foreign or revision < source.log.start:
+                foreign = source.semantics.polled and revision > source.progress.frontier
+                if foreign or source.align(revision) != revision or revision < source.log.start:
                     raise OutOfRange(f"{source.name}: muxd's history does not reach that far back")
             return self._needs_at(Want.READ, [places[m.start].revision for m in self.feed.merges])
 
@@ -108,9 +115,38 @@ class Read(Waiter):
         async with self._deadline(seconds):
             await self._until(lambda: self._needs_at(Want.FRONTIER, revisions))
 
+    async def starter(self, start: Start) -> Starter:
+        """How to begin reading a feed."""
+        feed = self.feed
+        match start:
+            case Cursor(token):
+                try:
+                    places = feed.tokens.read_cursor(token)
+                except OtherCluster:
+                    return Reader.from_another_cluster
+                return lambda shared: Reader.resume(shared, places)
+            case Exactly(revision):
+                return lambda shared: Reader(shared, (Place(revision),) * len(feed.lanes))
+            case AtLeast(revision):
+                # The watermark may be far behind a busy source, where nobody has asked for proof.
+                if feed.ordered and all(source.serving for source in self.sources):
+                    newest = max(source.log.newest for source in self.sources)
+                    try:
+                        await self.prove([newest], _CATCH_UP_SECONDS)
+                    except (Denied, NotFound, Unavailable):
+                        pass
+                    except NotReached as error:  # The client asked for no such revision.
+                        raise Unavailable(str(error)) from None
+                pending = (Place(revision, pending=True),) * len(feed.lanes)
+                return lambda shared: Reader(shared, pending)
+            case Fresh():
+                current = zip(feed.merges, await self.current(), strict=True)
+                pending = tuple(Place(r, pending=True) for merge, r in current for _ in merge)
+                return lambda shared: Reader(shared, pending, skip_snapshot=True)
+
     def revision(self, places: Places) -> int:
         """The one revision of a read, or zero if it has none."""
-        if any(source.polled for source in self.runners) or len(set(places)) > 1:
+        if any(source.semantics.polled for source in self.sources) or len(set(places)) > 1:
             return 0
         return places[0].revision
 
@@ -136,9 +172,9 @@ class Read(Waiter):
 
     async def page(
         self, places: Places, first_lane: int, after: str, limit: int
-    ) -> tuple[list[tuple[Lane, Record]], str]:
+    ) -> tuple[list[Found], str]:
         """The objects after a key of a lane, and the token for those after them, if any."""
-        objects: list[tuple[Lane, Record]] = []
+        objects: list[Found] = []
         size, last = 0, (first_lane, after)
         for i, lane in enumerate(self.feed.lanes[first_lane:], first_lane):
             records = self.search(places, i, after if i == first_lane else "")
@@ -146,7 +182,7 @@ class Read(Waiter):
                 async for record in records:
                     if size >= BATCH_BYTES or len(objects) == limit > 0:
                         return objects, self.feed.tokens.page(places, *last)
-                    objects.append((lane, record))
+                    objects.append(Found.of(lane, record))
                     size += EVENT_BYTES + len(record.body)
                     last = (i, record.key)
         return objects, ""
@@ -156,22 +192,19 @@ class Read(Waiter):
         return [need for lanes, revision in pairs for need in frontier_needs(lanes, want, revision)]
 
     async def _until(self, needs: Callable[[], list[Need]]) -> None:
+        lease = self.lease
         while True:
-            self._ready.clear()
-            self._raise_trouble()
-            self._wait_for(needs())
-            if not self._needs:
+            lease.woken.clear()
+            lease.raise_failure()
+            require_synced_fields(self.feed.lanes)
+            for source in self.sources:
+                if not source.serving and source.health.failures:
+                    kind = _TROUBLES.get(source.health.state, Unavailable)
+                    raise kind(f"{source.name}: {source.health.last_error}")
+            lease.wait_for(needs())
+            if not lease.needs:
                 return
-            await self._ready.wait()
-
-    def _raise_trouble(self) -> None:
-        self.raise_failure()
-        self._require_fields(self.feed.lanes)
-        for source, runner in self.runners.items():
-            if not source.serving and runner.health.failing:
-                kinds = {State.MISSING: NotFound, State.FORBIDDEN: Denied}
-                kind = kinds.get(runner.health.state, Unavailable)
-                raise kind(f"{source.name}: {runner.health.last_error}")
+            await lease.woken.wait()
 
     @contextlib.asynccontextmanager
     async def _deadline(self, seconds: float = PROOF_SECONDS) -> AsyncIterator[None]:
@@ -179,6 +212,73 @@ class Read(Waiter):
             async with asyncio.timeout(seconds):
                 yield
         except TimeoutError:
-            sources = dict.fromkeys(need.source for need in self._needs) or self.runners
-            causes = "; ".join(f"{source.name}: {self.cause(source)}" for source in sources)
+            sources = dict.fromkeys(need.source for need in self.lease.needs) or self.sources
+            causes = "; ".join(f"{source.name}: {self.lease.cause(source)}" for source in sources)
             raise Unavailable(f"not proved complete within {seconds:g}s: {causes}") from None
+
+
+class ResourceRead:
+    """One resource through one filter, read and watched by plain revisions as Kubernetes does."""
+
+    def __init__(self, read: Read, subscribe: Callable[[Starter], Subscription]) -> None:
+        self._read = read
+        self._subscribe = subscribe
+        (lane,) = read.feed.lanes
+        self._source = lane.source
+        self.candidates, self.admits = lane.candidates, lane.admits
+
+    @property
+    def traits(self) -> Traits:
+        return self._source.traits
+
+    @property
+    def semantics(self) -> Semantics | None:
+        """None while it has nothing to serve."""
+        return self._source.semantics if self._source.serving else None
+
+    @property
+    def trouble(self) -> str:
+        """Why what it holds may be old, if it may."""
+        return self._source.health.last_error if self._source.health.failures else ""
+
+    async def serving(self, seconds: float | None = None) -> None:
+        """Wait for the source's first list. One without ordered revisions is refused."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self._read.serving()
+        except TimeoutError:
+            raise Unavailable(f"{self._source.name}: its list has not finished") from None
+        self._read.require_revisions()
+
+    async def revision(self, consistency: Consistency) -> int:
+        """A revision at which it can be read as asked, until the caller next awaits."""
+        source = self._source
+        if isinstance(consistency, AtLeast) and source.log.newest > source.progress.frontier:
+            # The newest change of a shared revision is readable only once that is proved whole.
+            with contextlib.suppress(Unavailable):
+                if not self.trouble:
+                    await self._read.prove([source.log.newest], _NEWEST_SECONDS)
+        (place,) = await self._read.places(consistency, _BARRIER_SECONDS)
+        self._read.require_revisions()
+        return place.revision
+
+    def get(self, revision: int, key: str) -> Record | None:
+        return self._source.cache.get(key, revision)
+
+    def count(self, revision: int, namespace: str, after: str) -> int:
+        """How many objects come after a key, whatever the selectors."""
+        return self._source.cache.count(revision, namespace, after)
+
+    async def page(self, revision: int, after: str, limit: int) -> list[Record]:
+        """The first objects after a key, as of what `revision` gave. That stays readable."""
+        found: list[Record] = []
+        async with contextlib.aclosing(self._read.search((Place(revision),), 0, after)) as records:
+            async for record in records:
+                found.append(record)
+                if len(found) == limit:
+                    break
+        return found
+
+    def subscribe(self, after: int) -> Subscription:
+        """The changes above a revision. The caller must close it."""
+        return self._subscribe(lambda feed: Reader(feed, (Place(after),)))

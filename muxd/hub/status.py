@@ -1,12 +1,14 @@
 """A description of a running hub, for people."""
 
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
 
+from muxd.aio.tasks import now
 from muxd.api.events import State
 from muxd.api.request import Order
-from muxd.hub.runner import Runner
-from muxd.hub.subscription import Registry, Subscription
+from muxd.core.source import Source
+from muxd.hub.subscription import Subscription, Subscriptions
+from muxd.sources.driver import SourceDriver
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,75 +48,68 @@ class Status:
     resets: dict[str, int]
 
 
-def describe(upstream: str, runners: Iterable[Runner], registry: Registry) -> Status:
-    names = _names(list(runners))
-    sources = [_source(r, name, registry.config.stall_after) for r, name in names.items()]
+def describe(upstream: str, drivers: list[SourceDriver], subscriptions: Subscriptions) -> Status:
+    # A version is added only where two names would otherwise be the same.
+    uses = Counter(driver.source.name for driver in drivers)
+    names = {
+        s: s.name if uses[s.name] == 1 else f"{s.name} ({s.resource.version or 'awaited'})"
+        for s in (driver.source for driver in drivers)
+    }
+    sources = [_source(d, names[d.source], subscriptions.config.stall_after) for d in drivers]
     return Status(
         upstream,
         sorted(sources, key=lambda source: source.name),
-        [_subscription(subscription, names) for subscription in registry.open.values()],
-        {str(reason): count for reason, count in registry.resets.items()},
+        [_subscription(subscription, names) for subscription in subscriptions.open.values()],
+        {str(reason): count for reason, count in subscriptions.resets.items()},
     )
 
 
-def _names(runners: list[Runner]) -> dict[Runner, str]:
-    """Source names, with the version added only where two would otherwise be the same."""
-    plain = [runner.source.name for runner in runners]
-    return {
-        runner: name
-        if plain.count(name) == 1
-        else f"{name} ({runner.resource.version or 'awaited'})"
-        for runner, name in zip(runners, plain, strict=True)
-    }
-
-
-def state_of(runner: Runner, stall_after: float) -> tuple[State, str]:
+def state_of(driver: SourceDriver, stall_after: float) -> tuple[State, str]:
     """A source's state as an operator should see it, and why it is in that state."""
-    source, health = runner.source, runner.health
-    waiting = (user for user in runner.waiting if isinstance(user, Subscription))
-    stalled = next((s for s in waiting if s.blocked_for(source) >= stall_after), None)
+    source, health, time = driver.source, driver.health, now()
+    waiting = (lease for lease in driver.waiting.members if isinstance(lease, Subscription))
+    stalled = next((s for s in waiting if s.blocked_for(source, time) >= stall_after), None)
     if stalled and source.serving:
         return State.STALLED, stalled.cause(source)
     # A watch that is being reopened is no news.
-    passing = health.state is State.STALE and source.serving and health.failing_for < stall_after
-    if health.failing and not passing:
+    young = health.failing_for(time) < stall_after
+    passing = health.state is State.STALE and source.serving and young
+    if health.failures and not passing:
         return health.state, health.last_error
-    if source.polled and source.serving:
-        return State.POLLING, runner.polled_because
-    return State.LIVE if passing else health.state, ""
+    if source.semantics.polled and source.serving:
+        return State.POLLING, health.polled_because
+    return (State.LIVE, "") if passing else (health.state, health.unaudited_because)
 
 
-def _source(runner: Runner, name: str, stall_after: float) -> SourceStatus:
-    source, health = runner.source, runner.health
-    state, message = state_of(runner, stall_after)
+def _source(driver: SourceDriver, name: str, stall_after: float) -> SourceStatus:
+    source, health = driver.source, driver.health
+    state, message = state_of(driver, stall_after)
     return SourceStatus(
         name=name,
-        resource=runner.resource.name,
+        resource=source.resource.name,
         state=state,
         message=message,
-        frontier=0 if source.polled else source.frontier,
-        history_start=0 if source.polled else source.log.start,
-        objects=len(source.store),
-        object_bytes=source.store.bytes,
+        frontier=0 if source.semantics.polled else source.progress.frontier,
+        history_start=0 if source.semantics.polled else source.log.start,
+        objects=len(source.cache.store),
+        object_bytes=source.cache.store.bytes,
         history_bytes=source.log.bytes,
-        subscribers=sum(isinstance(user, Subscription) for user in runner.users),
+        subscribers=sum(isinstance(lease, Subscription) for lease in driver.leases.members),
         last_error=health.last_error,
-        proofs=dict(runner.proofs),
-        late_events=runner.late_events,
+        proofs=dict(health.proofs),
+        late_events=health.late_events,
     )
 
 
-def _subscription(subscription: Subscription, names: dict[Runner, str]) -> SubscriptionStatus:
-    feed, places = subscription.reader.feed, subscription.reader.places
-    holders = subscription.holders()
-    comparable = len(feed.merges) == 1 and not (places[0].pending or feed.lanes[0].source.polled)
+def _subscription(subscription: Subscription, names: dict[Source, str]) -> SubscriptionStatus:
+    holders, (order, revision) = subscription.holders(), subscription.position
     return SubscriptionStatus(
         id=subscription.id,
         caller=subscription.caller,
-        selections=[str(lane.filter) for lane in feed.lanes],
-        order=Order.REVISION if feed.ordered else Order.SOURCE,
-        revision=max(place.revision for place in places) if comparable else 0,
+        selections=[str(lane.filter) for lane in subscription.lanes],
+        order=order,
+        revision=revision,
         lag=subscription.lag,
-        held_by=[names.get(subscription.runners[source], source.name) for source in holders],
+        held_by=[names.get(source, source.name) for source in holders],
         held_seconds=max(holders.values(), default=0),
     )

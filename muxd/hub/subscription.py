@@ -1,97 +1,152 @@
-"""One open watch: a reader, the proofs that it waits for, and what it is told meanwhile."""
+"""Open watches. Each is a reader, the proofs that it waits for, and what it is told meanwhile."""
 
 import asyncio
+import contextlib
+import itertools
+import random
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
 
 from prometheus_client import Histogram
 
-from muxd.api.errors import Denied, Unordered
+from muxd.aio.dispatch import Audience, Dispatcher
+from muxd.aio.tasks import later, now
+from muxd.api.errors import Denied, HubError, Unavailable, Unordered
 from muxd.api.events import EventType, Reason, State
 from muxd.api.request import Order
-from muxd.api.resource import Resource
+from muxd.api.upstream import UpstreamError
 from muxd.config import Config
-from muxd.core.batch import Batch, Event, Notice
-from muxd.core.feed import Feed
+from muxd.core.cursor import Places
+from muxd.core.feed import Batch, Event, Feed, Notice
+from muxd.core.lane import Lane
 from muxd.core.need import Need, Want
 from muxd.core.reader import Reader
 from muxd.core.source import Source
-from muxd.hub.domains import Domains
-from muxd.hub.feeds import Feeds
-from muxd.hub.runner import Runner
-from muxd.hub.waiter import Waiter
+from muxd.hub.plan import Plan, require_synced_fields
+from muxd.sources.driver import SourceDriver, SourceLease
 
+Starter = Callable[[Feed], Reader]
 # A bookmark that cannot be proved in this time is no longer worth requests to upstream.
 _OWED_SECONDS = 30.0
+_HAND_OVER_SECONDS = 4.0
+_SECONDS_EACH = 0.01  # A few subscribers need no long grace period.
 
 
-def _hold_histogram() -> Histogram:
-    meaning = "How long subscribers waited for a source to be proved complete."
-    buckets = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
-    return Histogram("muxd_hold_seconds", meaning, buckets=buckets, registry=None)
+class Subscriptions:
+    """Those that are open. All who ask for the same thing share a feed, and are woken together."""
+
+    def __init__(self, dispatcher: Dispatcher, config: Config) -> None:
+        self.config = config
+        self.open: dict[int, Subscription] = {}
+        self.resets: Counter[Reason] = Counter()
+        meaning = "How long subscribers waited for a source to be proved complete."
+        buckets = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+        self.holds = Histogram("muxd_hold_seconds", meaning, buckets=buckets, registry=None)
+        self.ids = itertools.count(1)
+        self._dispatcher = dispatcher
+        self._feeds: dict[Hashable, tuple[Feed, Audience[Subscription]]] = {}
+
+    def join(self, subscription: "Subscription", feed: Feed) -> Feed:
+        """The feed, or its twin if that is in use already."""
+        if feed.key not in self._feeds:
+            audience = Audience[Subscription](self._dispatcher, feed.changed)
+            self._feeds[feed.key] = feed, audience
+            for lane in feed.lanes:
+                lane.attach(audience.mark)
+        feed, audience = self._feeds[feed.key]
+        self.open[subscription.id], audience.members[subscription] = subscription, None
+        feed.expect(len(audience.members))
+        return feed
+
+    def leave(self, subscription: "Subscription", feed: Feed) -> None:
+        members = self._feeds[feed.key][1].members
+        del self.open[subscription.id], members[subscription]
+        if not members:
+            del self._feeds[feed.key]
+            for lane in feed.lanes:
+                lane.detach()
+
+    async def hand_over(self) -> None:
+        """End them all, so that their clients continue on another replica without a relist.
+
+        A quiet subscriber's place may be older than any other replica's history, so each first
+        gets a bookmark at the cluster's current revision. They are then closed one by one, so
+        that they do not all arrive elsewhere at once.
+        """
+        leaving = list(self.open.values())
+        drivers = dict.fromkeys(driver for s in leaving for driver in s.drivers.values())
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_HAND_OVER_SECONDS):
+                await asyncio.gather(*map(_owe_bookmarks, drivers))
+                while any(s.owes_bookmark and not s.closed for s in leaving):
+                    await asyncio.sleep(0.02)
+
+        random.shuffle(leaving)
+        began, step = now(), min(_SECONDS_EACH, self.config.shutdown_grace / (len(leaving) or 1))
+        for i, subscription in enumerate(leaving):
+            if (pause := began + i * step - now()) > 0:
+                await asyncio.sleep(pause)
+            subscription.fail(Unavailable("muxd is stopping"))
 
 
-@dataclass
-class Registry:
-    """What all subscriptions share."""
-
-    config: Config
-    domains: Domains = field(default_factory=Domains)
-    feeds: Feeds = field(default_factory=Feeds)
-    open: dict[int, "Subscription"] = field(default_factory=dict)
-    resets: Counter[Reason] = field(default_factory=Counter)
-    holds: Histogram = field(default_factory=_hold_histogram)
-    last_id: int = 0
+async def _owe_bookmarks(driver: SourceDriver) -> None:
+    with contextlib.suppress(UpstreamError, HubError):
+        if driver.source.serving and not driver.source.semantics.polled:
+            revision = await driver.current_revision()
+            for lease in list(driver.leases.members):
+                if isinstance(lease, Subscription):
+                    lease.owe_bookmark(driver.source, revision)
 
 
-class Subscription(Waiter):
+class Subscription(SourceLease):
+    """A transport may replace `on_wake` and `bookmark_interval` before it first polls."""
+
     def __init__(
         self,
-        registry: Registry,
+        all: Subscriptions,
         feed: Feed,
-        runners: Iterable[Runner],
-        start: Callable[[Feed], Reader],
-        *,
-        resources: list[Resource],
+        lease: SourceLease,
+        plan: Plan,
         order: Order,
-        caller: str,
+        start: Starter,
     ) -> None:
-        super().__init__(runners, registry.domains)
-        self.resources = resources
-        self.order = order
-        self.caller = caller
-        # A transport may replace these before it first polls.
-        self.on_wake: Callable[[], None] = self._ready.set
-        self.bookmark_interval: float | None = registry.config.bookmark_interval
-        self.reader = start(registry.feeds.join(feed, self.wake))
-        self._registry = registry
-        self._config = registry.config
-        self._loop = asyncio.get_running_loop()
+        lease.raise_failure()
+        super().__init__(lease.drivers.values())
+        self.id, self.resources, self.caller = next(all.ids), plan.resources, plan.caller
+        self.bookmark_interval: float | None = all.config.bookmark_interval
+        self._order = order
+        self._all = all
+        self._reader = start(all.join(self, feed))
         self._told: dict[Source, tuple[State, str]] = {}
         self._served: tuple[Source, ...] = ()
-        self._review_due = True
         self._bookmark_due = False
         self._timers: dict[Callable[[], None], asyncio.TimerHandle] = {}
-        self.id = registry.last_id = registry.last_id + 1
-        registry.open[self.id] = self
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return self._reader.feed.lanes
+
+    @property
+    def cursor_at(self) -> Callable[[Places], str]:
+        """For the places in the batch just read."""
+        return self._reader.feed.tokens.cursor
+
+    @property
+    def owes_bookmark(self) -> bool:
+        return self._reader.owes_bookmark
 
     def close(self) -> None:
         if not self.closed:
             super().close()
-            del self._registry.open[self.id]
-            self._registry.feeds.leave(self.reader.feed, self.wake)
-            for timer in self._timers.values():
-                timer.cancel()
-            # Both refer back to it, which would leave its feed's batches to the collector.
-            self._timers.clear()
-            self.on_wake = self._ready.set
+            self._all.leave(self, self._reader.feed)
+            while self._timers:  # They refer back to it, which would leave it to the collector.
+                self._timers.popitem()[1].cancel()
 
     async def next(self) -> Batch:
         while True:
-            self._ready.clear()
+            self.woken.clear()
             if (batch := self.poll()) is None:
-                await self._ready.wait()
+                await self.woken.wait()
             elif batch.events:
                 return batch
             else:
@@ -100,117 +155,126 @@ class Subscription(Waiter):
     def poll(self) -> Batch | None:
         """The next batch, or None until the next `wake`. An empty one is only a pause."""
         self.raise_failure()
-        if self._review_due and (statuses := self._review()):
+        if self.review_due and (statuses := self._review()):
             return Batch(statuses)
-        batch = self.reader.read(afresh=self._bookmark_due)
-        if (needs := self.reader.needs()) or self._needs:
-            self._wait_for(needs)
+        batch = self._reader.read(afresh=self._bookmark_due)
+        if (needs := self._reader.needs()) or self.needs:
+            self.wait_for(needs)
             if self._blocked:
-                self._schedule(self.review, self._config.stall_after)
+                self._schedule(self.review, self._all.config.stall_after)
         # A stall that it was told of may just have ended.
         if self._told and any(self._condition(source)[0] is State.LIVE for source in self._told):
             self.review()
         if batch is None and self._bookmark_due:
             self._bookmark_due = False
-            batch = self.reader.bookmarks()
+            batch = self._reader.bookmarks()
         if batch is None:
             if self.bookmark_interval:
                 self._schedule(self._bookmark, self.bookmark_interval)
         elif batch.events and batch.events[0].type is EventType.RESET:
             resets = (e.reason for e in batch.events if isinstance(e, Notice) and e.reason)
-            self._registry.resets.update(resets)
+            self._all.resets.update(resets)
         return batch
 
-    def wake(self) -> None:
-        self.on_wake()
-
     def review(self) -> None:
-        self._review_due = True
+        self.review_due = True
         self.wake()
 
     def not_reached(self, source: Source, current: int) -> None:
-        self.reader.not_reached(source, current)
-        self._wait_for(self.reader.needs())
+        self._reader.not_reached(source, current)
+        self.wait_for(self._reader.needs())
         self.wake()
 
     def owe_bookmark(self, source: Source, revision: int) -> None:
-        self.reader.owe_bookmark(source, revision)
+        self._reader.owe_bookmark(source, revision)
         if timer := self._timers.pop(self._forgive, None):
             timer.cancel()
         self._schedule(self._forgive, _OWED_SECONDS)
         self.wake()
+
+    def bookmark_soon(self, *, at_any_risk: bool) -> None:
+        self.owe_bookmark(*self._reader.safe_bookmark(at_any_risk=at_any_risk))
 
     @property
     def lag(self) -> int:
         """The changes in its sources that it has yet to pass, whether held or unread."""
         return sum(
             lane.source.log.count_after(place.revision)
-            for lane, place in zip(self.reader.feed.lanes, self.reader.places, strict=True)
+            for lane, place in zip(self.lanes, self._reader.places, strict=True)
             if not place.pending and lane.newest > place.revision
         )
 
+    @property
+    def position(self) -> tuple[Order, int]:
+        """Its order, and the revision that it has come to, if it has one."""
+        feed, places = self._reader.feed, self._reader.places
+        polled = feed.lanes[0].source.semantics.polled
+        comparable = len(feed.merges) == 1 and not (places[0].pending or polled)
+        revision = max(place.revision for place in places) if comparable else 0
+        return Order.REVISION if feed.ordered else Order.SOURCE, revision
+
     def holders(self) -> dict[Source, float]:
         """The sources that it is waiting for, and for how long."""
-        return {source: held for source in self._blocked if (held := self.blocked_for(source))}
+        return {s: held for s in self._blocked if (held := self.blocked_for(s, now()))}
 
     def _review(self) -> list[Event]:
         """A STATUS for each source whose condition differs from what the subscriber knows."""
-        self._review_due = False
-        self._require_fields(self.reader.feed.lanes)
+        self.review_due = False
+        require_synced_fields(self.lanes)
         statuses: list[Event] = []
-        for source, runner in self.runners.items():
-            self._refuse_if_hopeless(source, runner)
+        for source in self.drivers:
+            self._refuse_if_hopeless(source)
             state, message = condition = self._condition(source)
             if condition != self._told.pop(source, (State.LIVE, "")):
-                lane = next(lane for lane in self.reader.feed.lanes if lane.source is source)
+                lane = next(lane for lane in self.lanes if lane.source is source)
                 text = f"{source.name}: {message or 'recovered'}"
                 statuses.append(Notice(type=EventType.STATUS, lane=lane, state=state, message=text))
             if state is not State.LIVE:
                 self._told[source] = condition
             # Look again just when a young hold or failure becomes worth telling.
-            if age := max(self.blocked_for(source), runner.health.failing_for):
-                patience = self._config.stall_after
+            if age := max(self.blocked_for(source, now()), source.health.failing_for(now())):
+                patience = self._all.config.stall_after
                 if age < patience or source in self._blocked:
                     self._schedule(self.review, patience - age if age < patience else patience)
         return statuses
 
-    def _refuse_if_hopeless(self, source: Source, runner: Runner) -> None:
-        if source.polled and self.order is Order.REVISION:
+    def _refuse_if_hopeless(self, source: Source) -> None:
+        if source.semantics.polled and self._order is Order.REVISION:
             raise Unordered(source.name, "it has no ordered revisions")
         if source in self._served:
             return
         if source.serving:
             self._served += (source,)
-        elif runner.health.state is State.FORBIDDEN:
-            raise Denied(f"{source.name}: {runner.health.last_error}")
+        elif source.health.state is State.FORBIDDEN:
+            raise Denied(f"{source.name}: {source.health.last_error}")
 
     def _condition(self, source: Source) -> tuple[State, str]:
-        health, patience = self.runners[source].health, self._config.stall_after
+        health, patience = source.health, self._all.config.stall_after
         if health.state in (State.MISSING, State.FORBIDDEN):
             return health.state, health.last_error
-        if self.blocked_for(source) >= patience:
-            listing = not source.serving and not health.failing
+        if self.blocked_for(source, now()) >= patience:
+            listing = not source.serving and not health.failures
             return State.SYNCING if listing else State.STALLED, self.cause(source)
-        if health.failing_for >= patience:
+        if health.failing_for(now()) >= patience:
             return State.STALE, health.last_error
         return State.LIVE, ""
 
     def _released(self, need: Need, seconds: float) -> None:
         if need.want is Want.FRONTIER:
-            self._registry.holds.observe(seconds)
+            self._all.holds.observe(seconds)
 
     def _bookmark(self) -> None:
         self._bookmark_due = True
         self.wake()
 
     def _forgive(self) -> None:
-        self.reader.forgive_bookmarks()
-        self._wait_for(self.reader.needs())
+        self._reader.forgive_bookmarks()
+        self.wait_for(self._reader.needs())
 
     def _schedule(self, callback: Callable[[], None], delay: float) -> None:
         """Call back after a delay, unless that is arranged already."""
         if callback not in self._timers:
-            self._timers[callback] = self._loop.call_later(delay, self._fire, callback)
+            self._timers[callback] = later(delay, self._fire, callback)
 
     def _fire(self, callback: Callable[[], None]) -> None:
         del self._timers[callback]

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from muxd.aio.tasks import Supervisor
 from muxd.api.resource import BUILT_IN_GROUPS, Resource
 from muxd.api.upstream import UpstreamError
 from muxd.kube.client import Client
@@ -113,7 +114,7 @@ def decode(body: bytes, shape: type[T], path: str) -> T:
         raise UpstreamError(f"unexpected answer from {path}: {error}") from None
 
 
-async def read_catalog(client: Client, previous: Catalog) -> Catalog:
+async def read_catalog(client: Client, previous: Catalog, tasks: Supervisor) -> Catalog:
     """Return once every group has answered, but for slow add-ons, which go on `loading`.
 
     A group that is broken or slow keeps the entries that it had in the previous catalog.
@@ -135,7 +136,7 @@ async def read_catalog(client: Client, previous: Catalog) -> Catalog:
 
     slots = asyncio.Semaphore(_CONCURRENCY)
     for item in unread:
-        item.loading = asyncio.create_task(_load(client, item, slots), name=f"discover {item.name}")
+        item.loading = tasks.spawn(_load(client, item, slots), f"discover {item.name}")
     # Built-in groups outrank the others, so no name can be judged without them.
     await settle([item for item in unread if item.group in BUILT_IN_GROUPS])
     pending = {item.loading for item in unread if item.loading}

@@ -1,4 +1,4 @@
-"""Requests to the API server, whole or streamed. Every failure is an UpstreamError."""
+"""Requests to the API server, whole or streamed by the line. Every failure is an UpstreamError."""
 
 import asyncio
 import contextlib
@@ -6,25 +6,88 @@ import functools
 import os
 import socket
 import ssl
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self
 
 import aiohttp
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from yarl import URL
 
+from muxd.aio.tasks import now
+from muxd.aio.tcp import set_tcp_options
 from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.kube.credentials import Credentials
-from muxd.kube.lines import LineStream
 from muxd.kube.signin import Identity
 
-Params = Mapping[str, str] | None
+MAX_LINE_BYTES = 32 << 20
 
+
+class LineStream:
+    """aiohttp's own reader refuses long lines, and yields one at a time."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+        self._content = response.content
+        self._partial = bytearray()
+        # On broken chunk framing, aiohttp drops the connection but never wakes its reader.
+        protocol = response.connection.protocol if response.connection else None
+        if protocol is not None and (lost := protocol.closed):
+            lost.add_done_callback(self._wake_reader)
+            protocol.force_close()  # Never pool it again, or these callbacks would pile up.
+
+    def close(self) -> None:
+        connection = self._response.connection
+        if connection and connection.transport:
+            connection.transport.abort()  # Closing TLS politely would wait for the peer.
+        self._response.close()
+
+    def _wake_reader(self, lost: asyncio.Future[None]) -> None:
+        if not lost.cancelled():
+            lost.exception()  # Or asyncio would log it as overlooked.
+        if not self._content.is_eof():
+            self._content.set_exception(aiohttp.ClientPayloadError())
+
+    async def read(self) -> list[bytes]:
+        """Return the complete lines that have arrived, waiting for one. Empty at a clean end.
+
+        Cancelling loses nothing: each chunk is either returned or kept before the next wait.
+        """
+        while len(self._partial) <= MAX_LINE_BYTES:
+            try:
+                chunk = await self._content.readany()
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+                raise UpstreamError("the connection broke during a watch") from None
+            except RuntimeError as error:
+                if "closed" not in str(error):  # Two reads at once: our fault, not upstream's.
+                    raise
+                raise UpstreamError("the connection closed during a watch") from None
+            if not chunk:
+                if self._partial.strip():
+                    raise UpstreamError("the watch ended in the middle of a line")
+                return []
+
+            *lines, rest = chunk.split(b"\n")
+            if lines and self._partial:
+                self._partial += lines[0]
+                if len(self._partial) > MAX_LINE_BYTES:
+                    break
+                lines[0] = bytes(self._partial)
+                self._partial.clear()
+            self._partial += rest
+            if lines := [line for line in lines if line and not line.isspace()]:
+                return lines
+        raise UpstreamError(f"the watch sent a line of more than {MAX_LINE_BYTES >> 20} MiB")
+
+
+Params = Mapping[str, str] | None
+Headers = Sequence[tuple[str, str]]
+
+_JSON = "application/json"
 _CONNECT_TIMEOUT = 10.0
 _MAX_ERROR_BYTES = 64 << 10
 _FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 
-# A quiet watch sends nothing, so only the kernel can tell that its peer is dead: after 30 s.
+# A dead peer is noticed after 30 s.
 _TCP_OPTIONS = {
     "TCP_KEEPIDLE": 15,
     "TCP_KEEPALIVE": 15,  # The same, on macOS.
@@ -73,74 +136,51 @@ class Client:
             await self._credentials.identity.current()
 
     async def get(
-        self,
-        path: str,
-        params: Params = None,
-        *,
-        accept: str = "application/json",
-        timeout: float = 60.0,
+        self, path: str, params: Params = None, *, accept: str = _JSON, timeout: float = 60.0
     ) -> bytes:
-        async with self._attempt(timeout):
-            response = await self._open(
-                path, params, [("Accept", accept), ("Accept-Encoding", "gzip")]
-            )
-            async with response:
-                return await response.read()
+        url, headers = self._url(path, params), [("Accept", accept), ("Accept-Encoding", "gzip")]
+        async with self._attempt(timeout), await self._signed("GET", url, headers) as response:
+            return await response.read()
 
     @contextlib.asynccontextmanager
     async def stream(
-        self,
-        path: str,
-        params: Params = None,
-        *,
-        accept: str = "application/json",
-        timeout: float = 60.0,
+        self, path: str, params: Params = None, *, accept: str = _JSON, timeout: float = 60.0
     ) -> AsyncIterator[LineStream]:
         """Open a watch. `timeout` bounds only the wait for its headers."""
         headers = [("Accept", accept), ("Accept-Encoding", "identity")]
         async with self._attempt(timeout):
-            response = await self._open(path, params, headers)
+            response = await self._signed("GET", self._url(path, params), headers)
         with contextlib.closing(LineStream(response)) as lines:
             yield lines
 
     async def post(self, path: str, body: bytes, timeout: float) -> bytes:
-        async def send(identity: Identity) -> aiohttp.ClientResponse:
-            headers = [("Accept", "application/json"), ("Content-Type", "application/json")]
-            response = await self._send("POST", URL(self.server + path), headers, identity, body)
-            if response.status not in (200, 201):
-                raise await _refusal(response, identity)
-            return response
-
-        async with self._attempt(timeout), await self._signed(send) as response:
-            return await response.read()
+        url, headers = self._url(path), [("Accept", _JSON), ("Content-Type", _JSON)]
+        async with self._attempt(timeout), await self._signed("POST", url, headers, body) as answer:
+            return await answer.read()
 
     async def relay(
         self,
         method: str,
         target: str,
-        headers: Sequence[tuple[str, str]],
+        headers: Headers,
         body: bytes,
         timeout: float,
         token: str = "",
-    ) -> aiohttp.ClientResponse:
+    ) -> ClientResponse:
         """Send someone else's request. Any status is an answer, and its body stays encoded.
 
         With their token it goes through a pool of its own, with nothing of muxd's identity: a
         client certificate would outrank the token.
         """
         url = URL(self.server + target, encoded=True)
-
-        async def send(identity: Identity) -> aiohttp.ClientResponse:
-            response = await self._send(method, url, headers, identity, body, decompress=False)
-            if response.status == 401:
-                raise await _refusal(response, identity)
-            return response
-
         async with self._attempt(timeout):
             if not token:
-                return await self._signed(send)
+                return await self._signed(method, url, headers, body, relayed=True)
             theirs = Identity(f"Bearer {token}", b"", self._anonymous_tls)
             return await self._send(method, url, headers, theirs, body, decompress=False, own=False)
+
+    def _url(self, path: str, params: Params = None) -> URL:
+        return URL(self.server + path).with_query(params)
 
     @contextlib.asynccontextmanager
     async def _attempt(self, timeout: float) -> AsyncIterator[None]:
@@ -153,21 +193,17 @@ class Client:
             # Not chained: aiohttp's errors carry the request, and so its token.
             raise UpstreamError(f"cannot reach {self.server}: {_cause(error, timeout)}") from None
 
-    async def _open(
-        self, path: str, params: Params, headers: list[tuple[str, str]]
-    ) -> aiohttp.ClientResponse:
-        async def send(identity: Identity) -> aiohttp.ClientResponse:
-            url = URL(self.server + path).with_query(params)
-            response = await self._send("GET", url, headers, identity)
-            if response.status != 200:
+    async def _signed(
+        self, method: str, url: URL, headers: Headers, body: bytes = b"", *, relayed: bool = False
+    ) -> ClientResponse:
+        async def send(identity: Identity) -> ClientResponse:
+            response = await self._send(
+                method, url, headers, identity, body, decompress=not relayed
+            )
+            if response.status == 401 or not (relayed or response.status in (200, 201)):
                 raise await _refusal(response, identity)
             return response
 
-        return await self._signed(send)
-
-    async def _signed(
-        self, send: Callable[[Identity], Awaitable[aiohttp.ClientResponse]]
-    ) -> aiohttp.ClientResponse:
         identity = await self._credentials.identity.current()
         try:
             return await send(identity)
@@ -187,13 +223,13 @@ class Client:
         self,
         method: str,
         url: URL,
-        headers: Sequence[tuple[str, str]],
+        headers: Headers,
         identity: Identity,
         body: bytes = b"",
         *,
         decompress: bool = True,
         own: bool = True,
-    ) -> aiohttp.ClientResponse:
+    ) -> ClientResponse:
         if self._session.closed:
             raise UpstreamError(f"the client for {self.server} is closed")
         endpoint = self._credentials.endpoint
@@ -213,13 +249,11 @@ class Client:
             middlewares=() if method in ("GET", "HEAD") else (_only_once,),
             allow_redirects=False,  # An aggregated API could send us, and our token, anywhere.
         )
-        self.last_answer = time.monotonic()
+        self.last_answer = now()
         return response
 
 
-async def _only_once(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
+async def _only_once(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
     """Hides the errors on which aiohttp repeats a PUT or DELETE. A DELETE that is repeated gets a
     false 404, or removes the next object of that name."""
     try:
@@ -231,7 +265,7 @@ async def _only_once(
         raise UpstreamError(f"{request.url.origin()}: {why}") from None
 
 
-async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> UpstreamError:
+async def _refusal(response: ClientResponse, identity: Identity) -> UpstreamError:
     body = b""
     with contextlib.suppress(*_FAILURES):  # The status says enough by itself.
         async with response, asyncio.timeout(2):
@@ -248,14 +282,8 @@ async def _refusal(response: aiohttp.ClientResponse, identity: Identity) -> Upst
 def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     sock = socket.socket(*address[:3])
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    set_tcp_options(sock, _TCP_OPTIONS)
+    set_tcp_options(sock, **_TCP_OPTIONS)
     return sock
-
-
-def set_tcp_options(sock: socket.socket, options: Mapping[str, int]) -> None:
-    for name, value in options.items():
-        with contextlib.suppress(AttributeError, OSError):  # Each platform has only some.
-            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _cause(error: BaseException, timeout: float) -> str:

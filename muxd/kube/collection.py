@@ -1,37 +1,25 @@
 """The requests that muxd makes about one resource in one scope."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
 
-from muxd.api.fields import Extractor, Field, extractor
+from muxd.api.fields import Field, extractor
 from muxd.api.record import Record
 from muxd.api.resource import Resource, Scope
 from muxd.api.upstream import Frame, Garbage, UpstreamError
 from muxd.kube import decode, metadata_list
 from muxd.kube.client import Client
-from muxd.kube.lines import LineStream
 
 _T = TypeVar("_T")
+ReadFrames = Callable[[], Awaitable[list[Frame]]]  # Those that have arrived. Empty at a clean end.
 ACCEPT_FULL = "application/json"
 # Someone is waiting for a proof, so a request that hangs is soon worth making again.
 _PROOF_TIMEOUT = 10.0
-
-
-class Watch:
-    def __init__(self, stream: LineStream, resource: Resource, fields: Extractor) -> None:
-        self._stream = stream
-        self._resource = resource
-        self._fields = fields
-
-    async def read(self) -> list[Frame]:
-        """The frames that have arrived. Empty at a clean end."""
-        lines = await self._stream.read()
-        return [decode.frame(line, self._resource, self._fields) for line in lines]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +44,8 @@ class Collection:
 
     async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
         """Every object's UID and revision, by key, and the list's revision."""
-        found, revision = await self._list(
-            metadata_list.page,
-            metadata_list.identity,
-            metadata_list.ACCEPT,
-            10_000,
-            exactly,
-            timeout=_PROOF_TIMEOUT,
-        )
+        reading = metadata_list.page, metadata_list.identity, metadata_list.ACCEPT
+        found, revision = await self._list(*reading, 10_000, exactly, timeout=_PROOF_TIMEOUT)
         return dict(found), _required(revision)
 
     async def revision(self) -> int:
@@ -75,7 +57,7 @@ class Collection:
         return _required(decode.page(body).revision)
 
     @asynccontextmanager
-    async def watch(self, after: int | None, *, seconds: int) -> AsyncIterator[Watch]:
+    async def watch(self, after: int | None, *, seconds: int) -> AsyncIterator[ReadFrames]:
         """Watch from a revision, or with None, from a fresh state sent as events first."""
         params = self._selector | {
             "watch": "true",
@@ -86,8 +68,13 @@ class Collection:
             params |= {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan"}
         else:
             params["resourceVersion"] = str(after)
+
+        async def read() -> list[Frame]:
+            return [decode.frame(line, self.resource, fields) for line in await stream.read()]
+
+        fields = extractor(self.fields)
         async with self.client.stream(self._path, params, timeout=_PROOF_TIMEOUT) as stream:
-            yield Watch(stream, self.resource, extractor(self.fields))
+            yield read
 
     @property
     def _path(self) -> str:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
+from muxd.aio.tasks import Supervisor
 from muxd.api.upstream import CredentialsError
 from muxd.kube.endpoint import Endpoint, parse_url, proxy_from_environment
 from muxd.kube.kubeconfig import BadFile, Choice, Cluster, User, choose, file_or_data
-from muxd.kube.plugin import Plugin
-from muxd.kube.signin import FileIdentity, PluginIdentity, bearer, impersonation
+from muxd.kube.signin import FileIdentity, Plugin, PluginIdentity, bearer, impersonation
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -30,26 +30,30 @@ class Credentials:
     impersonation: list[tuple[str, str]]
 
     @classmethod
-    async def load(cls, kubeconfig: Path | None = None, context: str | None = None) -> Self:
+    async def load(
+        cls, path: Path | None = None, context: str | None = None, tasks: Supervisor | None = None
+    ) -> Self:
         """Use the given file and no other. Else $KUBECONFIG, the Pod's account, ~/.kube/config."""
-        paths = [kubeconfig] if kubeconfig else _default_paths(context)
+        paths = [path] if path else _default_paths(context)
         origin = f"kubeconfig {os.pathsep.join(map(str, paths))}" if paths else "service account"
         try:
-            return await cls._of(choose(paths, context) if paths else _in_cluster(), origin)
+            choice = choose(paths, context) if paths else _in_cluster()
+            return await cls._of(choice, origin, tasks or Supervisor())
         except BadFile:
             raise
         except CredentialsError as error:
             raise CredentialsError(f"{origin}: {error}") from None
 
     @classmethod
-    async def _of(cls, choice: Choice, origin: str) -> Self:
+    async def _of(cls, choice: Choice, origin: str, tasks: Supervisor) -> Self:
         user = choice.user
         endpoint, authorization = await _fixed_settings(choice.cluster, user)
         headers = impersonation(user)
         files = FileIdentity(endpoint, user, authorization)
         if user.exec is None or authorization or user.token_file:  # As in kubectl, a token wins.
             return cls(origin, endpoint, files, headers)
-        identity = PluginIdentity(endpoint, Plugin(user.exec, choice.cluster, endpoint), files)
+        plugin = Plugin(user.exec, choice.cluster, endpoint)
+        identity = PluginIdentity(endpoint, plugin, files, tasks)
         await identity.current()  # A plugin that cannot work is best reported at the start.
         return cls(origin, endpoint, identity, headers)
 

@@ -1,24 +1,18 @@
 """What the cluster serves: a cached catalog, and the questions that muxd asks of it."""
 
-import asyncio
 import contextlib
-import logging
-import math
-import time
 from typing import TypeVar
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from muxd.api.resource import BUILT_IN_GROUPS, Resource
+from muxd.aio.tasks import FreshRead, Supervisor, now
+from muxd.api.fields import Field
+from muxd.api.resource import BUILT_IN_GROUPS, Resource, Traits, built_in_fields
 from muxd.api.upstream import UpstreamError
 from muxd.kube.catalog import TIMEOUT, Catalog, decode, read_catalog, settle
 from muxd.kube.client import Client
-from muxd.kube.spelling import AmbiguousResource, ResolveError, Spelling, UnknownResource
-
-__all__ = ["AmbiguousResource", "Discovery", "ResolveError", "UnknownResource"]
-
-log = logging.getLogger(__name__)
+from muxd.kube.spelling import ResolveError, Spelling
 
 T = TypeVar("T")
 
@@ -42,22 +36,42 @@ class _Namespace(Struct):
     metadata: _Metadata
 
 
+class _Selectable(Struct, rename="camel"):
+    json_path: str
+
+
+class _Version(Struct, rename="camel"):
+    name: str
+    selectable_fields: list[_Selectable] = []
+
+
+class _Names(Struct, rename="camel"):
+    list_kind: str = ""
+
+
+class _Spec(Struct):
+    names: _Names
+    versions: list[_Version]
+
+
+class _Definition(Struct):
+    spec: _Spec
+
+
 class Discovery:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, tasks: Supervisor) -> None:
         self._client = client
         self._catalog: Catalog = []
-        self._began = -math.inf  # When the latest reading did.
-        self._turn = asyncio.Lock()
-        self._next: asyncio.Task[Catalog | UpstreamError] | None = None  # One yet to begin.
-        self._running: asyncio.Task[Catalog | UpstreamError] | None = None
+        self._tasks = tasks
+        self._fresh = FreshRead(self._refresh, tasks, UpstreamError, MIN_INTERVAL)
 
     async def resolve(self, spelling: str) -> Resource:
         """Raises ResolveError if the name is at fault, and UpstreamError if we cannot tell."""
         name = Spelling(spelling)
         with contextlib.suppress(ResolveError, UpstreamError):  # Refuse only on fresh data.
             if resource := name.match(self._catalog):
-                if time.monotonic() - self._began > MAX_AGE:
-                    self._schedule()
+                if now() - self._fresh.began > MAX_AGE:
+                    self._fresh.start()
                 return resource
 
         catalog = await self._fresh()
@@ -80,6 +94,24 @@ class Discovery:
             return Spelling(spelling).match(self._catalog) is not None
         except (ResolveError, UpstreamError):
             return True
+
+    def may_mean(self, spelling: str, resource: Resource) -> bool:
+        """Whether a name that cannot be resolved could turn out to be that of a resource."""
+        with contextlib.suppress(ResolveError):
+            return Spelling(spelling).may_mean(resource, self._catalog)
+        return False
+
+    async def find_again(self, known: Resource, spelling: str) -> Resource:
+        """What has become of a resource that was missing, in whichever version. Or else 404."""
+        found, group, plural = None, known.group, known.plural
+        if known.version:
+            found = await self.find(group, plural, known.version) or await self.find(group, plural)
+        else:
+            with contextlib.suppress(ResolveError):
+                found = await self.resolve(spelling)
+        if found is None:
+            raise UpstreamError("404 Not Found", status=404)
+        return found
 
     async def find(self, group: str, plural: str, version: str = "") -> Resource | None:
         """Look up an exact name on fresh data. None means that the server does not list it."""
@@ -111,6 +143,28 @@ class Discovery:
         found = await self.read(f"/apis/apiregistration.k8s.io/v1/apiservices/{name}", _APIService)
         return None if found is None else found.spec.service is not None
 
+    async def traits(self, resource: Resource) -> Traits:
+        """What discovery does not say about a resource, but serving it exactly depends on."""
+        list_kind = f"{resource.kind}List"
+        if (fields := built_in_fields(resource)) is not None:
+            return Traits(aggregated=False, list_kind=list_kind, fields=fields)
+        aggregated = await self.is_aggregated(resource)
+        path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{quote(resource.name, '')}"
+        definition = None if aggregated else await self.read(path, _Definition)
+        if definition is None:
+            return Traits(aggregated=aggregated, list_kind=list_kind)
+        return Traits(
+            aggregated=bool(aggregated),
+            custom=True,
+            list_kind=definition.spec.names.list_kind or list_kind,
+            fields=tuple(
+                Field(selectable.json_path.removeprefix("."))
+                for version in definition.spec.versions
+                if version.name == resource.version
+                for selectable in version.selectable_fields
+            ),
+        )
+
     async def cluster_id(self) -> str:
         """The UID of kube-system, or "" if that cannot be read."""
         found = await self.read("/api/v1/namespaces/kube-system", _Namespace)
@@ -125,27 +179,6 @@ class Discovery:
                 return None
             raise
 
-    async def _fresh(self) -> Catalog:
-        """Return a catalog whose reading began after this call did."""
-        outcome = await asyncio.shield(self._schedule())
-        if isinstance(outcome, UpstreamError):
-            raise outcome
-        return outcome
-
-    def _schedule(self) -> asyncio.Task[Catalog | UpstreamError]:
-        if self._next is None:
-            self._next = asyncio.create_task(self._refresh(), name="discovery")
-        return self._next
-
-    async def _refresh(self) -> Catalog | UpstreamError:
-        """Failure is returned, not raised, because there may be nobody left to catch it."""
-        async with self._turn:
-            await asyncio.sleep(self._began + MIN_INTERVAL - time.monotonic())
-            self._running, self._next = self._next, None  # The loop holds tasks only weakly.
-            self._began = time.monotonic()
-            try:
-                self._catalog = await read_catalog(self._client, self._catalog)
-            except UpstreamError as error:
-                log.debug("discovery failed: %s", error)
-                return error
-            return self._catalog
+    async def _refresh(self) -> Catalog:
+        self._catalog = await read_catalog(self._client, self._catalog, self._tasks)
+        return self._catalog

@@ -76,6 +76,15 @@ class Spelling:
                 raise broken[0].failure()  # Rather than try another group with this prefix.
         return None
 
+    def may_mean(self, resource: Resource, catalog: Catalog) -> bool:
+        """What the catalog does not show might have any short name."""
+        entries = [e for v in catalog for e in v.entries if e.resource.storage == resource.storage]
+        if entries and not any(self._name in names(e) for e in entries for names in _NAMES):
+            return False
+        groups = ("", "events.k8s.io") if resource.storage == "events" else (resource.group,)
+        _, dot, rest = self._qualifier.partition(".")
+        return any(g.startswith(self._qualifier) or (dot and rest in ("", g)) for g in groups)
+
     def unknown(self, catalog: Catalog) -> UnknownResource:
         message = f"the server has no resource {self._shown}"
         if suggestions := self._suggestions(catalog):

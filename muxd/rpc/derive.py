@@ -3,26 +3,30 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
+from google.protobuf.message import DecodeError
 
-from muxd.api.errors import Invalid, Unavailable, Unusable
+from muxd.aio.tasks import Supervisor
+from muxd.api.errors import HubError, Invalid, Unavailable, Unusable
 from muxd.api.fields import Field
 from muxd.api.record import Record
 from muxd.api.resource import Resource
-from muxd.rpc import decode
+from muxd.rpc import messages
 from muxd.views import Views
-from muxd.views.definition import Definition, Failure, Input, Job, RawLookup, RawOutput
+from muxd.views.definition import Built, Definition, Failure, Input, Job, RawLookup, RawOutput
 from muxd_client.v1 import muxd_pb2 as pb
 
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 _T = TypeVar("_T")
 _MESSAGE_BYTES = 1 << 20
 _MAX_TASK_BYTES = 30 << 20  # With the rest of its message, it must fit a worker's 32 MiB.
 _MAX_NEWS = 1000
+_ENDED = (grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
-async def serve(views: Views, context: "grpc.aio.ServicerContext[Any, Any]", caller: str) -> None:
+async def serve(views: Views, context: Context, caller: str, tasks: Supervisor) -> None:
     first = await context.read()
     request = pb.DeriveRequest.FromString(first if isinstance(first, bytes) else b"")
     if not request.HasField("definition"):
@@ -30,21 +34,21 @@ async def serve(views: Views, context: "grpc.aio.ServicerContext[Any, Any]", cal
     definition = _definition(request.definition)
     # Otherwise the first write sends it. If that is cancelled, grpcio can no longer send a status.
     await context.send_initial_metadata(())
-    worker = _Worker(context, caller)
+    worker = _Worker(context, caller, tasks)
     parts = views.serve(definition, worker), worker.receive(), worker.send_news()
-    tasks = [asyncio.create_task(part) for part in parts]
+    running = [tasks.spawn(part, "view worker", (HubError, DecodeError)) for part in parts]
     try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
+        for task in running:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*running, return_exceptions=True)
     done.pop().result()
 
 
 def _definition(message: pb.ViewDefinition) -> Definition:
     others = (
-        Input(decode.selection(input.selection), input.optional, input.deadline_seconds or 10)
+        Input(messages.selection(input.selection), input.optional, input.deadline_seconds or 10)
         for input in message.inputs
     )
     return Definition(
@@ -57,7 +61,7 @@ def _definition(message: pb.ViewDefinition) -> Definition:
             derived=True,
         ),
         code_version=message.code_version,
-        inputs=(Input(decode.selection(message.primary)), *others),
+        inputs=(Input(messages.selection(message.primary)), *others),
         writable=message.writable,
         fields=tuple(map(Field, message.selectable_fields)),
     )
@@ -81,7 +85,8 @@ class _Message:
 
 
 class _Worker:
-    def __init__(self, context: "grpc.aio.ServicerContext[Any, Any]", name: str) -> None:
+    def __init__(self, context: Context, name: str, tasks: Supervisor) -> None:
+        self._tasks = tasks
         self.name = name
         self._context = context
         self._writing = asyncio.Lock()
@@ -101,9 +106,7 @@ class _Worker:
             for result in await self._run(primaries, task)
         ]
 
-    async def build(
-        self, jobs: Sequence[Job], absent: Sequence[str]
-    ) -> Sequence[list[RawOutput] | Failure]:
+    async def build(self, jobs: Sequence[Job], absent: Sequence[str]) -> Sequence[Built]:
         def task(message: _Message, job: Job) -> pb.Task:
             return pb.Task(
                 type=pb.TASK_TYPE_BUILD,
@@ -116,19 +119,17 @@ class _Worker:
             )
 
         fits = [_size(job) <= _MAX_TASK_BYTES for job in jobs]
-        answers = iter(_outputs(await self._run(itertools.compress(jobs, fits), task)))
+        answers = map(_built, await self._run(itertools.compress(jobs, fits), task))
         too_large = Failure(f"its related objects are larger than {_MAX_TASK_BYTES >> 20} MiB")
         return [next(answers) if fit else too_large for fit in fits]
 
-    async def on_error(
-        self, failures: Sequence[tuple[Record, str]]
-    ) -> Sequence[list[RawOutput] | Failure]:
+    async def on_error(self, failures: Sequence[tuple[Record, str]]) -> Sequence[Built]:
         def task(message: _Message, failure: tuple[Record, str]) -> pb.Task:
             primary, error = message.refer(failure[0]), failure[1][:4096]
             message.size += len(error)
             return pb.Task(type=pb.TASK_TYPE_ON_ERROR, primary=primary, error=error)
 
-        return _outputs(await self._run(failures, task))
+        return [*map(_built, await self._run(failures, task))]
 
     def accept(self) -> None:
         self._tell(pb.DeriveResponse())
@@ -139,9 +140,8 @@ class _Worker:
     def tell_problem(self, primary: str, message: str) -> None:
         # Status has them all, so a worker that is not reading need not be owed each one.
         if len(self._news) < _MAX_NEWS:
-            self._tell(
-                pb.DeriveResponse(problems=[pb.ViewProblem(primary=primary, message=message)])
-            )
+            problem = pb.ViewProblem(primary=primary, message=message)
+            self._tell(pb.DeriveResponse(problems=[problem]))
 
     async def receive(self) -> None:
         while isinstance(data := await self._context.read(), bytes):
@@ -192,11 +192,9 @@ class _Worker:
                     await self._context.write(response.SerializeToString())
 
         # A build that is abandoned in the middle of a write must not take the stream with it.
-        writing = asyncio.create_task(write())
-        writing.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
-            await asyncio.shield(writing)
-        except (grpc.aio.BaseError, asyncio.InvalidStateError):
+            await asyncio.shield(self._tasks.spawn(write(), "view worker", _ENDED))
+        except _ENDED:
             raise Unavailable("the worker's stream has ended") from None
 
 
@@ -205,10 +203,7 @@ def _size(job: Job) -> int:
     return len(job.primary.body) + sum(distinct.values())
 
 
-def _outputs(results: Iterable[pb.TaskResult]) -> list[list[RawOutput] | Failure]:
-    return [
-        Failure(result.error)
-        if result.error
-        else [RawOutput(output.object, tuple(output.audience)) for output in result.outputs]
-        for result in results
-    ]
+def _built(result: pb.TaskResult) -> Built:
+    if result.error:
+        return Failure(result.error)
+    return [RawOutput(output.object, tuple(output.audience)) for output in result.outputs]

@@ -13,6 +13,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from muxd import listen
+from muxd.aio.tasks import Supervisor
 from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config
 from muxd.hub import Hub
@@ -39,7 +40,7 @@ _OPTIONS = (
 
 @contextlib.asynccontextmanager
 async def serve(
-    hub: Hub, gate: Gate, views: Views, certificate: Certificate | None, config: Config
+    hub: Hub, gate: Gate, views: Views, tls: Certificate | None, config: Config, tasks: Supervisor
 ) -> AsyncIterator[listen.Listener]:
     # A view's worker sends large results. Other calls are held to their limit one by one.
     largest = 32 << 20 if config.auth == "none" else config.max_request_bytes + 1024
@@ -48,7 +49,7 @@ async def serve(
         ("grpc.max_receive_message_length", largest),
         ("grpc.server_handshake_timeout_ms", int(config.request_timeout * 1000)),
     )
-    service = Service(hub, gate, views, config)
+    service = Service(hub, gate, views, config, tasks)
     server = grpc.aio.server(handlers=[service.handler()], options=options)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -67,18 +68,16 @@ async def serve(
 
     def stop_accepting() -> None:
         # Clients are sent GOAWAY. The open calls are ended well within this, by the hub.
-        tasks.append(asyncio.create_task(server.stop(grace=config.shutdown_grace + 60)))
+        tasks.spawn(server.stop(grace=config.shutdown_grace + 60), "gRPC shutdown")
 
-    address = _bind(server, config.grpc_listen, certificate)
+    address = _bind(server, config.grpc_listen, tls)
     await report(health_pb2.HealthCheckResponse.NOT_SERVING)
-    tasks = [asyncio.create_task(report_readiness())]
+    tasks.keep(report_readiness, "gRPC health")
     await server.start()
     try:
         yield listen.Listener(address, stop_accepting)
     finally:
-        tasks[0].cancel()
         await server.stop(grace=1)
-        await asyncio.gather(*tasks, return_exceptions=True)
         # grpcio does not wait for its handlers, and prints a traceback for any that the loop ends.
         if service.calls:
             await asyncio.wait(service.calls, timeout=1)

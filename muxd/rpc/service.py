@@ -3,25 +3,26 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 
+from muxd.aio.tasks import Supervisor
 from muxd.api import errors
+from muxd.api.errors import Unavailable
 from muxd.api.request import Access, Caller
 from muxd.auth import Gate
 from muxd.config import Config
-from muxd.hub import Hub, HubError
-from muxd.rpc import decode, derive, encode
-from muxd.rpc.outlet import impatient
+from muxd.hub import Hub
+from muxd.rpc import derive, messages
+from muxd.rpc.derive import Context
 from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["MuxdService"].full_name
 STATUS_ACCESS = Access(verb="get", path="/muxd/status")
 
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 _Request = TypeVar("_Request", bound=Message)
 
 _CODES = {
@@ -38,7 +39,10 @@ _CODES = {
 
 
 class Service:
-    def __init__(self, hub: Hub, gate: Gate, views: Views, config: Config) -> None:
+    def __init__(
+        self, hub: Hub, gate: Gate, views: Views, config: Config, tasks: Supervisor
+    ) -> None:
+        self._tasks = tasks
         self._hub = hub
         self._gate = gate
         self._views = views
@@ -63,17 +67,14 @@ class Service:
         return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
 
     async def watch(self, request: pb.WatchRequest, caller: Caller, context: Context) -> None:
-        form = encode.Form(request.metadata_only, request.include_previous)
-        with self._gate.stream(caller) as lease:
-            subscription = await self._hub.watch(
-                [*map(decode.selection, request.selections)],
-                decode.order(request.order),
-                decode.start(request),
-                caller=caller,
-            )
+        form = messages.Form(request.metadata_only, request.include_previous)
+        with self._gate.stream(caller) as permit:
+            selections = [*map(messages.selection, request.selections)]
+            order, start = messages.order(request.order), messages.start(request)
+            subscription = await self._hub.watch(selections, order, start, caller=caller)
             with contextlib.closing(subscription):
-                lease.enforce(subscription.fail)
-                feed, message = subscription.reader.feed, encode.opening(subscription.resources)
+                permit.enforce(subscription.fail)
+                message = messages.opening(subscription.resources)
                 # A write waits for flow control, so a slow client holds one batch and no more.
                 async with impatient(context.write, self._config.write_timeout) as write:
                     while True:
@@ -81,49 +82,47 @@ class Service:
                             await write(message)
                         finally:
                             del message  # Neither an idle stream nor a traceback may keep it.
-                        message = encode.batch(await subscription.next(), feed, form)
+                        message = messages.batch(await subscription.next(), subscription, form)
 
     async def list(self, request: pb.ListRequest, caller: Caller, context: Context) -> bytes:
         page = await self._hub.list(
-            [*map(decode.selection, request.selections)],
-            decode.order(request.order),
-            decode.consistency(request.consistency),
+            [*map(messages.selection, request.selections)],
+            messages.order(request.order),
+            messages.consistency(request.consistency),
             caller=caller,
             limit=request.page_size,
             token=request.page_token,
         )
-        return encode.page(page, metadata_only=request.metadata_only)
+        return messages.page(page, metadata_only=request.metadata_only)
 
     async def get(self, request: pb.GetRequest, caller: Caller, context: Context) -> bytes:
         references = [(r.resource, r.namespace, r.name) for r in request.references]
-        consistency = decode.consistency(request.consistency)
-        found, revision, cursor = await self._hub.get(references, consistency, caller=caller)
+        consistency = messages.consistency(request.consistency)
+        page = await self._hub.get(references, consistency, caller=caller)
         objects = [
-            encode.object_(lane, record, metadata_only=request.metadata_only)
-            if record
-            else encode.absent(lane, name)
-            for (lane, record), (_, _, name) in zip(found, references, strict=True)
+            messages.object_(found, name, metadata_only=request.metadata_only)
+            for found, (_, _, name) in zip(page.objects, references, strict=True)
         ]
-        return pb.GetResponse(objects=objects, revision=revision, cursor=cursor).SerializeToString()
+        response = pb.GetResponse(objects=objects, revision=page.revision, cursor=page.cursor)
+        return response.SerializeToString()
 
     async def progress(
         self, request: pb.ProgressRequest, caller: Caller, context: Context
     ) -> bytes:
-        selections = [*map(decode.selection, request.selections)]
+        selections = [*map(messages.selection, request.selections)]
         revision = await self._hub.progress(selections, request.revision, caller=caller)
         return pb.ProgressResponse(revision=revision).SerializeToString()
 
     async def derive(self, _: object, context: Context) -> None:
         async with self._admitted(context, pb.DeriveRequest) as caller:
             if self._config.auth != "none":
-                raise errors.Denied(
-                    "views are for a sidecar: muxd takes them only with --auth=none"
-                )
-            await derive.serve(self._views, context, caller.description)
+                why = "views are for a sidecar: muxd takes them only with --auth=none"
+                raise errors.Denied(why)
+            await derive.serve(self._views, context, caller.description, self._tasks)
 
     async def status(self, request: pb.StatusRequest, caller: Caller, context: Context) -> bytes:
         await caller.require(STATUS_ACCESS)
-        return encode.status(self._hub.status(), self._views.status())
+        return messages.status(self._hub.status(), self._views.status())
 
     def _call(
         self,
@@ -165,9 +164,58 @@ class Service:
             yield await self._gate.admit(metadata.get("authorization", ""), peer)
         except DecodeError:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}")
-        except HubError as error:
+        except errors.HubError as error:
             self._gate.refused(error)
             code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
             # The message travels in a header, and clients drop headers of a few kilobytes.
             with contextlib.suppress(grpc.aio.InternalError):  # The client may have left.
                 await context.abort(code, str(error)[:600])
+
+
+Write = Callable[[bytes], Awaitable[None]]
+
+
+class _Outlet:
+    """One timer looks in now and then. A timeout for each write would add a tenth to its cost."""
+
+    def __init__(self, write: Write, patience: float, deadline: asyncio.Timeout) -> None:
+        self._write = write
+        self._patience = patience
+        self._deadline = deadline
+        self._loop = asyncio.get_running_loop()
+        self._since: float | None = None  # When the write in progress began.
+        self.timer: asyncio.TimerHandle | None = None
+
+    async def write(self, message: bytes) -> None:
+        self._since = self._loop.time()
+        if self.timer is None:
+            self.timer = self._loop.call_later(self._patience, self._look)
+        try:
+            await self._write(message)
+        finally:
+            del message  # grpcio keeps a failed call's frames in a cycle.
+        self._since = None
+
+    def _look(self) -> None:
+        self.timer = None
+        if self._since is None:
+            return
+        if (left := self._since + self._patience - self._loop.time()) > 0:
+            self.timer = self._loop.call_later(left, self._look)
+        else:
+            self._deadline.reschedule(0)
+
+
+@contextlib.asynccontextmanager
+async def impatient(write: Write, patience: float) -> AsyncIterator[Write]:
+    """A `write` that ends the block with Unavailable if one call takes longer than `patience`."""
+    deadline = asyncio.timeout(None)
+    outlet = _Outlet(write, patience, deadline)
+    try:
+        async with deadline:
+            yield outlet.write
+    except TimeoutError:
+        raise Unavailable("the client stopped reading (writeTimeout)") from None
+    finally:
+        if outlet.timer:
+            outlet.timer.cancel()

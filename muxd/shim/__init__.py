@@ -1,5 +1,5 @@
 """The Kubernetes HTTP API, served from memory where that is exact."""
 
-from muxd.shim.routes import serve, serve_admin
+from muxd.shim.server import serve, serve_admin
 
 __all__ = ["serve", "serve_admin"]

@@ -1,24 +1,27 @@
-"""Relays requests to the API server, and keeps the last copy of discovery for when it is gone."""
+"""Relays requests to the API server. Discovery gains views, and is kept for when that is gone."""
 
 import asyncio
 import contextlib
 import secrets
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import aiohttp
+import msgspec
 from aiohttp import web
 from multidict import CIMultiDict
 
+from muxd.aio.tasks import Supervisor
 from muxd.api.errors import Unreachable
 from muxd.api.request import Caller
 from muxd.api.resource import Resource
-from muxd.auth.gate import Lease
+from muxd.auth import StreamPermit
 from muxd.config import Config
 from muxd.hub import Hub
-from muxd.shim.discovery import views_under, with_views
-from muxd.shim.headers import SERVED_FROM, from_memory
-from muxd.shim.request import Target
+from muxd.shim.render import SERVED_FROM, from_memory
+from muxd.shim.request import RequestPath
 from muxd.shim.status import StatusError
 from muxd.shim.stream import Stream
 
@@ -59,32 +62,38 @@ class _Copy:
     body: bytes
 
 
+class Call(NamedTuple):
+    request: web.BaseRequest
+    target: RequestPath
+    caller: Caller
+    permit: StreamPermit | None = None  # If the answer is a stream.
+
+
 class Forwarder:
-    def __init__(self, hub: Hub, config: Config) -> None:
+    def __init__(self, hub: Hub, config: Config, tasks: Supervisor) -> None:
+        self._tasks = tasks
         self._hub = hub
         self._config = config
         self._via = f"1.1 muxd-{secrets.token_hex(4)}"
         # By path, and whether aggregated discovery was asked for.
         self._copies: OrderedDict[tuple[str, bool], _Copy] = OrderedDict()
-        self._fetches: dict[tuple[str, bool], asyncio.Task[None]] = {}
+        self._fetches: set[tuple[str, bool]] = set()
 
-    async def forward(
-        self, request: web.BaseRequest, target: Target, caller: Caller, lease: Lease | None
-    ) -> web.StreamResponse:
+    async def forward(self, call: Call) -> web.StreamResponse:
         """As the caller, if it has a token. Upstream then decides what it may do."""
+        request, target, caller, permit = call
         if self._via in ",".join(request.headers.getall("Via", ())):
             raise StatusError(508, "muxd's kubeconfig points at muxd itself")
         headers = [(name, v) for name in _REQUEST_HEADERS for v in request.headers.getall(name, ())]
         headers.append(("Via", self._via))
         if request.method == "GET" and _is_copied(target, request.headers.get("Accept", "")):
-            return await self._discovery(request, target, headers, caller.token)
+            return await self._discovery(call, headers)
         body = await _body(request, self._config)
-        if lease and request.transport:
+        if permit and request.transport:
             transport = request.transport
-            lease.enforce(lambda _: transport.abort())
-        async with await self._hub.upstream.send(
-            request.method, target.url, headers, body, caller.token
-        ) as answer:
+            permit.enforce(lambda _: transport.abort())
+        answer = await self._hub.forward(request.method, target.url, headers, body, caller.token)
+        async with answer:
             return await self._relay(request, answer)
 
     def remember(self, resource: Resource) -> None:
@@ -93,11 +102,8 @@ class Forwarder:
         roots = [(path, aggregated) for path in ("/api", "/apis") for aggregated in (False, True)]
         for key in (*roots, ("/version", False), (own, False)):
             if key not in self._copies and key not in self._fetches:
-                self._fetches[key] = asyncio.create_task(self._fetch(*key), name="discovery copy")
-
-    async def close(self) -> None:
-        if fetches := [task for task in self._fetches.values() if task.cancel()]:
-            await asyncio.wait(fetches)
+                self._fetches.add(key)
+                self._tasks.spawn(self._fetch(*key), "discovery copy")
 
     async def _relay(
         self, request: web.BaseRequest, answer: aiohttp.ClientResponse
@@ -111,18 +117,16 @@ class Forwarder:
             stream.abort()
         return await stream.finish()
 
-    async def _discovery(
-        self, request: web.BaseRequest, target: Target, headers: list[tuple[str, str]], token: str
-    ) -> web.StreamResponse:
+    async def _discovery(self, call: Call, headers: list[tuple[str, str]]) -> web.StreamResponse:
+        request, target, caller, _ = call
         aggregated = "as=APIGroupDiscoveryList" in request.headers.get("Accept", "")
         key = (target.path, aggregated and len(target.segments) == 1)
         views = views_under(target.segments, self._hub.views())
         # Upstream's validators say nothing about views.
         dropped = ("Accept-Encoding", *(("If-None-Match", "If-Modified-Since") if views else ()))
+        headers = [header for header in headers if header[0] not in dropped]
         try:
-            answer, body = await self._get(
-                key, target.url, [h for h in headers if h[0] not in dropped], token
-            )
+            answer, body = await self._get(key, target.url, headers, caller.token)
             if not views or answer.status not in (200, 404):
                 return web.Response(status=answer.status, body=body, headers=_passed(answer))
             trouble = ""
@@ -132,9 +136,8 @@ class Forwarder:
             trouble = str(error)
         copy = self._copies.get(key, _Copy("application/json", b""))
         body = with_views(target.segments, copy.body, views) if views else copy.body
-        return web.Response(
-            body=body, headers=from_memory(trouble) | {"Content-Type": copy.content_type}
-        )
+        told = from_memory(trouble) | {"Content-Type": copy.content_type}
+        return web.Response(body=body, headers=told)
 
     async def _fetch(self, path: str, aggregated: bool) -> None:
         accept = f"{_AGGREGATED},application/json" if aggregated else "application/json"
@@ -144,12 +147,12 @@ class Forwarder:
             if (path, aggregated) not in self._copies:
                 await asyncio.sleep(10)  # Before anyone may try again.
         finally:
-            del self._fetches[path, aggregated]
+            self._fetches.remove((path, aggregated))
 
     async def _get(
         self, key: tuple[str, bool], url: str, headers: list[tuple[str, str]], token: str = ""
     ) -> tuple[aiohttp.ClientResponse, bytes]:
-        async with await self._hub.upstream.send("GET", url, headers, token=token) as answer:
+        async with await self._hub.forward("GET", url, headers, token=token) as answer:
             try:
                 body = await answer.read()
             except aiohttp.ClientError:
@@ -177,7 +180,7 @@ async def _body(request: web.BaseRequest, config: Config) -> bytes:
         raise StatusError(400, "the request's body is cut short or wrongly encoded") from None
 
 
-def _is_copied(target: Target, accept: str) -> bool:
+def _is_copied(target: RequestPath, accept: str) -> bool:
     takes_json = not accept or "application/json" in accept or "*/*" in accept
     return not target.plural and target.segments[:1] != ("openapi",) and takes_json
 
@@ -185,3 +188,66 @@ def _is_copied(target: Target, accept: str) -> bool:
 def _passed(answer: aiohttp.ClientResponse) -> CIMultiDict[str]:
     headers = [(name, v) for name in _RESPONSE_HEADERS for v in answer.headers.getall(name, ())]
     return CIMultiDict([*headers, (SERVED_FROM, "upstream")])
+
+
+_Document = dict[str, Any]
+_VERBS = ["get", "list", "watch"]
+
+
+def views_under(segments: tuple[str, ...], views: Sequence[Resource]) -> list[Resource]:
+    """The views that the document at a path must show."""
+    return [
+        v for v in views if segments and ("apis", v.group, v.version)[: len(segments)] == segments
+    ]
+
+
+def with_views(segments: tuple[str, ...], body: bytes, views: Sequence[Resource]) -> bytes:
+    """The document, or an empty one of its kind, with views added."""
+    document: _Document = msgspec.json.decode(body) if body else {"apiVersion": "v1"}
+    for view in views:
+        if len(segments) == 3:
+            document |= {"kind": "APIResourceList", "groupVersion": view.api_version}
+            _entry(document, "resources", name=view.plural).update(
+                singularName=view.kind.lower(),
+                namespaced=view.namespaced,
+                kind=view.kind,
+                verbs=_VERBS,
+            )
+        elif len(segments) == 2:
+            document |= {"kind": "APIGroup", "name": view.group}
+            _add_version(document, view)
+        elif document.get("kind") == "APIGroupDiscoveryList":
+            _add_aggregated(document, view)
+        else:
+            _add_version(_entry(document, "groups", name=view.group), view)
+    return msgspec.json.encode(document)
+
+
+def _add_version(group: _Document, view: Resource) -> None:
+    version = _entry(group, "versions", groupVersion=view.api_version, version=view.version)
+    group.setdefault("preferredVersion", version)
+
+
+def _add_aggregated(document: _Document, view: Resource) -> None:
+    items = document["items"] = document.get("items") or []
+    group = next((item for item in items if item["metadata"].get("name") == view.group), None)
+    if group is None:
+        items.append(group := {"metadata": {"name": view.group}})
+    version = _entry(group, "versions", version=view.version)
+    version.setdefault("freshness", "Current")
+    _entry(version, "resources", resource=view.plural).update(
+        responseKind={"group": view.group, "version": view.version, "kind": view.kind},
+        scope="Namespaced" if view.namespaced else "Cluster",
+        singularResource=view.kind.lower(),
+        verbs=_VERBS,
+    )
+
+
+def _entry(parent: _Document, key: str, **identity: str) -> _Document:
+    """The entry of a list that has these members, added if there is none."""
+    entries: list[_Document] = parent.get(key) or []
+    parent[key] = entries
+    found = next((entry for entry in entries if identity.items() <= entry.items()), None)
+    if found is None:
+        entries.append(found := dict(identity))
+    return found

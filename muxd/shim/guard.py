@@ -1,26 +1,23 @@
-"""What the shim refuses outright, whoever asks."""
+"""What a request would reach and what is refused outright, judged from its URL and headers."""
 
+import contextlib
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from muxd.api.request import require_size
+from muxd.api.errors import require_size
+from muxd.api.request import Access, Filter, access_of
+from muxd.api.resource import Resource
+from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.config import Address, Config
-from muxd.shim.request import Target
+from muxd.shim.request import RequestPath, boolean
 from muxd.shim.status import StatusError, no_such_path
 
 READS = ("GET", "HEAD")
 # A list of what is allowed, since an aggregated API can call its remote shell anything.
 _SUBRESOURCES = {"", "status", "scale", "log"}
-_WRITTEN_SUBRESOURCES = {
-    "approval",
-    "binding",
-    "ephemeralcontainers",
-    "eviction",
-    "finalize",
-    "resize",
-    "token",
-}
+_WRITTEN = {"approval", "binding", "ephemeralcontainers", "eviction", "finalize", "resize", "token"}
 
 
 def require_local(request: web.BaseRequest) -> None:
@@ -34,9 +31,8 @@ def require_local(request: web.BaseRequest) -> None:
         except ValueError:
             local = False
         if not local:
-            raise StatusError(
-                403, f"muxd answers only to a local Host and Origin, not {name[:80]!r}"
-            )
+            why = f"muxd answers only to a local Host and Origin, not {name[:80]!r}"
+            raise StatusError(403, why)
 
 
 def refuse_impersonation(request: web.BaseRequest) -> None:
@@ -44,7 +40,7 @@ def refuse_impersonation(request: web.BaseRequest) -> None:
         raise StatusError(403, "muxd does not support impersonation")
 
 
-def require_permitted(request: web.BaseRequest, target: Target, config: Config) -> None:
+def require_permitted(request: web.BaseRequest, target: RequestPath, config: Config) -> None:
     if "Upgrade" in request.headers and request.headers["Upgrade"].lower() != "h2c":
         raise StatusError(403, "muxd does not upgrade connections: use the API server directly")
     for key in ("labelSelector", "fieldSelector"):
@@ -55,19 +51,54 @@ def require_permitted(request: web.BaseRequest, target: Target, config: Config) 
         raise no_such_path()
     subresource = "proxy" if target.prefix == "proxy" else target.subresource
     writing = request.method not in READS
-    if subresource not in _SUBRESOURCES and not (writing and subresource in _WRITTEN_SUBRESOURCES):
-        raise StatusError(
-            403, f"muxd does not forward {subresource[:80]!r}: use the API server directly"
-        )
+    if subresource not in _SUBRESOURCES and not (writing and subresource in _WRITTEN):
+        why = f"muxd does not forward {subresource[:80]!r}: use the API server directly"
+        raise StatusError(403, why)
     if writing and not target.plural:
-        raise StatusError(
-            405, "the server does not allow this method on the requested resource", {}
-        )
+        why = "the server does not allow this method on the requested resource"
+        raise StatusError(405, why, {})
     if writing and not config.forward_writes:
-        raise StatusError(
-            405, "muxd is read-only: start it with --forward-writes to allow this", {}
-        )
+        why = "muxd is read-only: start it with --forward-writes to allow this"
+        raise StatusError(405, why, {})
 
 
 def _is_discovery(segments: tuple[str, ...]) -> bool:
     return not segments or segments[0] in ("api", "apis", "openapi") or segments == ("version",)
+
+
+def reach_of(method: str, target: RequestPath) -> tuple[Resource, str, LabelSelector]:
+    """The resource, namespace and labels that bound it."""
+    # Upstream ignores selectors on anything but a read or deletion of a collection.
+    selected = not target.name and method in ("GET", "HEAD", "DELETE")
+    labels, fields = _selectors(target) if selected else (LabelSelector(), FieldSelector())
+    return _resource(target), target.namespace or fields.exact("metadata.namespace") or "", labels
+
+
+def of_stream(method: str, target: RequestPath) -> Access | None:
+    """What a watch or a log must go on being allowed. None for any other request."""
+    if method != "GET":
+        return None
+    resource = _resource(target)
+    whole = access_of("watch", resource, Filter(resource.name, target.namespace))
+    if target.subresource == "log":
+        return replace(whole, verb="get", subresource="log", name=target.name)
+    if target.prefix == "watch":  # In this form, upstream authorizes without the selectors.
+        own = target.name if resource.name == "namespaces" else ""  # It counts as inside itself.
+        return replace(whole, name=target.name, namespace=target.namespace or own)
+    if target.name or not boolean(target.query, "watch"):
+        return None
+    return access_of(
+        "watch", resource, Filter(resource.name, target.namespace, *_selectors(target))
+    )
+
+
+def _resource(target: RequestPath) -> Resource:
+    return Resource(group=target.group, version=target.version, plural=target.plural)
+
+
+def _selectors(target: RequestPath) -> tuple[LabelSelector, FieldSelector]:
+    """Malformed ones narrow nothing."""
+    with contextlib.suppress(SelectorError):
+        labels = LabelSelector.parse(target.query.get("labelSelector", ""))
+        return labels, FieldSelector.parse(target.query.get("fieldSelector", ""))
+    return LabelSelector(), FieldSelector()

@@ -2,28 +2,22 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
 
 from aiohttp import web
 
-from muxd.api.errors import Exhausted, Unreachable
+from muxd.aio.dispatch import Alarms
+from muxd.api.errors import Exhausted, HubError, Unreachable
 from muxd.api.record import key_of
-from muxd.api.request import Access, Caller, Selection
+from muxd.api.request import Access, Selection
 from muxd.api.resource import Resource
 from muxd.api.selectors import FieldTerm
 from muxd.auth import Gate
-from muxd.auth.gate import Lease
 from muxd.config import Config
-from muxd.hub import Hub, HubError
-from muxd.hub.single import Single
-from muxd.shim import access, guard, lists, watches
-from muxd.shim.accept import accepts_gzip, negotiate
-from muxd.shim.alarms import Alarms
-from muxd.shim.forward import Forwarder
-from muxd.shim.headers import from_memory
-from muxd.shim.options import Options, at_least, parse_options
-from muxd.shim.render import Form
-from muxd.shim.request import Target, parse_target
+from muxd.hub import Hub, ResourceRead
+from muxd.shim import guard, lists, watches
+from muxd.shim.forward import Call, Forwarder
+from muxd.shim.render import Form, accepts_gzip, from_memory, negotiate
+from muxd.shim.request import Options, RequestPath, at_least, parse_options, parse_path
 from muxd.shim.status import AskUpstream, StatusError, no_such_object, no_such_path, refusal
 from muxd.shim.stream import Stream
 
@@ -31,25 +25,13 @@ from muxd.shim.stream import Stream
 # takes: forwarding would give each of a crowd of new informers an upstream watch of its own.
 _FIRST_LIST_SECONDS = 10.0
 
+Metrics = Callable[[], web.Response]
 _Answer = web.StreamResponse | watches.Watch
-
-
-@dataclass(frozen=True, slots=True)
-class _Call:
-    request: web.BaseRequest
-    target: Target
-    caller: Caller
-    lease: Lease | None = None  # If the answer is a stream.
 
 
 class Handler:
     def __init__(
-        self,
-        hub: Hub,
-        gate: Gate,
-        forwarder: Forwarder,
-        metrics: Callable[[], web.Response],
-        config: Config,
+        self, hub: Hub, gate: Gate, forwarder: Forwarder, metrics: Metrics, config: Config
     ) -> None:
         self._hub = hub
         self._gate = gate
@@ -77,25 +59,25 @@ class Handler:
         peer = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
         caller = await self._gate.admit(request.headers.get("Authorization", ""), peer)
         guard.refuse_impersonation(request)
-        target = parse_target(request.raw_path)
+        target = parse_path(request.raw_path)
         if target.segments == ("metrics",):
             await caller.require(Access(verb="get", path="/metrics"))
             return self._metrics()
         guard.require_permitted(request, target, self._config)
         if not target.plural:
-            return await self._forwarder.forward(request, target, caller, None)
-        self._hub.require_allowed(*access.reach_of(request.method, target))
-        if (streamed := access.of_stream(request.method, target)) is None:
-            return await self._answer(_Call(request, target, caller))
+            return await self._forwarder.forward(Call(request, target, caller))
+        self._hub.require_allowed(*guard.reach_of(request.method, target))
+        if (streamed := guard.of_stream(request.method, target)) is None:
+            return await self._answer(Call(request, target, caller))
         with contextlib.ExitStack() as stack:
-            lease = stack.enter_context(self._gate.stream(caller))
+            permit = stack.enter_context(self._gate.stream(caller))
             await caller.require(streamed)
-            answer = await self._answer(_Call(request, target, caller, lease))
+            answer = await self._answer(Call(request, target, caller, permit))
             if isinstance(answer, watches.Watch):
-                stack.pop_all()  # The lease is the watch's to release.
+                stack.pop_all()  # The permit is the watch's to release.
             return answer
 
-    async def _answer(self, call: _Call) -> _Answer:
+    async def _answer(self, call: Call) -> _Answer:
         request, target = call.request, call.target
         name = (target.group, target.version, target.plural)
         view = any((v.group, v.version, v.plural) == name for v in self._hub.views())
@@ -110,89 +92,85 @@ class Handler:
         except AskUpstream as ask:
             if view:
                 raise ask.instead from None
-        return await self._forwarder.forward(request, target, call.caller, call.lease)
+        return await self._forwarder.forward(call)
 
-    async def _from_memory(self, call: _Call) -> _Answer:
+    async def _from_memory(self, call: Call) -> _Answer:
         request, target = call.request, call.target
         resource = await self._resource(target)
         if target.name and not target.prefix:
             return await self._get(call, resource)
         options = parse_options(target)
-        form = _form(request, target, resource, of_list=not options.watch)
+        form = _form(call, resource, of_list=not options.watch)
         # Cluster-scoped resources disagree on whether they have this field.
         by_namespace = any(term.field == "metadata.namespace" for term in options.fields.terms)
         if by_namespace and not resource.namespaced:
             raise AskUpstream(StatusError(400, "field label not supported: metadata.namespace"))
         if options.watch:
             return await self._watch(call, options, form)
-        async with self._single(call, resource, options) as single:
-            listing = await lists.take_listing(single, options, form)
+        async with self._read(call, resource, options) as read:
+            listing = await lists.take_listing(read, target.namespace, options, form)
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
-        pieces = lists.list_pieces(listing, single, form)
-        return await lists.send(self._stream(request), pieces, self._headers(single), gzip=gzip)
+        pieces = lists.list_pieces(listing, read, form)
+        return await lists.send(self._stream(request), pieces, self._headers(read), gzip=gzip)
 
-    async def _resource(self, target: Target) -> Resource:
+    async def _resource(self, target: RequestPath) -> Resource:
         async with self._waiting():
             resource = await self._hub.find(target.group, target.version, target.plural)
         if resource is None or not resource.watchable or "shardSelector" in target.query:
             raise AskUpstream(no_such_path())
-        misplaced = (
-            target.namespace if not resource.namespaced else target.name and not target.namespace
-        )
-        if misplaced:
+        if (target.name and not target.namespace) if resource.namespaced else target.namespace:
             raise AskUpstream(no_such_path())
         self._forwarder.remember(resource)
         return resource
 
-    async def _get(self, call: _Call, resource: Resource) -> web.StreamResponse:
+    async def _get(self, call: Call, resource: Resource) -> web.StreamResponse:
         request, target = call.request, call.target
-        form = _form(request, target, resource, of_list=False)
+        form = _form(call, resource, of_list=False)
         consistency = at_least(target.query.get("resourceVersion", ""))
         if "export" in target.query or "%" in target.name:
             raise AskUpstream(StatusError(400, "invalid name or parameter"))
-        async with self._single(call, resource, None) as single:
-            revision = await single.revision(consistency)
-            record = single.lane.source.get(key_of(target.namespace, target.name), revision)
+        async with self._read(call, resource, None) as read:
+            revision = await read.revision(consistency)
+            record = read.get(revision, key_of(target.namespace, target.name))
         if record is None:
             response = no_such_object(resource.group, resource.plural, target.name).response()
-            response.headers.update(self._headers(single))
+            response.headers.update(self._headers(read))
             return response
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
         pieces = (form.body(record.body), b"\n")
-        return await lists.send(self._stream(request), pieces, self._headers(single), gzip=gzip)
+        return await lists.send(self._stream(request), pieces, self._headers(read), gzip=gzip)
 
-    async def _watch(self, call: _Call, options: Options, form: Form) -> watches.Watch:
+    async def _watch(self, call: Call, options: Options, form: Form) -> watches.Watch:
         # All that can fail comes before the 200, so that a watch-list that starts also ends.
-        async with self._single(call, form.resource, options) as single:
+        async with self._read(call, form.resource, options) as read:
             await call.caller.recheck()  # The wait for a source has no limit.
-            revision, state = await watches.take_start(single, options)
-            assert call.lease
+            revision, state = await watches.take_start(read, options)
+            assert call.permit
             stream = self._stream(call.request)
-            stream.response.headers.extend(self._headers(single))
+            stream.response.headers.extend(self._headers(read))
             return watches.Watch(
-                single.subscribe(revision), state, call.lease, stream, options, form, self._alarms
+                read, revision, state, call.permit, stream, options, form, self._alarms
             )
 
     @contextlib.asynccontextmanager
-    async def _single(
-        self, call: _Call, resource: Resource, options: Options | None
-    ) -> AsyncIterator[Single]:
+    async def _read(
+        self, call: Call, resource: Resource, options: Options | None
+    ) -> AsyncIterator[ResourceRead]:
         target = call.target
         if options:
             verb, selectors = "watch" if options.watch else "list", (options.labels, options.fields)
             labels, fields = map(str, selectors)
         else:
             verb, labels, fields = "get", "", str(FieldTerm("metadata.name", target.name, True))
-        selection = Selection(
-            resource, (target.namespace,) if target.namespace else (), labels, fields
-        )
+        namespaces = (target.namespace,) if target.namespace else ()
+        selection = Selection(resource, namespaces, labels, fields)
         watching = verb == "watch"
-        async with self._waiting(), self._hub.single(selection, verb, caller=call.caller) as single:
+        async with self._waiting(), self._hub.read(selection, verb, caller=call.caller) as read:
             try:
-                await single.serving(None if watching else _FIRST_LIST_SECONDS)
-                yield single
+                await read.serving(None if watching else _FIRST_LIST_SECONDS)
+                yield read
             except HubError as error:
-                if options and watching and not watches.may_forward(single, options, error):
+                if options and watching and not watches.may_forward(read, resource, options, error):
                     raise StatusError(503, str(error)) from None
                 raise
 
@@ -200,21 +178,22 @@ class Handler:
     async def _waiting(self) -> AsyncIterator[None]:
         """Whatever memory turns out not to have, upstream may, unless it is gone."""
         try:
-            async with self._hub.upstream.unless_unreachable():
+            async with self._hub.unless_unreachable():
                 yield
         except (Unreachable, Exhausted):
             raise
         except HubError as error:
             raise AskUpstream(refusal(error)) from None
 
-    def _headers(self, single: Single) -> dict[str, str]:
-        silent = self._hub.upstream.reachability.silent
-        return from_memory(single.trouble or ("the API server is not answering" if silent else ""))
+    def _headers(self, read: ResourceRead) -> dict[str, str]:
+        silent = self._hub.upstream_is_silent
+        return from_memory(read.trouble or ("the API server is not answering" if silent else ""))
 
     def _stream(self, request: web.BaseRequest) -> Stream:
         return Stream(request, self._config.write_timeout)
 
 
-def _form(request: web.BaseRequest, target: Target, resource: Resource, *, of_list: bool) -> Form:
+def _form(call: Call, resource: Resource, *, of_list: bool) -> Form:
+    request, target, *_ = call
     accept, include = request.headers.get("Accept", ""), target.query.get("includeObject", "")
     return negotiate(resource, accept, include, of_list=of_list)

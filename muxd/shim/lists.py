@@ -10,9 +10,9 @@ from aiohttp import web
 
 from muxd.api.record import Record, key_of
 from muxd.api.request import Exactly
-from muxd.hub.single import Single
-from muxd.shim.options import Options, bad_token, make_token, read_token
+from muxd.hub import ResourceRead
 from muxd.shim.render import Form
+from muxd.shim.request import Options, bad_token, make_token, read_token
 from muxd.shim.status import AskUpstream, StatusError
 from muxd.shim.stream import CHUNK_BYTES, Stream, chunks
 
@@ -23,11 +23,10 @@ class Listing:
     candidates: list[Record]  # References only. They are filtered and encoded as they are sent.
 
 
-async def take_listing(single: Single, options: Options, form: Form) -> Listing:
-    lane, consistency, limit = single.lane, options.consistency, options.limit
+async def take_listing(read: ResourceRead, namespace: str, options: Options, form: Form) -> Listing:
+    consistency, limit = options.consistency, options.limit
     # Tokens are relative to the path. A selector narrows the keys that upstream reads, but only
     # on the first page.
-    namespace = lane.filter.namespace
     prefix = key_of(namespace, "")
     if form.resource.namespaced and not options.token:
         namespace = namespace or options.fields.exact("metadata.namespace") or ""
@@ -46,27 +45,27 @@ async def take_listing(single: Single, options: Options, form: Form) -> Listing:
     if keyed or (options.version == "0" and form.resource.storage != "events"):
         limit = 0
 
-    revision = await single.revision(consistency)
+    revision = await read.revision(consistency)
     metadata: dict[str, object] = {"resourceVersion": str(revision)}
-    if single.traits.custom and not form.metadata_only:
+    if read.traits.custom and not form.metadata_only:
         metadata["continue"] = ""
     if limit <= 0:
-        records = list(lane.candidates(revision, after))
+        records = list(read.candidates(revision, after))
     else:
-        records = await single.page(revision, after, limit)
+        records = await read.page(revision, after, limit)
         last = records[-1].key if len(records) == limit else ""
-        if remaining := last and lane.source.count(revision, namespace, last):
+        if remaining := last and read.count(revision, namespace, last):
             metadata["continue"] = make_token(revision, last.removeprefix(prefix))
             if not (options.labels or options.fields):
                 metadata["remainingItemCount"] = remaining
-    return Listing(form.list_opening(single.traits.list_kind, metadata), records)
+    return Listing(form.list_opening(read.traits.list_kind, metadata), records)
 
 
-def list_pieces(listing: Listing, single: Single, form: Form) -> Iterator[bytes]:
+def list_pieces(listing: Listing, read: ResourceRead, form: Form) -> Iterator[bytes]:
     yield listing.opening
     separator = b"["
     for record in listing.candidates:
-        if single.lane.admits(record):
+        if read.admits(record):
             yield separator
             yield form.item(record.body)
             separator = b","

@@ -1,6 +1,8 @@
-"""Objects, lists and watch events as JSON, by joining the bytes that muxd holds."""
+"""Which form a client wants, and objects, lists and events in it, joined from the bytes held."""
 
+import functools
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 
 import msgspec
@@ -8,6 +10,22 @@ import msgspec
 from muxd.api.events import EventType
 from muxd.api.record import partial_metadata
 from muxd.api.resource import Resource
+from muxd.shim.status import AskUpstream, StatusError
+
+SERVED_FROM = "X-Muxd-Served-From"
+
+
+def from_memory(trouble: str) -> dict[str, str]:
+    headers = {
+        "Content-Type": "application/json",
+        "Cache-Control": "no-cache, private",
+        SERVED_FROM: "memory",
+    }
+    if trouble:
+        text = "".join(c if " " <= c <= "~" and c not in '"\\' else "'" for c in trouble[:200])
+        headers["Warning"] = f'299 - "muxd is answering from memory, which may be old: {text}"'
+    return headers
+
 
 _encode = msgspec.json.encode
 _OPENINGS = {kind: b'{"type":"%b","object":' % kind.name.encode() for kind in EventType}
@@ -69,3 +87,107 @@ def frame(kind: EventType, body: bytes) -> bytes:
 
 def error_frame(status: bytes) -> bytes:
     return b'{"type":"ERROR","object":%b}\n' % status
+
+
+_COLUMNS = [
+    {"name": "Name", "type": "string", "format": "name", "description": "", "priority": 0},
+    {"name": "Age", "type": "date", "format": "", "description": "", "priority": 0},
+]
+_UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
+_encode = msgspec.json.encode
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str
+    resource_version: str
+    creation_timestamp: str = ""
+
+
+class _Object(msgspec.Struct):
+    metadata: _Metadata
+
+
+_decode = msgspec.json.Decoder(_Object).decode
+
+
+@dataclass(frozen=True)
+class TableForm(Form):
+    include: str = "Metadata"  # What each row carries of its object: also "Object" or "None".
+
+    def body(self, body: bytes) -> bytes:
+        opening = self.list_opening(
+            "", {"resourceVersion": _decode(body).metadata.resource_version}
+        )
+        return b"%b[%b]}" % (opening, self.item(body))
+
+    def item(self, body: bytes) -> bytes:
+        metadata = _decode(body).metadata
+        cells = _encode([metadata.name, _age(metadata.creation_timestamp)])
+        if self.include != "Object":
+            body = partial_metadata(body) if self.include == "Metadata" else b"null"
+        return b'{"cells":%b,"object":%b}' % (cells, body)
+
+    def list_opening(self, list_kind: str, metadata: dict[str, object]) -> bytes:
+        head = {"kind": "Table", "apiVersion": "meta.k8s.io/v1", "metadata": metadata}
+        return _encode(head | {"columnDefinitions": _COLUMNS})[:-1] + b',"rows":'
+
+    def bookmark(self, revision: int, *, ends_initial_events: bool = False) -> bytes:
+        if ends_initial_events:  # A Table has no annotations of its own, so a row carries the mark.
+            marked = msgspec.json.decode(super().bookmark(revision, ends_initial_events=True))
+            rows = [{"cells": ["", ""], "object": marked["object"]}]
+        else:
+            rows = []
+        opening = self.list_opening("", {"resourceVersion": str(revision)})
+        return frame(EventType.BOOKMARK, b"%b%b}" % (opening, _encode(rows)))
+
+
+def _age(timestamp: str) -> str:
+    try:
+        seconds = max(
+            0, int((datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds())
+        )
+    except (TypeError, ValueError):
+        return "<unknown>"
+    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= 2 * n), f"{seconds}s")
+
+
+# Upstream takes application/* for a custom resource only, so that is left to it.
+_JSON = ("application/json", "*/*")
+
+
+@functools.lru_cache(maxsize=128)  # So that a crowd of watchers shares one form.
+def negotiate(resource: Resource, accept: str, include: str, *, of_list: bool) -> Form:
+    """Follows the client's best JSON choice, passing over protobuf and the like."""
+    metadata = ("PartialObjectMetadata" + "List" * of_list, "meta.k8s.io", "v1")
+    for media_type, params in _clauses(accept or "*/*"):
+        conversion = tuple(params.get(key) for key in ("as", "g", "v"))
+        if media_type in _JSON and "sv" not in params and params.get("stream", "watch") == "watch":
+            if conversion in ((None, None, None), metadata):
+                return Form(resource, conversion == metadata, "protobuf" in accept)
+            if conversion == ("Table", "meta.k8s.io", "v1") and resource.derived:
+                return TableForm(resource, metadata_only=False, include=include or "Metadata")
+        # Upstream has these, and whoever puts YAML first wants to read it.
+        if media_type in (*_JSON, "application/yaml") and not resource.derived:
+            break
+    raise AskUpstream(StatusError(406, "only application/json is available", {}))
+
+
+def accepts_gzip(accept_encoding: str) -> bool:
+    return any(token.strip() == "gzip" for token in accept_encoding.split(","))
+
+
+def _clauses(accept: str) -> list[tuple[str, dict[str, str]]]:
+    """Most wanted first: by quality, and then with wildcards last."""
+    clauses = []
+    for clause in accept.split(","):
+        media_type, *rest = (part.strip() for part in clause.split(";"))
+        params = {key.strip(): value.strip() for key, _, value in (p.partition("=") for p in rest)}
+        clauses.append((media_type, params))
+    return sorted(clauses, key=lambda clause: (-_quality(clause[1]), clause[0].count("*")))
+
+
+def _quality(params: dict[str, str]) -> float:
+    try:
+        return float(params.get("q", 1))
+    except ValueError:
+        return 0

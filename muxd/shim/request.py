@@ -1,17 +1,24 @@
-"""Reads a URL once, as kube-apiserver does. Everything else works from the result."""
+"""Reads a URL once, and a read's options, as kube-apiserver does. All else works from that."""
 
+import base64
 import re
 from dataclasses import dataclass
 from urllib.parse import quote, unquote, unquote_plus
 
-from muxd.shim.status import no_such_path
+import msgspec
 
+from muxd.api.record import MAX_REVISION, parse_revision
+from muxd.api.request import AtLeast, Consistency, Exactly, Fresh
+from muxd.api.selectors import FieldSelector, FieldTerm, LabelSelector, SelectorError
+from muxd.shim.status import AskUpstream, StatusError, invalid_options, no_such_path
+
+_Causes = list[dict[str, str]]
 _BAD_ESCAPE = re.compile(r"%(?![0-9a-fA-F]{2})")
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Target:
+class RequestPath:
     """What a URL names. Without a `plural`, it is not a resource."""
 
     segments: tuple[str, ...]
@@ -36,7 +43,7 @@ class Target:
         return f"{self.path}?{query}" if query else self.path
 
 
-def parse_target(raw: str) -> Target:
+def parse_path(raw: str) -> RequestPath:
     raw_path, _, raw_query = raw.partition("?")
     path = unquote(raw_path.encode(errors="surrogateescape")).strip("/")
     segments = tuple(path.split("/")) if path else ()
@@ -49,7 +56,7 @@ def parse_target(raw: str) -> Target:
         case ("apis", group, version, _, *_):
             rest = segments[3:]
         case _:
-            return Target(segments=segments, raw_query=raw_query, query=query)
+            return RequestPath(segments=segments, raw_query=raw_query, query=query)
 
     prefix = namespace = ""
     if rest[0] in ("watch", "proxy"):
@@ -58,7 +65,7 @@ def parse_target(raw: str) -> Target:
         raise no_such_path()
     if rest[0] == "namespaces" and len(rest) > 2 and rest[2] not in _NAMESPACE_SUBRESOURCES:
         namespace, rest = rest[1], rest[2:]
-    return Target(
+    return RequestPath(
         segments=segments,
         raw_query=raw_query,
         query=query,
@@ -80,3 +87,161 @@ def _parse_query(raw: str) -> dict[str, str]:
             key, _, value = pair.partition("=")
             query.setdefault(unquote_plus(key), unquote_plus(value))
     return query
+
+
+_INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    watch: bool
+    labels: LabelSelector
+    fields: FieldSelector
+    version: str  # The resourceVersion, as given.
+    match: str
+    limit: int
+    token: str
+    timeout: int
+    bookmarks: bool
+    initial_events: bool | None
+
+    @property
+    def consistency(self) -> Consistency:
+        """The state that a list, or a watch's initial events, must show."""
+        consistency = at_least(self.version)
+        # Without a match, a limit has always made a list exact.
+        exact = self.match == "Exact" or (not self.match and self.limit > 0)
+        if exact and not self.watch and isinstance(consistency, AtLeast) and consistency.revision:
+            return Exactly(consistency.revision)
+        return consistency
+
+
+def at_least(version: str) -> Consistency:
+    if not version:
+        return Fresh()
+    revision = parse_revision(version)
+    if not revision and version != "0":
+        # Upstream's answer differs by verb and by resource.
+        raise AskUpstream(StatusError(400, f"invalid resource version: {version[:80]!r}"))
+    return AtLeast(revision)
+
+
+def parse_options(target: RequestPath) -> Options:
+    query = target.query
+    try:
+        labels = LabelSelector.parse(query.get("labelSelector", ""))
+        fields = FieldSelector.parse(query.get("fieldSelector", ""))
+    except SelectorError as error:
+        raise StatusError(400, str(error)) from None
+    limit, timeout = _integer(query, "limit"), _integer(query, "timeoutSeconds")
+    watch, initial = bool(boolean(query, "watch")), boolean(query, "sendInitialEvents")
+    version, match = query.get("resourceVersion", ""), query.get("resourceVersionMatch", "")
+    token = query.get("continue", "")
+    if watch and initial is None and not match and version in ("", "0"):
+        initial, match = True, "NotOlderThan"
+    check = _watch_faults if watch else _list_faults
+    if causes := check(version, match, token, initial):
+        raise invalid_options(causes)
+    if target.name and not fields:
+        fields = FieldSelector((FieldTerm("metadata.name", target.name, equal=True),))
+    elif target.name and fields.exact("metadata.name") != target.name:
+        raise StatusError(400, "fieldSelector metadata.name doesn't match requested name")
+    return Options(
+        watch=watch or target.prefix == "watch",
+        labels=labels,
+        fields=fields,
+        version=version,
+        match=match,
+        limit=limit,
+        token=token,
+        timeout=timeout,
+        bookmarks=bool(boolean(query, "allowWatchBookmarks")),
+        initial_events=initial,
+    )
+
+
+class _Token(msgspec.Struct):
+    """kube-apiserver's own format, so that either server can continue the other's list."""
+
+    v: str
+    rv: int
+    start: str
+
+
+def make_token(revision: int, last: str) -> str:
+    token = msgspec.json.encode(_Token("meta.k8s.io/v1", revision, f"{last}\0"))
+    return base64.urlsafe_b64encode(token).rstrip(b"=").decode()
+
+
+def read_token(text: str) -> tuple[int, str]:
+    """A list's revision and its last key, relative to the namespace in the path."""
+    try:
+        token = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Token)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise AskUpstream(bad_token()) from None
+    start = token.start.removesuffix("\0")
+    last = start.removeprefix("/")  # Upstream adds one when it pages from its cache.
+    plain = all(part not in ("", ".", "..") for part in last.split("/"))
+    if not (plain and 0 < token.rv <= MAX_REVISION and make_token(token.rv, start) == text):
+        raise AskUpstream(bad_token())
+    return token.rv, last
+
+
+def bad_token() -> StatusError:
+    return StatusError(400, "invalid continue token")
+
+
+def boolean(query: dict[str, str], key: str) -> bool | None:
+    return query[key].lower() not in ("0", "false") if key in query else None
+
+
+def _integer(query: dict[str, str], key: str) -> int:
+    text = query.get(key, "0")
+    if len(text) > 100 or not (_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63):
+        raise StatusError(400, f"{key}: {text[:80]!r} is not a 64-bit integer")
+    return int(text)
+
+
+def _list_faults(version: str, match: str, token: str, initial: bool | None) -> _Causes:
+    causes = []
+    if match and not version:
+        causes.append(_forbidden("is forbidden unless resourceVersion is provided"))
+    if match and token:
+        causes.append(_forbidden("is forbidden when continue is provided"))
+    if match not in ("", "Exact", "NotOlderThan"):
+        causes.append(_unsupported(match, '"Exact", "NotOlderThan", ""'))
+    if match == "Exact" and version == "0":
+        causes.append(_forbidden('"exact" is forbidden for resourceVersion "0"'))
+    if initial is not None:
+        causes.append(_forbidden("is forbidden for list", "sendInitialEvents"))
+    return causes
+
+
+def _watch_faults(version: str, match: str, token: str, initial: bool | None) -> _Causes:
+    causes = []
+    if initial is not None and match != "NotOlderThan":
+        message = (
+            "Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan"
+        )
+        causes.append(_cause("FieldValueForbidden", message, "resourceVersionMatch"))
+    if match and initial is None:
+        causes.append(_forbidden("is forbidden for watch unless sendInitialEvents is provided"))
+    if match not in ("", "NotOlderThan"):
+        causes.append(_unsupported(match, '"NotOlderThan"'))
+    if match and token:
+        causes.append(_forbidden("is forbidden when continue is provided"))
+    return causes
+
+
+def _forbidden(why: str, field: str = "resourceVersionMatch") -> dict[str, str]:
+    return _cause("FieldValueForbidden", f"Forbidden: {field} {why}", field)
+
+
+def _unsupported(match: str, supported: str) -> dict[str, str]:
+    quoted = msgspec.json.encode(match).decode()
+    message = f"Unsupported value: {quoted}: supported values: {supported}"
+    return _cause("FieldValueNotSupported", message, "resourceVersionMatch")
+
+
+def _cause(reason: str, message: str, field: str) -> dict[str, str]:
+    return {"reason": reason, "message": message, "field": field}

@@ -1,4 +1,4 @@
-"""An HTTP listener that no client can hold open by being slow, and that can wind down in steps."""
+"""HTTP listeners that no client can hold open by being slow, and what each serves."""
 
 import asyncio
 import contextlib
@@ -11,10 +11,17 @@ from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from muxd import listen
+from muxd.aio.tasks import Supervisor
+from muxd.aio.tcp import set_tcp_options
+from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config
-from muxd.kube.client import set_tcp_options
+from muxd.hub import Hub
+from muxd.listen import Listener
+from muxd.shim.forward import Forwarder
+from muxd.shim.handler import Handler
 
 log = logging.getLogger(__name__)
 # aiohttp would log a traceback for each request that is not HTTP.
@@ -79,7 +86,7 @@ async def listening(
 ) -> AsyncIterator[listen.Listener]:
     sock = listen.bind(address, purpose)
     if not address.path:
-        set_tcp_options(sock, _KEEPALIVE)
+        set_tcp_options(sock, **_KEEPALIVE)
     server = _Server(route, config)
     tls = None if address.path else tls
     acceptor = await asyncio.get_running_loop().create_server(
@@ -101,3 +108,61 @@ async def listening(
         await server.shutdown(0.5)
         if address.path:
             Path(address.path).unlink(missing_ok=True)
+
+
+Render = Callable[[], bytes]
+_PROBES = ("/livez", "/readyz", "/healthz")
+
+
+def serve(
+    hub: Hub,
+    gate: Gate,
+    metrics: Render,
+    tls: Certificate | None,
+    config: Config,
+    tasks: Supervisor,
+) -> contextlib.AbstractAsyncContextManager[Listener]:
+    """Probes for anyone, and the Kubernetes API and metrics for those who are admitted."""
+    forwarder = Forwarder(hub, config, tasks)
+    kubernetes = Handler(hub, gate, forwarder, lambda: _metrics(metrics), config)
+
+    def route(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+        return _probe(hub, request) if _path(request) in _PROBES else kubernetes(request)
+
+    async def remember_discovery() -> None:
+        await hub.ready.wait()
+        for resource in hub.configured_resources():
+            forwarder.remember(resource)
+
+    tasks.keep(remember_discovery, "discovery copies")
+    return listening(route, config.http_listen, "HTTP", tls.context if tls else None, config)
+
+
+def serve_admin(
+    hub: Hub, metrics: Render, address: Address, config: Config
+) -> contextlib.AbstractAsyncContextManager[Listener]:
+    """Only probes and metrics, for anyone, without TLS."""
+
+    async def route(request: web.BaseRequest) -> web.StreamResponse:
+        if request.path == "/metrics":
+            return _metrics(metrics)
+        if _path(request) in _PROBES:
+            return await _probe(hub, request)
+        return web.Response(status=404, text="not found")
+
+    return listening(route, address, "probes and metrics", None, config)
+
+
+def _path(request: web.BaseRequest) -> str:
+    return request.raw_path.partition("?")[0]
+
+
+async def _probe(hub: Hub, request: web.BaseRequest) -> web.Response:
+    if _path(request) == "/readyz" and not hub.is_ready:
+        why = "muxd is stopping" if hub.ready.is_set() else "the configured sources have not synced"
+        return web.Response(status=503, text=why)
+    return web.Response(text="ok")
+
+
+def _metrics(render: Render) -> web.Response:
+    return web.Response(body=render(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

@@ -6,17 +6,16 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from muxd.api.errors import (
-    Denied,
-    Exhausted,
-    HubError,
-    Invalid,
-    NotFound,
-    NotReached,
-    OutOfRange,
-    Unauthenticated,
-)
+from muxd.api import errors
 
+_CODES = {
+    errors.Invalid: 400,
+    errors.Unauthenticated: 401,
+    errors.Denied: 403,
+    errors.NotFound: 404,
+    errors.OutOfRange: 410,
+    errors.Exhausted: 429,
+}
 _REASONS = {
     410: "Expired",
     413: "RequestEntityTooLarge",
@@ -68,20 +67,13 @@ def no_such_object(group: str, plural: str, name: str) -> StatusError:
     return StatusError(404, f"{plural}{group and '.'}{group} {quoted} not found", details)
 
 
-def refusal(error: HubError) -> StatusError:
-    if isinstance(error, NotReached):
+def refusal(error: errors.HubError) -> StatusError:
+    if isinstance(error, errors.NotReached):
         cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
         return StatusError(504, f"Too large resource version: {error}", {"causes": [cause]})
-    codes = (
-        (Invalid, 400),
-        (Unauthenticated, 401),
-        (Denied, 403),
-        (NotFound, 404),
-        (OutOfRange, 410),
-        (Exhausted, 429),
-    )
     # Otherwise 503, and never 429 or a Retry-After: client-go would wait, and not fall back.
-    return StatusError(next((c for kind, c in codes if isinstance(error, kind)), 503), str(error))
+    code = next((c for kind, c in _CODES.items() if isinstance(error, kind)), 503)
+    return StatusError(code, str(error))
 
 
 def invalid_options(causes: list[dict[str, str]]) -> StatusError:

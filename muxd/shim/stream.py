@@ -55,7 +55,7 @@ class Stream:
         if not self._protocol.writing_paused:
             return
         # aiohttp's wait cannot be cancelled and begun again, so one task spans all the checks.
-        draining = asyncio.create_task(self._request.writer.drain())
+        draining = asyncio.create_task(self._request.writer.drain())  # noqa: TID251 (it ends here)
         try:
             while not draining.done():
                 backlog = self._transport.get_write_buffer_size()

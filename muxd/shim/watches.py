@@ -8,18 +8,16 @@ from operator import attrgetter
 
 from aiohttp import web
 
-from muxd.api.errors import Denied, Exhausted, Unavailable
+from muxd.aio.dispatch import Alarms, Flag, Slot
+from muxd.api.errors import Denied, Exhausted, HubError, Unavailable
 from muxd.api.events import EventType, State
 from muxd.api.record import Record
 from muxd.api.request import AtLeast
-from muxd.auth.gate import Lease
-from muxd.core.batch import Batch, Notice
-from muxd.hub import HubError, Subscription
-from muxd.hub.flag import Flag
-from muxd.hub.single import Single
-from muxd.shim.alarms import Alarms, Slot
-from muxd.shim.options import Options
+from muxd.api.resource import Resource
+from muxd.auth import StreamPermit
+from muxd.hub import Batch, Notice, ResourceRead
 from muxd.shim.render import Form, error_frame, frame
+from muxd.shim.request import Options
 from muxd.shim.status import StatusError
 from muxd.shim.stream import Stream, chunks
 
@@ -33,30 +31,29 @@ _RUN = 8192
 _revision = attrgetter("revision")
 
 
-async def take_start(single: Single, options: Options) -> tuple[int, list[Record] | None]:
+async def take_start(read: ResourceRead, options: Options) -> tuple[int, list[Record] | None]:
     """The revision that a watch continues from, and the state there if it wants that first."""
     consistency = options.consistency
     exact = consistency.revision if isinstance(consistency, AtLeast) else 0
     if exact and not options.initial_events:
         return exact, None
-    revision = await single.revision(consistency)
+    revision = await read.revision(consistency)
     if options.initial_events is False:
         return revision, None
-    return revision, list(single.lane.candidates(revision))
+    return revision, list(read.candidates(revision))
 
 
-def may_forward(single: Single, options: Options, error: HubError) -> bool:
+def may_forward(read: ResourceRead, resource: Resource, options: Options, error: HubError) -> bool:
     """Whether to pass on a watch that memory cannot start. It would stay upstream's for good."""
-    if single.lane.source.derived or isinstance(error, Exhausted):
+    if resource.derived or isinstance(error, Exhausted):
         return True  # Neither is forwarded in the end. They get the error's own status.
-    if isinstance(error, Unavailable) and not single.lane.source.serving:
+    if isinstance(error, Unavailable) and not read.semantics:
         return False
     if not (options.initial_events and options.bookmarks):
         return True
     # The client of a watch-list can fall back to a list. That spares upstream a crowd of watches
     # while it struggles, and the client an add-on server that may never mark the end.
-    doubtful = single.lane.source.serving and not single.lane.source.exclusive
-    return not (doubtful or isinstance(error, Unavailable))
+    return not ((read.semantics and not read.semantics.exclusive) or isinstance(error, Unavailable))
 
 
 class Watch:
@@ -64,26 +61,26 @@ class Watch:
 
     def __init__(
         self,
-        subscription: Subscription,
+        read: ResourceRead,
+        start: int,
         state: list[Record] | None,
-        lease: Lease,
+        permit: StreamPermit,
         stream: Stream,
         options: Options,
         form: Form,
         alarms: Alarms,
     ) -> None:
         self._alarms = alarms
-        self._subscription = subscription
+        self._subscription = subscription = read.subscribe(start)
         self._state = state
-        self._lease = lease
+        self._permit = permit
         self._stream = stream
         self._bookmarks = options.bookmarks
         self._marks_state = bool(options.initial_events and options.bookmarks)
         self._soliciting = 0 < options.timeout <= _SOLICITING
         self._form = form
         self._encoding: Hashable = form.key
-        (self._lane,) = subscription.reader.feed.lanes
-        self._start = subscription.reader.places[0].revision
+        self._start = start
         self._loop = asyncio.get_running_loop()
         seconds = options.timeout or random.uniform(*_DEFAULT_TIMEOUT)
         self._deadline = self._loop.time() + min(seconds, 10**7)
@@ -97,10 +94,10 @@ class Watch:
         subscription.on_wake = self._wake
 
     async def serve(self) -> web.StreamResponse:
-        """Answer the request, and then close the subscription and release the lease."""
-        with self._lease:
+        """Answer the request, and then close the subscription and release the permit."""
+        with self._permit:
             try:
-                self._lease.enforce(self._subscription.fail)
+                self._permit.enforce(self._subscription.fail)
                 await self._stream.open({})
                 if not self._stream.chunked:
                     self._encoding = (self._encoding, "HTTP/1.0")
@@ -133,9 +130,9 @@ class Watch:
             if self._marks_state:
                 yield self._form.bookmark(self._start, ends_initial_events=True)
 
-        runs = []
+        (lane,), runs = self._subscription.lanes, []
         while candidates:
-            runs.append(sorted(filter(self._lane.admits, candidates[:_RUN]), key=_revision))
+            runs.append(sorted(filter(lane.admits, candidates[:_RUN]), key=_revision))
             del candidates[:_RUN]
             await asyncio.sleep(0)
         for chunk in chunks(frames()):
@@ -152,7 +149,7 @@ class Watch:
             if (batch := self._subscription.poll()) is not None:
                 data = batch.encodings.get(self._encoding) or self._encode(batch)
                 room = self._stream.write_framed(data)
-                done = room and batch.last and not self._subscription.reader.owes_bookmark
+                done = room and batch.last and not self._subscription.owes_bookmark
         except Exception as error:
             # The reader may have passed a batch that was not sent, so nothing more may follow.
             self._over = True
@@ -208,13 +205,9 @@ class Watch:
         self._bookmark()
 
     def _bookmark(self) -> None:
-        if not self._bookmarks:
-            return
-        source = self._lane.source
-        # Passing an uncertain start takes an exact list, and ends in 410 if that is compacted.
-        # Only a watch so short that it is there for its bookmark is worth the risk.
-        far = source.is_certain(self._start) or self._soliciting
-        self._subscription.owe_bookmark(source, source.frontier if far else source.sure)
+        if self._bookmarks:
+            # Only a watch so short that it is there for its bookmark is worth a 410.
+            self._subscription.bookmark_soon(at_any_risk=self._soliciting)
 
     def _expire(self) -> None:
         self._deadline = 0  # A timer may fire a little early.

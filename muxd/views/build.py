@@ -6,22 +6,20 @@ Planning runs ahead of the worker, so round trips overlap. Steps are committed i
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Collection, Sequence
 from typing import TypeVar
 
+from muxd.aio.tasks import now
 from muxd.api.errors import Denied, Unusable
 from muxd.api.events import EventType, Reason, State
 from muxd.api.record import Record
 from muxd.api.upstream import one_line
-from muxd.core.batch import Batch, Notice, ObjectEvent
+from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, DerivedSource, make_tag, view_revision
+from muxd.core.feed import Batch, Notice, ObjectEvent
 from muxd.hub import Subscription
 from muxd.views.definition import Definition, Failure, Worker
-from muxd.views.ledger import Ledger
-from muxd.views.outputs import Output, OutputReader
-from muxd.views.planner import Planner, Step
-from muxd.views.revisions import MAX_INPUT_REVISION, ORDINALS, make_tag, view_revision
-from muxd.views.source import ViewSource
+from muxd.views.join import Planner, Step
+from muxd.views.ledger import Ledger, Output, OutputReader
 
 _T = TypeVar("_T")
 _GROUP_JOBS = 256  # Steps go to the worker together, up to about this many builds.
@@ -46,7 +44,7 @@ class Build:
         absent: frozenset[int],
         subscription: Subscription,
         worker: Worker,
-        source: ViewSource,
+        source: DerivedSource,
     ) -> None:
         self.absent = absent
         self.absent_spellings = [definition.inputs[i].spelling for i in sorted(absent)]
@@ -69,9 +67,7 @@ class Build:
         self._ledger = Ledger()
         self._errors: dict[str, str] = {}
         self._conflicts: dict[str, str] = {}
-        self._queue: asyncio.Queue[tuple[list[Step], asyncio.Task[list[_Built]]]] = asyncio.Queue(
-            _GROUPS_AHEAD
-        )
+        self._queue = asyncio.Queue[tuple[list[Step], asyncio.Task[list[_Built]]]](_GROUPS_AHEAD)
         self._calls: dict[object, float] = {}  # When each unanswered call was made, oldest first.
         self._uncommitted = 0
 
@@ -85,12 +81,12 @@ class Build:
 
     @property
     def unanswered_for(self) -> float | None:
-        return time.monotonic() - next(iter(self._calls.values())) if self._calls else None
+        return now() - next(iter(self._calls.values())) if self._calls else None
 
     async def run(self) -> None:
         """Raises a group with Restart, or with the HubError that ends the worker's stream."""
         # Checked first, since a view that reads itself would wait for ever for its snapshot.
-        if view := next((source for source in self.subscription.runners if source.derived), None):
+        if view := next((s for s in self.subscription.drivers if s.semantics.derived), None):
             raise Unusable(f"{view.name} cannot be an input: it is a view")
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -107,7 +103,7 @@ class Build:
             event.record
             for event in batch.events
             if isinstance(event, ObjectEvent) and event.type is not EventType.DELETED
-            if self.input_of[event.lane.filter.resource] == 0
+            if self.input_of[event.resource] == 0
         ]
         answers = iter(await self._ask(self._worker.related(written)) if written else ())
         steps: list[Step] = []
@@ -116,7 +112,7 @@ class Build:
             if isinstance(event, Notice):
                 step = self._notice(event)
             else:
-                input, key = self.input_of[event.lane.filter.resource], event.record.key
+                input, key = self.input_of[event.resource], event.record.key
                 record = None if event.type is EventType.DELETED else event.record
                 affected = self.planner.take(input, key, record, answers)
                 step = self.planner.step(event.revision, affected) if event.change else None
@@ -140,27 +136,25 @@ class Build:
             case EventType.RESET:
                 sound = notice.reason in (Reason.EXPIRED, Reason.RELISTED)
                 raise Restart(notice.message, self.absent, discard=None if sound else notice.reason)
-        assert notice.lane
-        name = notice.lane.filter.resource
-        input = self.input_of[name]
+        resource, _, source = notice.about
+        input = self.input_of[resource]
         if notice.state in (State.MISSING, State.FORBIDDEN):
             forbidden = Reason.STALE if notice.state is State.FORBIDDEN else None
             if self._definition.inputs[input].optional:
                 raise Restart(notice.message, {*self.absent, input}, discard=forbidden)
             if forbidden:
                 raise Denied(notice.message)
-        self.troubles[notice.lane.source.name] = notice.message
+        self.troubles[source] = notice.message
         if notice.state is State.LIVE:
-            del self.troubles[notice.lane.source.name]
+            del self.troubles[source]
         self.changed.set()
         return None
 
     def _require_suitable_inputs(self) -> None:
-        for source, runner in self.subscription.runners.items():
-            if source.storage == "events" or runner.traits.aggregated:
-                raise Unusable(
-                    f"{source.name} cannot be an input: its revisions are not etcd's own"
-                )
+        for source in self.subscription.drivers:
+            if source.storage == "events" or source.traits.aggregated:
+                why = "its revisions are not etcd's own"
+                raise Unusable(f"{source.name} cannot be an input: {why}")
 
     async def _compute(self, steps: Sequence[Step]) -> list[_Built]:
         jobs = [job for step in steps for job in step.jobs]
@@ -193,7 +187,7 @@ class Build:
     async def _ask(self, call: Awaitable[_T]) -> _T:
         if not self._calls:
             self.changed.set()
-        self._calls[call] = time.monotonic()
+        self._calls[call] = now()
         try:
             return await call
         finally:
@@ -216,11 +210,8 @@ class Build:
         changes = self._ledger.update(outputs, rewritten=rewritten)
         source, whole = self._source, view_revision(step.revision, self._tag)
         if step.initial or len(changes) > ORDINALS:
-            source.tag, source.inputs = self._tag, list(self.subscription.runners)
-            source.ending = Reason.REBUILT, "the view was built anew"
-            source.load((output.at(whole) for output in self._ledger.outputs()), whole)
-            source.sure = 0
-            source.advance()
+            records = (output.at(whole) for output in self._ledger.outputs())
+            source.rebuild(records, whole, self._tag, list(self.subscription.drivers))
             self._worker.tell_built(whole, self.absent_spellings)
             self.built.set()
             self.changed.set()

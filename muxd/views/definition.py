@@ -77,6 +77,10 @@ class RawOutput(NamedTuple):
     audience: tuple[str, ...]
 
 
+Related = list[RawLookup] | Failure
+Built = list[RawOutput] | Failure
+
+
 class Job(NamedTuple):
     """A primary, with what each of its lookups found and in which input."""
 
@@ -89,15 +93,11 @@ class Worker(Protocol):
 
     name: str
 
-    async def related(self, primaries: Sequence[Record]) -> Sequence[list[RawLookup] | Failure]: ...
+    async def related(self, primaries: Sequence[Record]) -> Sequence[Related]: ...
 
-    async def build(
-        self, jobs: Sequence[Job], absent: Sequence[str]
-    ) -> Sequence[list[RawOutput] | Failure]: ...
+    async def build(self, jobs: Sequence[Job], absent: Sequence[str]) -> Sequence[Built]: ...
 
-    async def on_error(
-        self, failures: Sequence[tuple[Record, str]]
-    ) -> Sequence[list[RawOutput] | Failure]: ...
+    async def on_error(self, failures: Sequence[tuple[Record, str]]) -> Sequence[Built]: ...
 
     def accept(self) -> None: ...
 

@@ -4,6 +4,7 @@ import string
 import subprocess
 import sys
 import zlib
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -14,8 +15,7 @@ from muxd.api.selectors import FieldSelector, LabelSelector
 from muxd.core.cursor import CursorError, OtherCluster, Place, Tokens
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
-from muxd.core.log import History
-from muxd.core.source import Source
+from tests.core.records import make_source
 
 FILTERS = [
     Filter("events", "a-b"),
@@ -27,8 +27,8 @@ FILTERS = [
 
 
 def tokens_of(filters=FILTERS, *, ordered=True, cluster="one") -> Tokens:
-    lanes = [Lane(Source(f.resource, f.resource, History(0)), f) for f in filters]
-    return Feed(lanes, ordered=ordered, cluster=cluster).tokens
+    lanes = [Lane(make_source(f.resource), f) for f in filters]
+    return Feed(lanes, ordered=ordered, cluster=SimpleNamespace(uid=cluster)).tokens
 
 
 TOKENS = tokens_of()

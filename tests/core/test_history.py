@@ -8,21 +8,20 @@ import types
 import pytest
 
 from muxd.api.events import EventType
-from muxd.core import domain
-from muxd.core.log import History
+from muxd.core.cache import HistoryBudget
+from muxd.core.progress import REMEMBERED_REVISIONS, Semantics
 from muxd.core.source import Source
-from tests.core.model.cluster import Cluster
-from tests.core.model.subscription import Selection, Subscription
-from tests.core.records import make_record
-from tests.core.scene import read, replica, subscribe
+from tests.core.records import make_record, make_source
+from tests.core.scene import Client, Replica, read
+from tests.simulation.history import Cluster
+from tests.simulation.wants import Selection, Wants
 
 KEYS = [f"{namespace}/{name}" for namespace in ("a", "a-b", "a0", "b") for name in "xy"]
 
 
-def loaded(history: History, *, shared: bool = False) -> Source:
-    source = Source("pods", "pods", history)
-    source.shared = shared
-    source.load([], 1)
+def loaded(history: HistoryBudget, *, shared: bool = False) -> Source:
+    source = make_source(history=history)
+    source.load([], 1, Semantics(shared=shared))
     return source
 
 
@@ -37,7 +36,7 @@ def revisions(source: Source) -> list[int]:
 
 
 def test_the_largest_log_pays_for_the_budget():
-    history = History(10_000)
+    history = HistoryBudget(10_000)
     quiet, busy = loaded(history), loaded(history)
     add(quiet, 2)
     for revision in range(3, 100):
@@ -49,21 +48,21 @@ def test_the_largest_log_pays_for_the_budget():
 
 
 def test_a_shared_revision_is_dropped_whole():
-    source = loaded(History(4_000), shared=True)
+    source = loaded(HistoryBudget(4_000), shared=True)
     for revision, name in [(2, "u"), (2, "v"), (2, "w"), (3, "x"), (4, "y")]:
         add(source, revision, name)
     assert (source.log.start, revisions(source)) == (2, [3, 4])
 
 
 def test_the_newest_revision_outlives_any_budget_so_that_its_replay_is_known():
-    source = loaded(History(0), shared=True)
+    source = loaded(HistoryBudget(0), shared=True)
     for name in "xyxy":
         add(source, 2, name)
     assert revisions(source) == [2, 2]
 
 
 def test_an_encoding_is_made_once_and_counted_while_its_change_is_kept():
-    history = History(2_500)
+    history = HistoryBudget(2_500)
     source = loaded(history)
     add(source, 2)
     (change,) = source.log.at(2)
@@ -78,17 +77,17 @@ def test_an_encoding_is_made_once_and_counted_while_its_change_is_kept():
 
 
 def test_a_discarded_source_gives_its_share_back():
-    history = History(10_000)
+    history = HistoryBudget(10_000)
     source = loaded(history)
     add(source, 2)
     source.discard(source.ending[0], "gone")
-    assert (history.bytes, history.logs, source.store.bytes) == (0, set(), 0)
+    assert (history.bytes, history.logs, source.cache.store.bytes) == (0, {}, 0)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_reading_the_past_equals_replaying_it(seed):
     rng, etcd = random.Random(seed), Cluster()
-    watch = replica(etcd, "events", budget=15_000).watch("events")
+    watch = Replica(etcd, "events", budget=30_000).watch("events")
     for _ in range(60):
         live = list(etcd.state("events"))
         if live and rng.random() < 0.3:
@@ -101,12 +100,12 @@ def test_reading_the_past_equals_replaying_it(seed):
     assert 1 < source.log.start < 50
     for revision in range(source.log.start, source.log.newest + 1):
         truth = etcd.state("events", revision)
-        assert [source.get(key, revision) for key in KEYS] == list(map(truth.get, KEYS))
+        assert [source.cache.get(key, revision) for key in KEYS] == list(map(truth.get, KEYS))
         for namespace in ("", "a", "a-b"):
             for after in ("", *KEYS):
                 keys = sorted((key for key in truth if key > after), key=str.encode)
                 expected = [truth[key] for key in keys if namespace in ("", truth[key].namespace)]
-                assert list(source.objects(revision, namespace, after)) == expected
+                assert list(source.cache.objects(revision, namespace, after)) == expected
 
 
 def weight(root: object) -> int:
@@ -121,40 +120,39 @@ def weight(root: object) -> int:
     return total
 
 
-def test_nothing_grows_while_objects_and_subscribers_come_and_go(monkeypatch):
-    monkeypatch.setattr(domain, "_REMEMBERED_REVISIONS", 64)
+def test_nothing_grows_while_objects_and_subscribers_come_and_go():
     etcd = Cluster()
-    muxd = replica(etcd, "pods", "secrets", budget=20_000)
-    pods, secrets = muxd.watches
-    reader, revision = subscribe(muxd, "pods", "secrets").stream.reader, 1
+    muxd = Replica(etcd, "pods", "secrets", budget=20_000)
+    pods, secrets = (watch.source for watch in muxd.watches)
+    reader, revision = Client(muxd, "pods", "secrets").reader, 1
 
     def churn(rounds: int) -> int:
         nonlocal revision
         for _ in range(rounds):
             name = f"pod-{revision}"
-            visitor = muxd.feed(Subscription((Selection("pods", name=name),)))
+            visitor = muxd.feed(wants := Wants((Selection("pods", name=name),)))
             for kind in (EventType.ADDED, EventType.DELETED):
                 revision += 1
                 pods.apply(kind, make_record("a", name, name, revision, {}, b"{}"), revision)
             assert visitor.lanes[0].newest == revision
-            muxd.sweep()
+            muxd.sweep(wants)
             assert secrets.compare({}, revision)
             assert reader.read()
         return weight(reader)
 
     # Long enough to fill everything that is merely bounded.
-    assert churn(1_100) * 1.05 > churn(1_100)
+    assert churn(REMEMBERED_REVISIONS) * 1.05 > churn(1_100)
 
 
 def test_a_reader_outlasts_the_log_if_nothing_in_it_was_for_that_reader():
     etcd = Cluster()
-    muxd = replica(etcd, "pods", budget=2_000)
-    narrow, broad = subscribe(muxd, "pods/a"), subscribe(muxd, "pods")
+    muxd = Replica(etcd, "pods", budget=2_000)
+    narrow, broad = Client(muxd, "pods/a"), Client(muxd, "pods")
     assert read(narrow) == read(broad) == ["SYNCED 1"]
     for _ in range(10):
         etcd.put("pods", "b/noisy")
     muxd.watch("pods").deliver()
-    assert not narrow.stream.awake
+    assert muxd.notified == {broad.reader.feed}
 
     etcd.put("pods", "a/x")
     muxd.watch("pods").deliver()

@@ -6,15 +6,14 @@ import random
 import pytest
 
 from muxd.api.events import EventType
-from muxd.core.batch import ObjectEvent
 from muxd.core.cursor import Place
+from muxd.core.feed import ObjectEvent
 from muxd.core.lane import Lane
-from muxd.core.log import History
-from muxd.core.source import Source
-from tests.core.model.cluster import Cluster
-from tests.core.model.subscription import Selection
-from tests.core.records import make_record
-from tests.core.scene import replica
+from muxd.core.progress import Semantics
+from tests.core.records import make_record, make_source
+from tests.core.scene import Replica
+from tests.simulation.history import Cluster
+from tests.simulation.wants import Selection
 
 
 @pytest.mark.parametrize("budget", [20_000, 100_000, 1 << 30])
@@ -25,7 +24,7 @@ from tests.core.scene import replica
 )
 def test_marks_give_every_matching_change_or_say_that_some_are_gone(selection, budget):
     rng, etcd = random.Random(0), Cluster()
-    watch = replica(etcd, "pods", budget=budget).watch("pods")
+    watch = Replica(etcd, "pods", budget=budget).watch("pods")
     lane = Lane(watch.source, selection.filter())
     for i in range(300):
         if i == 20:
@@ -50,7 +49,7 @@ def test_marks_give_every_matching_change_or_say_that_some_are_gone(selection, b
 
 def test_a_lane_is_notified_of_its_own_changes_and_of_relists_until_it_detaches():
     etcd = Cluster()
-    watch = replica(etcd, "pods").watch("pods")
+    watch = Replica(etcd, "pods").watch("pods")
     lane, calls = Lane(watch.source, Selection("pods", "a").filter()), []
     lane.attach(lambda: calls.append(etcd.revision("pods")))
     for key in ("a/x", "a-b/x"):
@@ -62,7 +61,7 @@ def test_a_lane_is_notified_of_its_own_changes_and_of_relists_until_it_detaches(
     etcd.put("pods", "a/x")
     watch.deliver()
 
-    assert calls == [2, 4]
+    assert calls == [2, 4, 4]  # It is discarded, and then loaded.
     assert list(watch.source.lanes) == []
 
 
@@ -72,8 +71,8 @@ def test_an_object_that_leaves_shows_its_old_body_with_the_new_revision():
         body = json.dumps({"kind": "Pod", "apiVersion": "v1", "metadata": metadata, "spec": tier})
         return make_record("a", "x", "uid", revision, {"tier": tier}, body.encode())
 
-    source = Source("pods", "pods", History(1 << 20))
-    source.load([pod(2, "web")], 2)
+    source = make_source()
+    source.load([pod(2, "web")], 2, Semantics())
     source.apply(EventType.MODIFIED, pod(3, "db"), 3)
     lane = Lane(source, Selection("pods", tier="web").filter())
     (change,) = lane.changes(Place(2))

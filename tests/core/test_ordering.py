@@ -4,9 +4,9 @@ import pytest
 
 from muxd.api.events import EventType, Reason
 from muxd.core.source import Contradiction
-from tests.core.model.cluster import Cluster
-from tests.core.model.subscription import Selection
-from tests.core.scene import join, needs, read, replica, subscribe, tick
+from tests.core.scene import Client, Replica, needs, read, tick
+from tests.simulation.history import Cluster
+from tests.simulation.wants import Selection
 
 
 @pytest.fixture
@@ -15,8 +15,8 @@ def etcd():
 
 
 def test_an_event_waits_for_an_earlier_one_in_transit(etcd):
-    muxd = replica(etcd, "pods", "secrets")
-    client = subscribe(muxd, "pods", "secrets")
+    muxd = Replica(etcd, "pods", "secrets")
+    client = Client(muxd, "pods", "secrets")
     assert read(client) == ["SYNCED 1"]
     etcd.put("pods", "a/x")
     etcd.put("secrets", "a/y")
@@ -31,8 +31,8 @@ def test_an_event_waits_for_an_earlier_one_in_transit(etcd):
 
 
 def test_per_source_order_holds_nothing_and_resets_one_resource(etcd):
-    muxd = replica(etcd, "pods", "secrets")
-    client = subscribe(muxd, "pods", "secrets", ordered=False)
+    muxd = Replica(etcd, "pods", "secrets")
+    client = Client(muxd, "pods", "secrets", ordered=False)
     assert read(client) == ["SYNCED 1", "SYNCED 1"]
     etcd.put("pods", "a/x")
     etcd.put("secrets", "a/y")
@@ -45,8 +45,8 @@ def test_per_source_order_holds_nothing_and_resets_one_resource(etcd):
 
 
 def test_a_list_that_outruns_an_event_proves_nothing(etcd):
-    muxd = replica(etcd, "pods")
-    client = subscribe(muxd, "pods")
+    muxd = Replica(etcd, "pods")
+    client = Client(muxd, "pods")
     read(client)
     etcd.put("pods", "a/x")
     etcd.put("leases", "a/unwatched")
@@ -60,41 +60,42 @@ def test_a_list_that_outruns_an_event_proves_nothing(etcd):
 
 
 def test_a_lower_bookmark_takes_nothing_back(etcd):
-    pods = replica(etcd, "pods").watch("pods").source
+    pods = Replica(etcd, "pods").watch("pods").source
     pods.bookmark(9)
     pods.bookmark(4)
-    assert (pods.stream, pods.sure, pods.frontier) == (9, 9, 9)
+    progress = pods.progress
+    assert (progress.stream, progress.sure, progress.frontier) == (9, 9, 9)
 
 
 def test_no_bookmark_falls_below_an_event_released_ahead_of_the_watermark(etcd):
-    muxd = replica(etcd, "pods/a", "pods/b")
-    client = subscribe(muxd, "pods/a", "pods/b")
+    muxd = Replica(etcd, "pods/a", "pods/b")
+    client = Client(muxd, "pods/a", "pods/b")
     read(client)
     etcd.put("leases", "a/unwatched")
     muxd.watch("pods", "b").bookmark()
     etcd.put("pods", "a/x")
     muxd.watch("pods", "a").deliver()
 
-    assert muxd.watch("pods", "b").source.frontier == 2
+    assert muxd.watch("pods", "b").source.progress.frontier == 2
     assert tick(client) == ["ADDED a/x 3"]
 
 
 def test_an_event_proves_other_resources_but_not_a_narrowed_sibling(etcd):
-    muxd = replica(etcd, "events/a", "events/b", "pods")
+    muxd = Replica(etcd, "events/a", "events/b", "pods")
     etcd.put("events", "a/x")
     etcd.put("events", "b/y")
-    for watch in muxd.watches.values():
+    for watch in muxd.watches:
         watch.deliver()
         watch.bookmark()
-    client = subscribe(muxd, "events/a", "events/b", "pods")
+    client = Client(muxd, "events/a", "events/b", "pods")
     read(client)
     etcd.delete("events", "a/x", "b/y")
     etcd.put("pods", "a/z")
 
     muxd.watch("events", "a").deliver()
     muxd.watch("events", "a").bookmark()
-    assert muxd.watch("pods").source.frontier == 4
-    assert muxd.watch("events", "b").source.frontier == 3
+    assert muxd.watch("pods").source.progress.frontier == 4
+    assert muxd.watch("events", "b").source.progress.frontier == 3
     muxd.watch("pods").deliver()
     assert read(client) == ["DELETED a/x 4"]
 
@@ -106,8 +107,8 @@ def test_an_event_proves_other_resources_but_not_a_narrowed_sibling(etcd):
 def test_a_cut_inside_a_shared_revision_loses_and_repeats_nothing(etcd):
     etcd.put("events", "a/x")
     etcd.put("events", "a/y")
-    muxd = replica(etcd, "events")
-    client = subscribe(muxd, "events")
+    muxd = Replica(etcd, "events")
+    client = Client(muxd, "events")
     read(client)
     etcd.delete("events", "a/x", "a/y")
 
@@ -116,17 +117,16 @@ def test_a_cut_inside_a_shared_revision_loses_and_repeats_nothing(etcd):
 
     muxd.watch("events").cut()
     muxd.watch("events").deliver()
-    assert etcd.reached["replay"] == 1
     assert tick(client) == ["DELETED a/y 4"]
 
 
 def test_progress_is_answered_from_inside_a_later_shared_revision(etcd):
-    muxd = replica(etcd, "events")
-    client = subscribe(muxd, "events")
+    muxd = Replica(etcd, "events")
+    client = Client(muxd, "events")
     read(client)
     etcd.put("leases", "a/unwatched")
     etcd.put("events", "a/x")
-    client.progress(muxd.watch("events"), 2)
+    client.reader.owe_bookmark(muxd.watch("events").source, 2)
     muxd.watch("events").deliver()
 
     assert read(client) == ["ADDED a/x 3"]
@@ -136,8 +136,8 @@ def test_progress_is_answered_from_inside_a_later_shared_revision(etcd):
 
 
 def test_a_deletion_stamped_with_the_creations_revision_is_not_taken_for_a_replay(etcd):
-    muxd = replica(etcd, "pods")
-    client = subscribe(muxd, "pods")
+    muxd = Replica(etcd, "pods")
+    client = Client(muxd, "pods")
     read(client)
     etcd.put("pods", "a/x")
     muxd.watch("pods").deliver()
@@ -150,12 +150,12 @@ def test_a_deletion_stamped_with_the_creations_revision_is_not_taken_for_a_repla
     assert (caught.value.reason, caught.value.disorder) == (Reason.LATE, False)
 
     muxd.watch("pods").relist()
-    assert read(client) == ["RESET relisted", "SYNCED 3"]
+    assert read(client) == ["RESET late", "SYNCED 3"]
 
 
 def test_an_event_that_a_list_overlooked_resets_whoever_passed_it(etcd):
-    muxd = replica(etcd, "pods", "secrets")
-    client = subscribe(muxd, "pods", "secrets")
+    muxd = Replica(etcd, "pods", "secrets")
+    client = Client(muxd, "pods", "secrets")
     read(client)
     etcd.put("pods", "a/brief")
     etcd.delete("pods", "a/brief")
@@ -172,12 +172,11 @@ def test_an_event_that_a_list_overlooked_resets_whoever_passed_it(etcd):
 @pytest.mark.parametrize("away", [False, True], ids=["connected", "away"])
 def test_leaving_a_selector_is_a_deletion_and_returning_an_addition(etcd, away):
     etcd.put("pods", "a/x", tier="web")
-    muxd = replica(etcd, "pods")
-    client = subscribe(muxd, Selection("pods", tier="web"))
+    muxd = Replica(etcd, "pods")
+    client = Client(muxd, Selection("pods", tier="web"))
     read(client)
     if away:
-        client.disconnect()
-        muxd.sweep()
+        muxd.sweep(client.wants)
     etcd.put("pods", "a/x", tier="db")
     etcd.put("pods", "a/x", tier="cache")
     etcd.put("pods", "a/x", tier="web")
@@ -189,15 +188,15 @@ def test_leaving_a_selector_is_a_deletion_and_returning_an_addition(etcd, away):
 
 
 def test_a_snapshot_is_at_one_revision_no_earlier_than_any_source_started(etcd):
-    muxd = replica(etcd, "pods", "secrets")
+    muxd = Replica(etcd, "pods", "secrets")
     etcd.put("pods", "a/x")
     etcd.put("secrets", "a/y")
     muxd.watch("secrets").relist()
-    client = subscribe(muxd, "pods", "secrets")
+    client = Client(muxd, "pods", "secrets")
     assert read(client) == []
     assert needs(client) == ["DOMAIN secrets 0"]
 
-    join(muxd)
+    muxd.join()
     assert read(client) == []
     assert needs(client) == ["SNAPSHOT pods 3"]
 
@@ -210,12 +209,12 @@ def test_a_snapshot_is_at_one_revision_no_earlier_than_any_source_started(etcd):
 
 
 def test_readers_in_step_get_the_same_batch(etcd):
-    muxd = replica(etcd, "pods")
-    first, second = subscribe(muxd, "pods"), subscribe(muxd, "pods")
+    muxd = Replica(etcd, "pods")
+    first, second = Client(muxd, "pods"), Client(muxd, "pods")
     assert read(first) == read(second) == ["SYNCED 1"]
     etcd.put("pods", "a/x")
     muxd.watch("pods").deliver()
 
-    batch = first.stream.read()
+    batch = first.reader.read()
     assert batch is not None
-    assert second.stream.read() is batch
+    assert second.reader.read() is batch

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.core.model.cluster import Cluster
-from tests.core.scene import needs, read, read_and_drop, replica, subscribe, tick
+from tests.core.scene import Client, Replica, needs, read, read_and_drop, tick
+from tests.simulation.history import Cluster
 
 
 @pytest.fixture
@@ -12,8 +12,8 @@ def etcd():
 
 
 def test_a_deletion_while_away_comes_once_with_its_own_revision(etcd):
-    muxd = replica(etcd, "pods")
-    client = subscribe(muxd, "pods")
+    muxd = Replica(etcd, "pods")
+    client = Client(muxd, "pods")
     read(client)
     etcd.put("pods", "a/x")
     etcd.put("leases", "a/unwatched")
@@ -30,8 +30,8 @@ def test_a_deletion_while_away_comes_once_with_its_own_revision(etcd):
 def test_a_cursor_inside_a_shared_revision_follows_arrival_not_key_order(etcd):
     for key in ("a/x", "a-b/x", "a/y"):
         etcd.put("events", key)
-    muxd, other = replica(etcd, "events"), replica(etcd, "events")
-    client = subscribe(muxd, "events")
+    muxd, other = Replica(etcd, "events"), Replica(etcd, "events")
+    client = Client(muxd, "events")
     assert read(client) == ["ADDED a-b/x 3", "ADDED a/x 2", "ADDED a/y 4", "SYNCED 4"]
     etcd.delete("events", "a/y", "a/x", "a-b/x")
     muxd.watch("events").deliver()
@@ -47,8 +47,8 @@ def test_a_cursor_inside_a_shared_revision_follows_arrival_not_key_order(etcd):
 @pytest.fixture
 def haunted(etcd):
     """A client holding a/x, on a replica whose list missed all of that object's life."""
-    sighted, blind = replica(etcd, "pods", "secrets"), replica(etcd, "pods", "secrets")
-    client = subscribe(sighted, "pods", "secrets")
+    sighted, blind = Replica(etcd, "pods", "secrets"), Replica(etcd, "pods", "secrets")
+    client = Client(sighted, "pods", "secrets")
     read(client)
     etcd.put("pods", "a/x")
     sighted.watch("pods").deliver()
@@ -77,13 +77,13 @@ def test_a_resumed_client_does_not_rely_on_a_list_that_missed_what_it_holds(haun
 def test_a_resume_point_that_can_no_longer_be_listed_is_a_reset(haunted):
     client, blind, _ = haunted
     read(client)
-    blind.watch("pods").source.compacted = 2
+    blind.watch("pods").source.progress.compacted = 2
     assert read(client) == ["RESET expired", "ADDED a/y 4", "SYNCED 4"]
 
 
 def test_other_resources_events_on_top_of_a_list_do_not_make_a_resume_point_certain(etcd):
-    sighted, blind = replica(etcd, "pods", "secrets"), replica(etcd, "pods", "secrets")
-    client = subscribe(sighted, "pods", "secrets")
+    sighted, blind = Replica(etcd, "pods", "secrets"), Replica(etcd, "pods", "secrets")
+    client = Client(sighted, "pods", "secrets")
     read(client)
     etcd.put("leases", "a/unwatched")
     assert blind.watch("pods").compare()
@@ -96,7 +96,7 @@ def test_other_resources_events_on_top_of_a_list_do_not_make_a_resume_point_cert
     blind.watch("secrets").deliver()
 
     client.connect(blind)
-    assert blind.watch("pods").source.frontier == 4
+    assert blind.watch("pods").source.progress.frontier == 4
     assert read(client) == []
     assert needs(client) == ["CERTAIN pods 3"]
 
@@ -105,31 +105,31 @@ def test_other_resources_events_on_top_of_a_list_do_not_make_a_resume_point_cert
 
 
 def test_a_client_ends_without_an_object_that_a_list_and_later_events_stepped_over(etcd):
-    sighted, blind = replica(etcd, "pods", "secrets"), replica(etcd, "pods", "secrets")
-    client = subscribe(sighted, "pods", "secrets")
+    sighted, blind = Replica(etcd, "pods", "secrets"), Replica(etcd, "pods", "secrets")
+    client = Client(sighted, "pods", "secrets")
     read(client)
     etcd.put("pods", "a/x")
     etcd.put("secrets", "a/y")
-    for watch in sighted.watches.values():
+    for watch in sighted.watches:
         watch.deliver()
     assert read(client) == ["ADDED a/x 2", "ADDED a/y 3"]
     etcd.delete("pods", "a/x")
     assert blind.watch("pods").compare()
     etcd.put("secrets", "a/z")
     blind.watch("secrets").deliver()
-    assert blind.watch("pods").source.frontier == 5
+    assert blind.watch("pods").source.progress.frontier == 5
 
     client.connect(blind)
     assert tick(client) == []
     blind.watch("pods").deliver()
     assert read(client) == ["RESET late"]
-    client.connect(replica(etcd, "pods", "secrets"))
+    client.connect(Replica(etcd, "pods", "secrets"))
     assert read(client) == ["RESET snapshot", "ADDED a/y 3", "ADDED a/z 5", "SYNCED 5"]
 
 
 def test_an_interrupted_reset_never_takes_a_client_back_in_time(etcd):
-    muxd, lagging = replica(etcd, "pods"), replica(etcd, "pods")
-    client = subscribe(muxd, "pods")
+    muxd, lagging = Replica(etcd, "pods"), Replica(etcd, "pods")
+    client = Client(muxd, "pods")
     read(client)
     etcd.put("pods", "a/x")
     muxd.watch("pods").deliver()
@@ -145,29 +145,29 @@ def test_an_interrupted_reset_never_takes_a_client_back_in_time(etcd):
 
 
 def test_a_cursor_from_before_the_log_is_a_reset(etcd):
-    client = subscribe(replica(etcd, "pods"), "pods")
+    client = Client(Replica(etcd, "pods"), "pods")
     read(client)
     etcd.put("pods", "a/x")
-    client.connect(replica(etcd, "pods"))
+    client.connect(Replica(etcd, "pods"))
     assert read(client) == ["RESET expired", "ADDED a/x 2", "SYNCED 2"]
 
 
 def test_a_minimum_revision_ahead_of_the_cluster_is_dropped(etcd):
-    muxd = replica(etcd, "pods")
-    client = subscribe(muxd, "pods", minimum=99)
+    muxd = Replica(etcd, "pods")
+    client = Client(muxd, "pods", minimum=99)
     assert read(client) == []
     assert needs(client) == ["SNAPSHOT pods 99"]
-    client.stream.reader.not_reached(muxd.watch("pods").source, 1)
+    client.reader.not_reached(muxd.watch("pods").source, 1)
     assert read(client) == ["SYNCED 1"]
 
 
 def test_a_cursor_ahead_of_the_cluster_is_a_reset(etcd):
     etcd.put("pods", "a/x")
-    client = subscribe(replica(etcd, "pods"), "pods")
+    client = Client(Replica(etcd, "pods"), "pods")
     read(client)
-    restored = replica(Cluster(), "pods")
+    restored = Replica(Cluster(), "pods")
     client.connect(restored)
-    reader = client.stream.reader
+    reader = client.reader
     assert read(client) == []
     assert needs(client) == ["EXISTS pods 2"]
 
@@ -177,15 +177,15 @@ def test_a_cursor_ahead_of_the_cluster_is_a_reset(etcd):
 
 
 def test_a_reader_that_overtakes_a_fresh_read_is_not_ahead_of_the_cluster(etcd):
-    muxd = replica(etcd, "pods")
-    client = subscribe(muxd, "pods")
+    muxd = Replica(etcd, "pods")
+    client = Client(muxd, "pods")
     read(client)
-    client.stream.reader.owe_bookmark(muxd.watch("pods").source, 99)
+    client.reader.owe_bookmark(muxd.watch("pods").source, 99)
     answer = etcd.revision("pods")
     etcd.put("pods", "a/x")
     muxd.watch("pods").deliver()
     assert read(client) == ["ADDED a/x 2"]
 
-    client.stream.reader.not_reached(muxd.watch("pods").source, answer)
+    client.reader.not_reached(muxd.watch("pods").source, answer)
     assert read(client) == []
     assert needs(client) == []

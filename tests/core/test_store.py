@@ -6,9 +6,9 @@ import pytest
 
 from muxd.api.events import EventType
 from muxd.api.record import Record, key_of
-from muxd.core.log import History
-from muxd.core.source import Source
-from muxd.core.store import NODE
+from muxd.core.cache import NODE
+from muxd.core.progress import Semantics
+from tests.core.records import make_source
 
 NAMESPACES = ("a", "a-b", "b")
 NODES = ("", "n1", "n2")
@@ -24,8 +24,8 @@ def pod(rng, revision):
 def test_every_past_state_reads_as_it_was(seed):
     rng = random.Random(seed)
     state = {record.key: record for record in (pod(rng, 1) for _ in range(6))}
-    source = Source("pods", "pods", History(1 << 30))
-    source.load(state.values(), 1)
+    source = make_source()
+    source.load(state.values(), 1, Semantics())
     states = {1: dict(state)}
     for revision in range(2, 40):
         record = pod(rng, revision)
@@ -41,7 +41,7 @@ def test_every_past_state_reads_as_it_was(seed):
     for revision, state in states.items():
         namespace, node = rng.choice(["", *NAMESPACES]), rng.choice(NODES)
         after = rng.choice(["", *state])
-        assert list(source.objects(revision, namespace, after, node)) == [
+        assert list(source.cache.objects(revision, namespace, after, node)) == [
             record
             for key, record in sorted(state.items())
             if key > after and namespace in ("", record.namespace)

@@ -7,6 +7,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from muxd.api.selectors import LabelSelector
 from muxd.config import ConfigError, SourceConfig
+from muxd.sim import ResourceType
 from muxd_client import EventType, PermissionDeniedError, Selection, UnavailableError
 from tests.harness.wait import until
 
@@ -46,6 +47,42 @@ async def test_readiness_waits_for_configured_sources_and_then_latches(sim, star
 async def test_a_misspelled_source_stops_the_start(start):
     with pytest.raises(ConfigError, match=r"sources: .*'configmap5'"):
         await start(sources=(SourceConfig(resource="configmap5"),))
+
+
+async def test_a_configured_source_whose_version_goes_fails_no_other_request(sim, start, caplog):
+    def install(version):
+        sim.cluster.install(
+            ResourceType("widgets", "Widget", group="example.com", versions=(version,))
+        )
+
+    install("v1")
+    listed = SourceConfig(resource="widgets.v1.example.com", namespaces=("a",))
+    muxd = await start(sources=(SourceConfig(resource="configmaps"), listed))
+    await muxd.client.list(Selection("widgets", namespaces="a"))
+    sim.cluster.uninstall("widgets")
+    install("v2")
+    await until(lambda: "cannot start" in caplog.text)
+
+    for resource in ("configmaps", "secrets"):
+        await muxd.client.list(resource)
+    with pytest.raises(PermissionDeniedError, match="only in a"):
+        await muxd.client.list("widgets")
+
+
+async def test_a_configured_source_that_cannot_be_found_yet_holds_back_only_itself(sim, start):
+    sim.aggregated_discovery = False
+    sim.cluster.install(ResourceType("widgets", "Widget", group="example.com", short_names=("w",)))
+    sim.faults.offline()
+    listed = SourceConfig(resource="widgets.v9.example.com", namespaces=("a",))
+    muxd = await start(sources=(listed, SourceConfig(resource="cm", namespaces=("a",))))
+    sim.faults.online()
+
+    await muxd.client.list("secrets")
+    with pytest.raises((UnavailableError, PermissionDeniedError), match=r"'cm'|only in a"):
+        await muxd.client.list("configmaps")
+    with pytest.raises(UnavailableError, match=r"widgets\.v9"):
+        await muxd.client.list("w")
+    assert await probes(muxd) == (200, 503, False)
 
 
 async def test_a_narrowed_source_answers_only_what_it_can_in_full(sim, start):

@@ -340,3 +340,34 @@ async def test_watches_that_keep_breaking_before_they_deliver_are_reported(sim, 
     assert (await until(break_another))[0].state == "stale"
     sim.faults.release("configmaps")
     await subscriber.reached(revision)
+
+
+async def test_a_watch_list_that_meets_an_outage_is_reported_and_used_again(sim, muxd, caplog):
+    sim.faults.fail("configmaps", 503, verb="watch", times=1)
+    subscriber = await muxd.subscribe("configmaps").synced()
+    assert "503" in (await muxd.source("configmaps")).last_error
+    assert "503" in caplog.text
+
+    await until(lambda: sim.faults.inject("configmaps", {"type": "ERROR", "object": {"code": 410}}))
+    await subscriber.synced(2)
+    assert requests(sim, "watch")[-1].query.get("sendInitialEvents") == "true"
+
+
+async def test_an_audit_that_keeps_failing_is_reported(sim, muxd, caplog):
+    async def message():
+        return (await muxd.source("configmaps")).message
+
+    async def reported():
+        return "503" in await message()
+
+    await muxd.subscribe("configmaps").synced()
+    sim.faults.fail("configmaps", 503, verb="list")
+    sim.faults.cut()
+    await until(reported)
+    assert caplog.text.count("503") == 1
+
+    async def cleared():
+        return not await message()
+
+    sim.faults.clear()
+    await until(cleared)

@@ -49,6 +49,6 @@ async def test_everyone_is_reset(sim, start, tmp_path, writes, outage):
 
         # An audit may be the first to notice, and an old cursor then gets another reason.
         theirs = other.cluster.get("namespaces", "kube-system")["metadata"]["uid"]
-        await until(lambda: muxd.daemon.hub.sources.cluster.uid == theirs)
+        await until(lambda: muxd.daemon.hub._session.cluster.uid == theirs)
         returning = await muxd.subscribe("configmaps", "secrets", cursor=cursor).synced()
         assert (returning.resets, returning.names) == (["cluster"], {"theirs"})

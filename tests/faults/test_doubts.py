@@ -13,21 +13,8 @@ async def test_a_cluster_replaced_while_nothing_was_watched(sim, start, tmp_path
             other.cluster.apply("configmaps", "theirs", data={"i": str(i)})
         muxd = await start(write_kubeconfig(tmp_path / "linked", link.address), source_linger=0.05)
         cursor = await (await muxd.subscribe("configmaps").synced()).close()
-        await until(lambda: muxd.daemon.hub.sources.idle)
+        await until(lambda: not muxd.daemon.hub.drivers())
         link.target = port_of(other.url)
         link.cut()
         back = await muxd.subscribe("configmaps", cursor=cursor).synced()
         assert (back.resets, back.names) == (["cluster"], {"theirs"})
-
-
-async def test_a_flapping_watch_is_not_audited_every_time(sim, muxd, monkeypatch):
-    def audits():
-        return [r for r in sim.requests if r.query.get("resourceVersionMatch") == "Exact"]
-
-    monkeypatch.setattr("muxd.upstream.audit._PAUSE_SECONDS", 600)
-    reader = await muxd.subscribe("configmaps").synced()
-    for i in range(10):
-        await reader.reached(sim.cluster.apply("configmaps", "a", data={"i": str(i)}))
-        sim.faults.cut("configmaps")
-    await until(audits)
-    assert (len(audits()), reader.resets) == (1, [])

@@ -7,8 +7,7 @@ import zlib
 
 from muxd.api.record import MAX_REVISION
 from muxd.core.cursor import CursorError, Place
-from muxd.shim.options import make_token, parse_options, read_token
-from muxd.shim.request import parse_target
+from muxd.shim.request import make_token, parse_options, parse_path, read_token
 from muxd.shim.status import AskUpstream, StatusError
 from tests.fuzz.cursor import TOKENS, contents, seal
 from tests.fuzz.messages import assert_fit_to_show
@@ -39,7 +38,7 @@ def check(data):
 
 def _read_query(query):
     try:
-        options = parse_options(parse_target(f"/api/v1/pods?{query}"))
+        options = parse_options(parse_path(f"/api/v1/pods?{query}"))
         options.consistency  # noqa: B018 (reading it parses the resourceVersion)
     except (StatusError, AskUpstream) as error:
         _check_refusal(error)

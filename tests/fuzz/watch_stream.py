@@ -13,8 +13,7 @@ from muxd.api.fields import BUILT_IN, extractor
 from muxd.api.record import MAX_REVISION, metadata_of, partial_metadata, restamp
 from muxd.api.resource import Resource
 from muxd.api.upstream import Bookmark, UpstreamError
-from muxd.kube import lines
-from muxd.kube.collection import Watch
+from muxd.kube import client, decode
 from tests.fuzz.messages import assert_fit_to_show
 
 PODS = Resource(group="", plural="pods", version="v1", kind="Pod")
@@ -71,10 +70,10 @@ def _read(chunks):
 
     async def read_all():
         response = SimpleNamespace(content=SimpleNamespace(readany=readany), connection=None)
-        watch = Watch(lines.LineStream(response), PODS, _FIELDS)
+        stream = client.LineStream(response)
         try:
-            while some := await watch.read():
-                frames.extend(some)
+            while some := await stream.read():
+                frames.extend(decode.frame(line, PODS, _FIELDS) for line in some)
         except UpstreamError as error:
             frames.append(error)
 
@@ -91,7 +90,7 @@ def _comparable(frames):
 def _check_limit(data, whole):
     """With a limit that an input can pass, and chunks smaller than it, as real ones are."""
     limit = 200
-    with mock.patch.object(lines, "MAX_LINE_BYTES", limit):
+    with mock.patch.object(client, "MAX_LINE_BYTES", limit):
         frames = _read(data[start : start + 64] for start in range(0, len(data), 64))
     if max(map(len, data.split(b"\n"))) > limit:
         assert "a line of more than" in str(frames.pop())

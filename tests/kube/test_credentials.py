@@ -17,7 +17,7 @@ import yaml
 
 from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.kube import credentials as credentials_module
-from muxd.kube import plugin, signin
+from muxd.kube import signin
 from muxd.kube.client import Client
 from muxd.kube.credentials import Credentials
 from muxd.sim import Simulator
@@ -482,7 +482,7 @@ async def test_a_bad_plugin_gets_one_line(tmp_path, fake, commands, settings, ca
 
 
 async def test_a_hanging_plugin_is_killed_with_its_children(tmp_path, fake, monkeypatch):
-    monkeypatch.setattr(plugin, "TIMEOUT", 0.5)
+    monkeypatch.setattr(signin, "PLUGIN_TIMEOUT", 0.5)
     os.mkfifo(pipe := tmp_path / "pipe")
     fake.does(f'"{sys.executable}" -c "import signal; signal.pause()" >"{pipe}" & wait')
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:

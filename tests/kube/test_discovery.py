@@ -5,16 +5,17 @@ import json
 
 import pytest
 
+from muxd.aio.tasks import Supervisor
 from muxd.api.resource import Resource
 from muxd.api.upstream import UpstreamError
-from muxd.kube import catalog
-from muxd.kube import discovery as discovery_module
 from muxd.kube.client import Client
 from muxd.kube.credentials import Credentials
-from muxd.kube.discovery import AmbiguousResource, Discovery, ResolveError, UnknownResource
+from muxd.kube.discovery import Discovery
+from muxd.kube.spelling import AmbiguousResource, ResolveError, UnknownResource
 from muxd.sim import ResourceType, Simulator
 from tests.harness.addon import GAUGES as UNWATCHABLE
 from tests.harness.wait import until
+from tests.simulation.clock import hasten
 
 WIDGETS = ResourceType("widgets", "Widget", group="one.test", short_names=("wd",))
 GAUGES = ResourceType("gauges", "Gauge", group="addon.test", aggregated=True)
@@ -44,9 +45,9 @@ async def garbage(body):
     return b"<html>"
 
 
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setattr(discovery_module, "MIN_INTERVAL", 0)
+@pytest.fixture
+async def skip(monkeypatch):
+    return hasten(monkeypatch)
 
 
 @pytest.fixture(params=[False, True], ids=["aggregated", "legacy"])
@@ -68,14 +69,14 @@ async def client(sim, tmp_path):
 
 
 @pytest.fixture
-def discovery(client):
-    return Discovery(client)
+def discovery(client, skip):
+    return Discovery(client, Supervisor())
 
 
 @pytest.fixture
 async def real(cluster, legacy):
     async with Meddler(await Credentials.load(cluster.kubeconfig, None), legacy=legacy) as client:
-        yield Discovery(client)
+        yield Discovery(client, Supervisor())
 
 
 SPELLINGS = """
@@ -135,7 +136,7 @@ async def test_what_kube_apiserver_says_of_resources(real):
 async def test_an_add_on_without_the_watch_verb(addon_cluster, legacy):
     credentials = await Credentials.load(addon_cluster.kubeconfig, None)
     async with Meddler(credentials, legacy=legacy) as client:
-        found = await Discovery(client).resolve("gg")
+        found = await Discovery(client, Supervisor()).resolve("gg")
     assert (found.name, found.watchable) == (UNWATCHABLE, False)
 
 
@@ -191,7 +192,7 @@ async def test_what_a_user_without_rights_learns(cluster, api, real, tmp_path):
     assert await real.cluster_id() == system["metadata"]["uid"]
     path = cluster.write_kubeconfig(tmp_path / "config", token=cluster.tokens["carol"])
     async with Meddler(await Credentials.load(path, None)) as client:
-        carol = Discovery(client)
+        carol = Discovery(client, Supervisor())
         assert await carol.cluster_id() == ""
         assert await carol.is_aggregated(Resource(group="a.test", version="v1", plural="b")) is None
         assert await carol.is_aggregated(await carol.resolve("deploy")) is False
@@ -255,14 +256,13 @@ async def test_malformed_names_cost_no_request(client, discovery, spelling):
     assert client.paths == []
 
 
-async def test_misses_share_paced_readings(client, discovery, monkeypatch):
-    monkeypatch.setattr(discovery_module, "MIN_INTERVAL", 0.3)
+async def test_misses_share_paced_readings(client, discovery):
     began = asyncio.get_running_loop().time()
     for _ in range(2):
         found = await asyncio.gather(*(discovery.find("one.test", f"n{i}") for i in range(50)))
         assert found == [None] * 50
     assert client.paths.count("/apis") == 2
-    assert asyncio.get_running_loop().time() - began >= 0.29
+    assert asyncio.get_running_loop().time() - began >= 0.99
 
 
 async def test_a_miss_does_not_trust_a_reading_already_under_way(sim, client, discovery):
@@ -283,10 +283,10 @@ async def test_a_miss_does_not_trust_a_reading_already_under_way(sim, client, di
     assert (await late).group == "one.test"
 
 
-async def test_hits_outlast_an_outage_and_are_refreshed_after_it(sim, discovery, monkeypatch):
+async def test_hits_outlast_an_outage_and_are_refreshed_after_it(sim, discovery, skip):
     sim.cluster.install(WIDGETS)
     widgets = await discovery.resolve("wd")
-    monkeypatch.setattr(discovery_module, "MAX_AGE", 0)
+    skip(301)
     sim.faults.offline()
     for question in (
         discovery.resolve("cogs"),
@@ -301,6 +301,7 @@ async def test_hits_outlast_an_outage_and_are_refreshed_after_it(sim, discovery,
     sim.cluster.uninstall("widgets")
     sim.cluster.install(ResourceType("widgets", "Widget", group="one.test", versions=("v2",)))
     sim.faults.online()
+    skip(301)
 
     async def refreshed():
         return (await discovery.resolve("widgets")).version == "v2"
@@ -349,8 +350,7 @@ async def test_a_broken_group_harms_only_itself(sim, client, discovery, fault):
     assert await discovery.resolve("gauges") == gauges
 
 
-async def test_a_hanging_group_delays_only_itself(sim, client, discovery, monkeypatch):
-    monkeypatch.setattr(catalog, "GRACE", 0.05)
+async def test_a_hanging_group_delays_only_itself(sim, client, discovery):
     sim.cluster.install(GAUGES)
     sim.cluster.install(WIDGETS)
     answered = asyncio.Event()

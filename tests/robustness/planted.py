@@ -2,7 +2,7 @@
 
 # mypy: allow-untyped-defs
 
-import asyncio
+import math
 import sys
 from collections.abc import Callable
 from itertools import islice
@@ -11,15 +11,13 @@ from typing import Any, NamedTuple
 from muxd import cli
 from muxd.api.events import EventType
 from muxd.api.selectors import LabelSelector
-from muxd.core.batch import ObjectEvent
 from muxd.core.cursor import Place, Tokens
-from muxd.core.feed import Feed
+from muxd.core.feed import Feed, ObjectEvent
+from muxd.core.follow import Follower, Resting
 from muxd.core.lane import Lane
 from muxd.core.reader import Reader
 from muxd.core.source import Source
-from muxd.upstream.pacing import Backoff
-from muxd.upstream.reflector import Reflector
-from muxd.views.planner import Planner
+from muxd.views.join import Planner
 from tests.robustness.evidence import WIDGETS, Fault, Proofs
 
 
@@ -72,12 +70,12 @@ def one_event_per_revision(apply, source, kind, record, revision):
     if revision != source.log.newest:
         apply(source, kind, record, revision)
     elif kind is EventType.DELETED:
-        source.store.remove(record.key)
+        source.cache.store.remove(record.key)
 
 
 @bug(Source, "apply", "reliable", fault=Fault("hold", resource=WIDGETS, seconds=3))
 def late_events_are_dropped(apply, source, kind, record, revision):
-    if revision > source.frontier:
+    if revision > source.progress.frontier:
         apply(source, kind, record, revision)
 
 
@@ -85,7 +83,7 @@ def late_events_are_dropped(apply, source, kind, record, revision):
 @bug(Reader, "_notice", "bookmarkable", "snapshot")
 def bookmarks_show_the_head(notice, reader, kind, merge, revision=0, **details):
     if kind is EventType.BOOKMARK:
-        revision = max(lane.source.head for lane in reader.feed.lanes_of(merge))
+        revision = max(lane.source.progress.head for lane in reader.feed.lanes_of(merge))
     return notice(reader, kind, merge, revision, **details)
 
 
@@ -116,15 +114,15 @@ def views_ignore_related_deletions(take, planner, input, key, record, answers):
     return set() if input and record is None else affected
 
 
-@bug(Reflector, "_failed", "resets", fault=_CUT, proofs="stream")
-def a_dropped_watch_relists(failed, reflector, error):
-    failed(reflector, error)
-    reflector.relist(0, str(error))
+@bug(Follower, "_failed", "resets", fault=_CUT, proofs="stream")
+def a_dropped_watch_relists(failed, follower, error, now):
+    follower._outdate(str(error))
+    return failed(follower, error, now)
 
 
-@bug(Backoff, "wait", "live", fault=_CUT, proofs="stream")
-async def a_dropped_watch_stays_closed(wait, backoff, *args):
-    await asyncio.Event().wait()
+@bug(Follower, "_rest", "live", fault=_CUT, proofs="stream")
+def a_dropped_watch_stays_closed(rest, follower, *args):
+    return Resting(math.inf)
 
 
 def plant(name: str) -> None:

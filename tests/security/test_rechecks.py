@@ -7,9 +7,10 @@ import time
 import pytest
 from grpc import StatusCode
 
+from muxd.aio.tasks import Supervisor
 from muxd.api.errors import Unavailable
 from muxd.auth import cache
-from muxd.hub.single import Single
+from muxd.hub import ResourceRead
 from tests.harness.wait import until
 from tests.security.callers import READ, code_of, configmaps
 from tests.security.streams import KINDS, watching
@@ -41,7 +42,7 @@ async def test_revoking_access_ends_open_streams(secure, api, namespace, nobody,
 async def test_access_lost_while_a_source_syncs(secure, api, namespace, nobody, monkeypatch):
     binding = await nobody.grant(READ, "configmaps")
     muxd = await secure(auth_cache_ttl=0.05)
-    path, serving = f"/api/v1/namespaces/{namespace}/configmaps", Single.serving
+    path, serving = f"/api/v1/namespaces/{namespace}/configmaps", ResourceRead.serving
 
     async def is_denied() -> bool:
         return await code_of(muxd.watch(nobody.token, configmaps(namespace))) is not StatusCode.OK
@@ -51,7 +52,7 @@ async def test_access_lost_while_a_source_syncs(secure, api, namespace, nobody, 
         await until(is_denied)
         await serving(*arguments)
 
-    monkeypatch.setattr(Single, "serving", slowly)
+    monkeypatch.setattr(ResourceRead, "serving", slowly)
     assert (await muxd.http.ask(f"{path}?watch=1", nobody.token)).status == 403
 
 
@@ -93,7 +94,7 @@ async def test_streams_end_when_the_grace_period_does(secure, proxy, api, namesp
 async def test_a_caller_does_not_queue_for_ever_behind_stuck_reviews(monkeypatch):
     monkeypatch.setattr(cache, "_MAX_ASKING", 1)
     monkeypatch.setattr(cache, "_TURN_SECONDS", 0.01)
-    answers, answered = cache.AnswerCache[bool](10), asyncio.Event()
+    answers, answered = cache.AnswerCache[bool](10, Supervisor()), asyncio.Event()
     stuck = asyncio.create_task(answers.get("first", answered.wait))
     queued = asyncio.create_task(answers.get("second", answered.wait))
 

@@ -30,10 +30,10 @@ async def test_a_denied_caller_starts_no_source(secure, namespace, tenant):
         muxd.rpc.Progress(pb.ProgressRequest(selections=[secrets]), metadata=bearer(token)),
     ):
         assert await code_of(call) is StatusCode.PERMISSION_DENIED
-    assert not list(muxd.daemon.hub.sources)
+    assert not muxd.daemon.hub.drivers()
 
     await muxd.list(token, configmaps(namespace))
-    assert len(list(muxd.daemon.hub.sources)) == 1
+    assert len(muxd.daemon.hub.drivers()) == 1
 
 
 async def test_impersonation_is_refused_even_to_an_admin(secure, cluster, namespace):
@@ -93,7 +93,7 @@ async def test_derive_is_refused_even_to_an_admin(secure, cluster, namespace):
     )
     call = muxd.rpc.Derive([pb.DeriveRequest(definition=view)], metadata=bearer(cluster.token))
     assert await code_of(call) is StatusCode.PERMISSION_DENIED
-    assert not list(muxd.daemon.hub.sources)
+    assert not muxd.daemon.hub.drivers()
 
 
 async def test_a_resource_that_is_not_installed_is_not_shared(secure, cluster):
@@ -101,7 +101,7 @@ async def test_a_resource_that_is_not_installed_is_not_shared(secure, cluster):
     call = muxd.watch(cluster.token, pb.Selection(resource="widgets.absent.example.com"))
     with pytest.raises(grpc.aio.AioRpcError, match="only if its configuration lists it"):
         await call.read()
-    assert not list(muxd.daemon.hub.sources)
+    assert not muxd.daemon.hub.drivers()
 
 
 async def test_an_admins_cursors_and_tokens_grant_nothing(secure, cluster, api, namespace, tenant):

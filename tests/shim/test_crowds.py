@@ -23,10 +23,7 @@ async def test_an_event_is_merged_once_for_all(sim, shim, monkeypatch):
     assert len(merges) == 1
 
 
-async def test_changes_during_a_round_reach_everyone_once(sim, shim, monkeypatch):
-    monkeypatch.setattr(
-        "muxd.hub.feeds._SLICE_SECONDS", 0
-    )  # One watcher for each turn of the loop.
+async def test_changes_during_a_round_reach_everyone_once(sim, shim):
     streams, written = await crowd_of(shim), []
     for i in range(200):
         written.append(("ADDED", f"c{i}", sim.cluster.apply("configmaps", f"c{i}")))

@@ -50,7 +50,7 @@ async def test_a_fresh_read_is_forwarded_when_the_watch_stays_behind(sim, shim):
 
 async def test_a_slow_api_server_is_not_taken_for_gone(sim, start, connect, monkeypatch):
     muxd = await start(unreachable_after=0.4)
-    shim, client = await connect(muxd), muxd.daemon.hub._client
+    shim, client = await connect(muxd), muxd.daemon.hub._session.client
     send = client._send
 
     async def slowly(*arguments, **options):
@@ -90,8 +90,8 @@ async def test_concurrent_fresh_reads_share_a_barrier_that_began_after_them(sim,
     await until(lists)
     sim.cluster.apply("configmaps", "written-during-a-barrier")
     late = asyncio.gather(*(shim.get(CONFIGMAPS) for _ in range(50)))
-    (runner,) = muxd.daemon.hub.sources
-    await until(lambda: len(runner.users) == 51)
+    (driver,) = muxd.daemon.hub.drivers()
+    await until(lambda: len(driver.leases.members) == 51)
     sim.faults.release_lists("configmaps")
     await early
     for response in await late:

@@ -59,13 +59,16 @@ async def test_initial_events_stay_in_revision_order(shim):
 
 async def test_a_relist_during_a_pause_begins_the_list_again(sim, muxd, monkeypatch):
     await muxd.client.list(SELECTION)
-    (runner,), page = muxd.daemon.hub.sources, Read.page
+    (driver,), page = muxd.daemon.hub.drivers(), Read.page
+    cluster = muxd.daemon.hub._session.cluster
 
     def interrupted(*args):
-        asyncio.get_running_loop().call_soon(runner.start_over, Reason.DIVERGED, "a test")
+        asyncio.get_running_loop().call_soon(
+            cluster.mismatched, driver.source, Reason.DIVERGED, "a test"
+        )
         monkeypatch.setattr(Read, "page", page)
         return page(*args)
 
     monkeypatch.setattr(Read, "page", interrupted)
     assert [o.name for o in (await muxd.client.list(SELECTION)).objects] == RARE
-    assert runner.source.epoch > 1
+    assert driver.source.epoch > 1

@@ -1,0 +1,1 @@
+"""Plumbing for asyncio that knows nothing of Kubernetes. Its only clock is the event loop's."""

@@ -1,0 +1,122 @@
+"""Notices that the cluster's history is no longer the one that a source has followed.
+
+After etcd is restored, a watch from the old position is either silent or carries on in the new
+history, and neither looks wrong. So a source is audited after each broken watch, and when lists
+keep differing from it: the cluster must have reached its position, and have the same state there.
+
+    Idle --> Queued --> Reading --> Listing --> Pausing --> Idle
+"""
+
+from collections.abc import Callable
+
+from muxd.api.events import Reason
+from muxd.api.upstream import UpstreamError
+from muxd.core import ask
+from muxd.core.ask import Answer
+from muxd.core.cache import Listed
+from muxd.core.machine import Idle, Machine, Rules, State
+from muxd.core.source import Source
+
+# The rest after an audit, so that a flapping watch does not keep the API server listing.
+_PAUSE_SECONDS = 5.0
+_PAUSE_PER_OBJECT = 0.0005
+
+
+class Queued(State): ...
+
+
+class Reading(State): ...
+
+
+class Listing(State):
+    exact: bool = True
+
+
+class Pausing(State):
+    outage: bool = False  # It ends early if the watch recovers.
+
+
+class Auditor(Machine):
+    def __init__(
+        self, source: Source, rules: Rules, on_mismatch: Callable[[Reason, str], None]
+    ) -> None:
+        super().__init__(Idle(), rules)
+        self._source = source
+        self._on_mismatch = on_mismatch
+        self._epoch = 0
+        self._positions: list[int] = []  # To be audited, in that epoch.
+
+    @property
+    def _position(self) -> int:
+        return max(self._source.progress.stream, self._source.log.newest)
+
+    def suspect(self) -> None:
+        """The source may be continuing in another history from where it is now."""
+        source = self._source
+        self._forget_old_epoch()
+        if source.log.start and source.semantics.audited:
+            # The first shows a restore that later writes have covered up, and the last a later one.
+            self._positions[1:] = [self._position]
+            self.wake()
+
+    def observe(self, current: int, epoch: int, head: int) -> None:
+        """Take a fresh read's revision, with the source's epoch and head from before it."""
+        if self._source.semantics.audited and self._source.epoch == epoch and current < head:
+            why = f"the cluster has gone back from revision {head} to {current}"
+            self._on_mismatch(Reason.RESTORED, why)
+
+    def _next(self, state: State, answer: Answer | None, now: float) -> State:
+        source, health = self._source, self._source.health
+        self._forget_old_epoch()
+        match state, answer:
+            case Queued() | Reading() | Listing(), _ if not self._positions:
+                return Idle()
+            # After a first failure the watch is reopened first. A 410 would make this needless.
+            case Idle(), None if self._positions and health.failures != 1:
+                return Queued(until=self._rules.rate.turn(now))
+            case Pausing(outage=outage), None if now >= state.until or outage > health.failures:
+                return Idle()
+            case Queued(), None if now >= state.until:
+                return Reading(request=ask.Revision(source))
+            case Reading(), int():  # Every read is observed, whoever asks for it.
+                return Listing(
+                    request=ask.ListIdentities(max(self._positions[0], source.log.start))
+                )
+            case Listing(exact=exact), ask.Identities(listed, revision):
+                return self._compare(listed, revision, now, exact=exact)
+            case Listing(exact=True), UpstreamError(status=code) if code in ask.NO_EXACT_LIST:
+                # A later state still shows all that matters of what went wrong.
+                return Listing(False, request=ask.ListIdentities())
+            case _, UpstreamError() as error:
+                health.unaudited_because = f"cannot check that etcd was not restored: {error}"
+                if not health.failures:
+                    health.complain(health.unaudited_because)
+                pause = self._backoff.delay(error.retry_after)
+                return Pausing(health.failures > 0 and not error.retry_after, until=now + pause)
+        return state
+
+    def _compare(self, listed: Listed, revision: int, now: float, *, exact: bool) -> State:
+        source, stream = self._source, self._source.progress.stream
+        held = source.cache.identities(revision) if revision >= source.log.start else None
+        ours = [change.record.key for change in source.log.at(revision)]
+        if listed == held:
+            del self._positions[0]
+            self._backoff.reset()
+            source.health.unaudited_because = ""
+        elif held is None or (revision > stream and not exact):
+            self._positions[0] = self._position  # The difference may be on its way.
+        elif revision > stream and all(listed.get(key) == held.get(key) for key in ours):
+            return Listing(
+                request=ask.ListIdentities(revision - 1)
+            )  # So may the rest of a shared one.
+        else:
+            # A restore and a lost event look the same from here.
+            self._on_mismatch(Reason.DIVERGED, f"the state at revision {revision} differs")
+        return Pausing(until=now + _PAUSE_SECONDS + len(listed) * _PAUSE_PER_OBJECT)
+
+    def _forget_old_epoch(self) -> None:
+        if self._epoch != self._source.epoch:
+            self._epoch, self._positions = self._source.epoch, []
+            self._source.health.unaudited_because = ""
+            if self.state.request:
+                self._enter(Idle())

@@ -1,0 +1,142 @@
+"""A view as a source, and what its inputs must prove for its readers.
+
+A view's revision is `input revision * 10^8 + ordinal * 10^3 + tag`. One input revision can change
+many outputs, and a client may disconnect between any two, so each change has an ordinal. During a
+rollout replicas run different functions, so each has a tag. Clients store these numbers: the
+formula and the tag's hash must not change.
+"""
+
+import math
+import zlib
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from muxd.api.events import Reason
+from muxd.api.record import MAX_REVISION, Record
+from muxd.api.resource import Resource, Scope, Traits
+from muxd.api.upstream import UpstreamError
+from muxd.core import ask
+from muxd.core.ask import Answer
+from muxd.core.cache import HistoryBudget
+from muxd.core.machine import Idle, Machine, Rules, State
+from muxd.core.need import Need, Unmet, Waiter, Want, tell_unreached, unmet_needs
+from muxd.core.progress import Semantics
+from muxd.core.source import Observer, Source
+
+ORDINALS = 100_000
+_TAGS = 1000
+_SPAN = ORDINALS * _TAGS
+MAX_INPUT_REVISION = MAX_REVISION // _SPAN - 1
+# How to wait for a view's inputs, and to have a bookmark owed to the build that reads them.
+Inputs = tuple[Callable[[list[Need]], None], Callable[[Source, int], None]]
+# An owed bookmark is forgiven after a while, so one that is still needed is owed again.
+_REMINDER_SECONDS = 10.0
+
+
+def make_tag(code_version: str, attached: Iterable[str]) -> int:
+    return zlib.crc32("\0".join([code_version, *sorted(attached)]).encode()) % _TAGS
+
+
+def view_revision(input_revision: int, tag: int, *, remaining: int = 0) -> int:
+    """With no changes of the input revision remaining, it stands for all of that revision."""
+    return input_revision * _SPAN + (ORDINALS - 1 - remaining) * _TAGS + tag
+
+
+def input_revision(revision: int) -> int:
+    return revision // _SPAN
+
+
+class DerivedSource(Source):
+    """Its events may rest on its inputs' list proofs, so it is sure only as far as they are."""
+
+    def __init__(
+        self, resource: Resource, traits: Traits, history: HistoryBudget, observer: Observer
+    ) -> None:
+        super().__init__(resource, Scope(), history, observer)
+        self.traits, self.semantics = traits, Semantics(derived=True)
+        self.tag = 0
+        self.inputs: Sequence[Source] = ()
+
+    def rebuild(
+        self, records: Iterable[Record], revision: int, tag: int, inputs: Sequence[Source]
+    ) -> None:
+        self.tag, self.inputs = tag, inputs
+        self.ending = Reason.REBUILT, "the view was built anew"
+        self.load(records, revision, self.semantics)
+        self.progress.sure = 0
+        self.advance()
+
+    def bookmark(self, revision: int) -> None:
+        progress = self.progress
+        if revision > progress.stream:
+            progress.stream = progress.frontier = revision
+            progress.reached(revision)
+            self.advance()
+
+    def advance(self) -> None:
+        progress = self.progress
+        sure = view_revision(min(source.progress.sure for source in self.inputs), self.tag)
+        progress.sure = max(progress.sure, min(sure, progress.frontier))
+        self.observer.advanced()
+
+    def align(self, revision: int) -> int:
+        return revision - revision % _TAGS + self.tag if revision else 0
+
+    def is_certain(self, revision: int) -> bool:
+        at = input_revision(revision)
+        return revision <= self.progress.sure or all(s.is_certain(at) for s in self.inputs)
+
+
+class Reading(State):
+    unmet: Unmet
+
+
+class Demand(Machine):
+    """A view's prover. It passes needs on to the inputs, once the cluster has come that far."""
+
+    def __init__(
+        self, view: DerivedSource, waiters: Collection[Waiter], inputs: Inputs, rules: Rules
+    ) -> None:
+        super().__init__(Idle(), rules)
+        self._view = view
+        self._waiters = waiters
+        self._wait_for, self._owe_bookmark = inputs
+
+    def _next(self, state: State, answer: Answer | None, now: float) -> State:
+        view = self._view
+        match state, answer:
+            case Idle(), None:
+                unmet = unmet_needs(view, self._waiters)
+                if any(n.revision > view.progress.head or self._is_lost(n) for _, n in unmet):
+                    return Reading(unmet, request=ask.Revision(view))
+                self._pass_on([need for _, need in unmet])
+                state.until = now + _REMINDER_SECONDS if unmet else math.inf
+            case Reading(unmet=unmet), int() as current:
+                self._backoff.reset()
+                view.progress.reached(current)
+                tell_unreached(unmet, self._waiters, current)
+                if lost := [need.revision for _, need in unmet if self._is_lost(need)]:
+                    # The view moves on first, or the client would start again from the same place.
+                    self._owe_bookmark(view.inputs[0], input_revision(current))
+                    view.progress.compacted = max(lost)
+                    view.observer.advanced()
+                return Idle()
+            case _, UpstreamError() as error:
+                return State(until=now + self._backoff.delay(error.retry_after))
+            case _, None if now >= state.until:
+                return Idle()
+        return state
+
+    def _is_lost(self, need: Need) -> bool:
+        """Whether an input has newly turned out unable to be certain of what is wanted."""
+        view, at = self._view, input_revision(need.revision)
+        if need.want is not Want.CERTAIN or need.revision <= view.progress.compacted:
+            return False
+        return any(not s.is_certain(at) and at <= s.progress.compacted for s in view.inputs)
+
+    def _pass_on(self, needs: list[Need]) -> None:
+        inputs = self._view.inputs
+        if moves := [need.revision for need in needs if need.want is not Want.CERTAIN]:
+            self._owe_bookmark(inputs[0], input_revision(max(moves)))
+        doubts = dict.fromkeys(input_revision(n.revision) for n in needs if n.want is Want.CERTAIN)
+        wanted = (Need(s, Want.CERTAIN, at, blocking=False) for at in doubts for s in inputs)
+        self._wait_for([need for need in wanted if not need.met])

@@ -1,0 +1,431 @@
+"""Keeps a source in step with upstream, and decides what each kind of failure calls for.
+
+Finding --> Describing --> Streaming (a watch-list) -----> Watching --+
+                |              v                              ^       |
+                +---------> Listing ---------> Opening -------+       |
+                               v (if polled)      ^-------------------+
+any failure --> [Probing] --> Resting --> as far back as the source's footing requires
+"""
+
+import enum
+import math
+from collections.abc import Callable
+
+from muxd.api import events
+from muxd.api.errors import Unavailable
+from muxd.api.events import EventType, Reason
+from muxd.api.record import Record
+from muxd.api.resource import Resource, Traits
+from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
+from muxd.core import ask
+from muxd.core.ask import Answer
+from muxd.core.machine import Machine, Rules, State
+from muxd.core.progress import Semantics
+from muxd.core.source import Contradiction, Source
+
+# A watch that has been quiet for this long after its own timeout is on a dead connection.
+_GRACE = 5.0
+# A watch that ends sooner than this, with nothing to show, was refused in all but name.
+_SETTLING = 0.5
+# One that breaks later than this was working, as far as anyone can tell of a quiet resource.
+_BRIEF = 3.0
+# After this many watches in a row that give nothing or garbage, the revision may be to blame.
+_FRUITLESS_WATCHES = 6
+# This many states in a row, each soon spoiled by revisions out of order, and it is polled.
+_DISORDERS = 3
+_DISORDER_WINDOW = 60.0
+# Some servers accept a watch-list and never mark its end. One that is really sending a large
+# state earns more time with each object; a trickle of new objects does not keep up.
+_PATIENCE = 5.0
+_PATIENCE_PER_OBJECT = 0.005
+# kube-apiserver refuses everyone until it has loaded its RBAC. So a 403 is believed only if the
+# server was ready before that request, or after this long: it may refuse /readyz for good.
+_STARTING_SECONDS = 15.0
+
+
+class Footing(enum.IntEnum):
+    NONE = enum.auto()  # The resource must be found first.
+    LOST = enum.auto()  # It must be listed.
+    SOUND = enum.auto()  # The state held can be followed on from.
+
+
+class Finding(State): ...
+
+
+class Describing(State):
+    exactly: int
+
+
+class Streaming(State):
+    traits: Traits
+    records: list[Record]
+    opened: float = 0
+
+
+class Listing(State):
+    traits: Traits
+    for_good: bool = False  # If it works, it was the watch-list that the server could not do.
+
+
+class Opening(State): ...
+
+
+class Watching(State):
+    opened: float
+    stream: int  # The source's, when it opened.
+    ends: float  # When the server should end it.
+    settled: bool = False
+
+
+class Probing(State):
+    refusal: UpstreamError
+
+
+class Resting(State):
+    least: float = 0  # However good the news, it rests until then.
+    relist: bool = False
+
+
+class Unsupported(UpstreamError):
+    """The server does not do watch-lists."""
+
+
+class EmptyWatch(UpstreamError):
+    """Upstream accepted a watch and closed it at once."""
+
+
+class Follower(Machine):
+    """Raises Unavailable if the resource turns up in another shape than the source's."""
+
+    def __init__(
+        self, source: Source, rules: Rules, restored_from: int, on_end: Callable[[bool], None]
+    ) -> None:
+        """`on_end` hears of each request's end, and whether muxd may have been out of touch."""
+        super().__init__(Resting(until=0), rules)
+        self.source = source
+        self.footing = Footing.LOST if source.resource.version else Footing.NONE
+        self.ran_out: object = None  # The last watch that ended in good order.
+        self._restored_from = restored_from
+        self._on_end = on_end
+        self._watch_list = True
+        self._out_of_reach = False
+        self._believe_403_at: float | None = None
+        self._fruitless = 0
+        self._barren: list[float] = []  # How long the last watches lived that brought nothing.
+        self._disorders: list[float] = []
+
+    def reopen(self, seconds: int | None = None) -> ask.Watch | None:
+        """Replace the watch, if there is one, through no fault of its own."""
+        if not isinstance(self.state, Opening | Watching):
+            return None
+        self._on_end(False)
+        watch = self._watch(seconds)
+        self._enter(Opening(request=watch))
+        return watch
+
+    def solicit(self) -> ask.Watch | None:
+        return self.reopen(ask.SOLICITING_SECONDS)
+
+    def relist(self, revision: int, why: str) -> None:
+        """Try once to start again, at exactly a revision if upstream still has it."""
+        if isinstance(self.state, Opening | Watching):
+            self.source.ending = (Reason.RELISTED, why)
+            self._enter(Describing(revision, request=ask.Describe()))
+
+    def start_over(self, reason: Reason, why: str, restored_from: int) -> None:
+        """What it holds, or is being sent, may not be the cluster's history."""
+        self._restored_from = restored_from
+        self.footing = min(self.footing, Footing.LOST)
+        self._enter(Resting(until=self.state.least if isinstance(self.state, Resting) else 0))
+        if self.source.epoch:
+            self.source.discard(reason, why)
+            self.source.health.report(events.State.SYNCING)
+            self.source.observer.changed()
+
+    def hurry(self) -> None:
+        """Upstream has just answered. If it was only out of reach, do not sit out the backoff."""
+        if self._out_of_reach and self.source.health.failures and isinstance(self.state, Resting):
+            self.state.until = self.state.least
+            self.wake()
+
+    def contradicted(self, contradiction: Contradiction, now: float) -> None:
+        self._enter(self._contradicted(contradiction, now))
+
+    def _next(self, state: State, answer: Answer | None, now: float) -> State:
+        source = self.source
+        match state, answer:
+            case Watching() as watching, list() as frames:
+                return self._follow(watching, frames, now)
+            case _, None if now < state.until:
+                return state
+
+            case Resting(relist=relist), None:
+                return self._begin(relist=relist)
+            case Finding(), Resource() as found:
+                return self._found(found)
+            case Describing(exactly=exactly), Traits() as traits:
+                if self._watch_list and not exactly and not source.health.polled_because:
+                    return Streaming(
+                        traits, [], request=ask.Watch(traits.fields, None, self._seconds())
+                    )
+                return Listing(traits, request=ask.ListObjects(traits.fields, exactly))
+
+            case Streaming() as state, ask.Opened():
+                state.opened, state.until = now, now + _PATIENCE
+                self.wake()
+                return state
+            case Streaming() as streaming, list() as frames:
+                return self._stream(streaming, frames, now)
+            case Streaming() as streaming, UpstreamError() as error:
+                return self._list_instead(streaming, error, now)
+            case Streaming() as streaming, None | ask.Done():
+                kind = UpstreamError if answer else Unsupported
+                return self._list_instead(streaming, kind("its state had no marked end"), now)
+
+            case Listing() as listing, ask.Objects(records, revision):
+                self._watch_list &= not listing.for_good
+                return self._listed(listing.traits, records, revision, now)
+            case Listing(traits, request=ask.ListObjects(_, at)), UpstreamError(status=410) if at:
+                return Listing(traits, request=ask.ListObjects(traits.fields))
+
+            case Opening(), ask.Opened():
+                return self._watching(state, now)
+            case Watching(settled=False) as watching, None:
+                self._flowing(watching, now)
+                return state
+            case Watching() as watching, None:
+                return self._broken(watching, UpstreamError("the watch went silent"), now)
+            case Watching() as watching, UpstreamError() as error:
+                return self._broken(watching, error, now)
+            case Watching() as watching, ask.Done():
+                return self._ended(watching, now)
+
+            case Probing(refusal=refusal), UpstreamError(status=code) if not _answered(code):
+                why = f"the API server may be starting: {refusal}"
+                return self._failed(UpstreamError(why, status=503), now)
+            case Probing(), _:
+                self._believe_403_at = now
+                return self._begin()
+            case _, UpstreamError() as error:
+                return self._weigh(error, now)
+        raise AssertionError((state, answer))
+
+    def _begin(self, *, relist: bool = False) -> State:
+        source = self.source
+        if self.footing is Footing.NONE:
+            return Finding(request=ask.Find())
+        if not source.resource.watchable:
+            self._start_polling("it has no watch verb")
+        if self.footing is Footing.LOST or relist:
+            return Describing(0, request=ask.Describe())
+        if source.semantics.polled:
+            return Listing(source.traits, request=ask.ListObjects(source.traits.fields))
+        return Opening(request=self._watch())
+
+    def _watch(self, seconds: int | None = None) -> ask.Watch:
+        """From what the stream itself has proved, never from a list's revision."""
+        source = self.source
+        return ask.Watch(source.traits.fields, source.progress.stream, seconds or self._seconds())
+
+    def _seconds(self) -> int:
+        """A watch's timeout, which bounds how long a dead connection goes unnoticed."""
+        # Events have no watch cache: reopening a quiet watch soon meets etcd's compaction.
+        longest = self._rules.watch_timeout * (10 if self.source.storage == "events" else 1)
+        return math.ceil(longest * (1 - 0.3 * self._rules.chance()))
+
+    def _found(self, found: Resource) -> State:
+        known = self.source.resource
+        same = (found.name, found.namespaced) == (known.name, known.namespaced)
+        if not same or known.version not in ("", found.version):
+            raise Unavailable(f"{self.source.name} is now served as {found.name} {found.version}")
+        self.source.resource, self.footing = found, Footing.LOST
+        return self._begin()
+
+    def _stream(self, state: Streaming, frames: list[Frame], now: float) -> State:
+        """The opening of a watch-list: a whole state as ADDED events, then a marked bookmark."""
+        for index, frame in enumerate(frames):
+            if isinstance(frame, UpstreamError):
+                # That is how a server refuses whose etcd is too old.
+                error = Unsupported(str(frame)) if frame.status == 500 else frame
+                return self._list_instead(state, error, now)
+            if not isinstance(frame, Bookmark):
+                if frame[0] is not EventType.ADDED:
+                    return self._list_instead(state, Unsupported("changes came first"), now)
+                state.records.append(frame[1])
+            elif frame.ends_initial_events:
+                if not _ordered(state.records, frame.revision):
+                    return self._list_instead(state, Unsupported("it is not ordered"), now)
+                self._load(state.traits, state.records, frame.revision)
+                return self._follow(self._watching(state, now), frames[index + 1 :], now)
+        state.until = min(state.until + len(frames) * _PATIENCE_PER_OBJECT, now + _PATIENCE)
+        return state
+
+    def _list_instead(self, state: Streaming, error: UpstreamError, now: float) -> State:
+        if error.status in (401, 403, 404, 429) or error.retry_after:
+            return self._weigh(error, now)
+        unsupported = isinstance(error, Unsupported) or error.status in (400, 405, 406, 422, 501)
+        tell = self.source.observer.note if unsupported else self.source.health.complain
+        if not self.source.health.failures:  # Otherwise the outage has been told already.
+            tell(f"listing, because the watch-list failed: {error}")
+        return Listing(state.traits, unsupported, request=ask.ListObjects(state.traits.fields))
+
+    def _listed(self, traits: Traits, records: list[Record], revision: int, now: float) -> State:
+        source = self.source
+        if not _ordered(records, revision):
+            self._start_polling("it has no ordered resourceVersions")
+        if not source.health.polled_because:
+            self._load(traits, records, revision)
+            self._on_end(False)
+            return self._begin()
+        if self.footing is Footing.SOUND:
+            source.serving = True
+            source.poll(records)
+        else:
+            # Each process polls at its own moments, so their histories cannot be compared. Counting
+            # from a random number puts another's cursor outside this log, where it gets RESET.
+            source.traits = traits
+            source.load(records, 2**62 + int(self._rules.chance() * 2**61), Semantics(polled=True))
+        self._synced(events.State.POLLING)
+        self._backoff.reset()
+        self._on_end(False)
+        return Resting(until=now + self._rules.resync_interval)
+
+    def _load(self, traits: Traits, records: list[Record], revision: int) -> None:
+        source, semantics = self.source, Semantics.watched(self.source.storage, traits.aggregated)
+        source.traits = traits
+        source.load(records, revision, semantics)
+        # A place from an earlier epoch may rest on the very state that had to be given up.
+        if source.epoch == 1 and semantics.exclusive and self._rules.max_backfills:
+            source.recoverable_after = self._restored_from
+        source.observer.note(f"{len(records)} objects at revision {revision}")
+        self._synced(events.State.LIVE)
+
+    def _synced(self, state: events.State) -> None:
+        self.footing, self._fruitless, self._believe_403_at = Footing.SOUND, 0, None
+        self.source.health.report(state)
+        self.source.observer.changed()
+
+    def _watching(self, state: State, now: float) -> Watching:
+        watch = state.request
+        assert isinstance(watch, ask.Watch)
+        # After two barren watches in a row, merely being open shows nothing until it outlasts them.
+        settling = max(_SETTLING, 2 * max(self._barren) if len(self._barren) > 1 else 0)
+        until = now + min(settling, watch.seconds + _GRACE)
+        stream = self.source.progress.stream
+        ends = watch.seconds + (state.opened if isinstance(state, Streaming) else now)
+        return Watching(now, stream, ends, request=watch, until=until)
+
+    def _follow(self, state: Watching, frames: list[Frame], now: float) -> State:
+        progress, error = self.source.progress, None
+        before = progress.stream
+        try:
+            self.source.follow(frames)
+        except Contradiction as contradiction:
+            return self._contradicted(contradiction, now)
+        except UpstreamError as raised:
+            error = raised
+        if progress.stream > before:
+            self._barren.clear()
+        if progress.stream > before or state.settled:
+            self._flowing(state, now)
+        return self._broken(state, error, now) if error else state
+
+    def _flowing(self, state: Watching, now: float) -> None:
+        state.settled, state.until = True, max(state.ends, now) + _GRACE
+        self._fruitless, self._believe_403_at = 0, None
+        self._backoff.reset()
+        self.source.serving = True
+        self.source.health.report(events.State.LIVE)
+
+    def _ended(self, state: Watching, now: float) -> State:
+        if self.source.progress.stream == state.stream and now - state.opened < _SETTLING:
+            self._on_end(True)
+            return self._weigh(EmptyWatch("the API server closed the watch at once"), now)
+        self._barren.clear()
+        self._flowing(state, now)
+        self.ran_out = state.request
+        # A server that is shutting down ends its watches early. The next may have another history.
+        self._on_end(now < state.ends - 1)
+        return self._begin()
+
+    def _broken(self, state: Watching, error: UpstreamError, now: float) -> State:
+        lived = now - state.opened
+        barren = self.source.progress.stream == state.stream and lived < _BRIEF
+        self._barren = [*self._barren[-1:], lived] if barren or now > state.ends else []
+        return self._weigh(error, now)
+
+    def _contradicted(self, contradiction: Contradiction, now: float) -> State:
+        health = self.source.health
+        health.late_events += contradiction.reason is Reason.LATE
+        health.complain(f"relisting, because {contradiction}")
+        health.report(events.State.SYNCING)
+        self.footing = min(self.footing, Footing.LOST)
+        if contradiction.disorder:
+            self._disorders = [*(t for t in self._disorders if now - t < _DISORDER_WINDOW), now]
+            if len(self._disorders) >= _DISORDERS:
+                self._start_polling("its resourceVersions are not ordered")
+        self._on_end(False)
+        return self._rest(now, None)
+
+    def _weigh(self, error: UpstreamError, now: float) -> State:
+        if error.status != 403:
+            self._believe_403_at = None
+        elif self._believe_403_at is None:
+            self._believe_403_at = now + _STARTING_SECONDS
+        if self._believe_403_at is not None and now < self._believe_403_at:
+            return Probing(error, request=ask.Readiness())
+        return self._failed(error, now)
+
+    def _failed(self, error: UpstreamError, now: float) -> State:
+        source, health = self.source, self.source.health
+        state, cause, rest = events.State.STALE, str(error), self._rest(now, error.retry_after)
+        self._out_of_reach = type(error) is UpstreamError and error.status in (0, 502, 503)
+        if error.status == 403:
+            state, source.serving = events.State.FORBIDDEN, False
+        elif error.status == 404:
+            state, cause = events.State.MISSING, "the resource is not installed"
+            self._outdate("the resource was removed")
+            self.footing, source.serving, health.polled_because = Footing.NONE, False, ""
+        elif error.status == 405 and self.footing is Footing.SOUND:
+            self._start_polling("it refuses to be watched")
+        elif error.status == 410:
+            self._outdate(f"the API server could not continue the watch: {error}")
+        elif isinstance(error, EmptyWatch | Garbage):
+            self._fruitless += 1
+            if self._fruitless >= _FRUITLESS_WATCHES:
+                self._fruitless, rest.relist = 0, True
+                source.ending = (Reason.RELISTED, f"the watch keeps failing: {error}")
+        # A broken connection may have been dead for any length of time, and a rest may be long.
+        self._on_end(bool(health.failures or self._out_of_reach or error.retry_after))
+        health.fail(state, cause, now)
+        if source.log.start and health.failing_for(now) > self._rules.max_stale:
+            self.footing = min(self.footing, Footing.LOST)
+            source.discard(Reason.STALE, f"its state is too old to serve: {cause}")
+            source.observer.changed()
+        return rest
+
+    def _rest(self, now: float, retry_after: float | None) -> Resting:
+        delay = self._backoff.delay(retry_after)
+        return Resting(now + max(min(delay, 0.5), retry_after or 0), until=now + delay)
+
+    def _start_polling(self, why: str) -> None:
+        source = self.source
+        if not source.health.polled_because:
+            source.observer.warn(f"polling every {self._rules.resync_interval:g}s, because {why}")
+            source.health.polled_because = why
+            self.footing = min(self.footing, Footing.LOST)
+            source.ending = (Reason.RELISTED, f"it is polled from now on, because {why}")
+
+    def _outdate(self, why: str) -> None:
+        if self.footing is Footing.SOUND:
+            self.source.observer.note(f"must relist: {why}")
+            self.footing, self.source.ending = Footing.LOST, (Reason.RELISTED, why)
+
+
+def _answered(readiness: int) -> bool:
+    """Whether a failure of /readyz leaves no reason to think that the server is starting."""
+    return readiness not in (0, 403) and readiness < 500
+
+
+def _ordered(records: list[Record], revision: int) -> bool:
+    return revision > 0 and all(0 < record.revision <= revision for record in records)

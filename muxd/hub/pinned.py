@@ -1,0 +1,97 @@
+"""Keeps the sources named in the configuration running, and says when they have synced."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+from functools import partial
+
+from muxd.api.errors import Denied, HubError, Invalid, NotFound, Unavailable
+from muxd.api.resource import Resource, Scope
+from muxd.api.selectors import LabelSelector
+from muxd.config import ConfigError, SourceConfig
+from muxd.core.machine import Backoff
+from muxd.core.source import Source
+from muxd.sources.pool import Keys, SourcePool
+from muxd.sources.session import ClusterSession, asking_upstream
+from muxd.sources.watched import SourceKey
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Pin:
+    entry: SourceConfig
+    keys: list[SourceKey] = field(default_factory=list)  # The last that the entry resolved to.
+    sources: list[Source] = field(default_factory=list)
+    trouble: str = ""
+
+
+class PinnedSources:
+    def __init__(self, pool: SourcePool, keys: Keys, session: ClusterSession) -> None:
+        self._pool, self._keys, self._session = pool, keys, session
+        self._pins = [_Pin(entry) for entry in session.config.sources]
+        # Never cleared: an upstream outage must not take every replica out of service.
+        self.ready = asyncio.Event()
+
+    @property
+    def keys(self) -> list[SourceKey]:
+        return [key for pin in self._pins for key in pin.keys]
+
+    async def start(self) -> None:
+        """A misspelled source is an error if upstream is there to say so. An outage is not."""
+        for error in await asyncio.gather(*map(self._resolve, self._pins)):
+            if isinstance(error, Invalid | NotFound):
+                raise ConfigError(f"sources: {error}")
+        for pin in self._pins:
+            self._session.tasks.keep(partial(self._keep, pin), f"configured {pin.entry.resource}")
+        self._review()
+
+    def scope(self, resource: Resource, namespace: str, labels: LabelSelector) -> Scope | None:
+        """The configured source that covers a request. None leaves it to one on demand."""
+        scopes = [key.scope for key in self.keys if key.resource.storage == resource.storage]
+        if scope := next((s for s in scopes if s.covers(namespace, labels)), None):
+            return scope
+        for pin in self._pins:  # Until an entry is resolved, nobody knows what it allows.
+            if not pin.keys and self._session.discovery.may_mean(pin.entry.resource, resource):
+                raise Unavailable(pin.trouble)
+        if scopes:
+            have = " and".join(map(str, scopes))
+            raise Denied(f"muxd is configured to watch {resource.name} only{have}")
+        if not self._session.config.on_demand:
+            raise Denied(f"{resource.name} is not among the sources in muxd's configuration")
+        return None
+
+    async def _keep(self, pin: _Pin) -> None:
+        backoff = Backoff(self._session.rules.chance)
+        while True:
+            while pin.trouble:
+                await asyncio.sleep(backoff.delay())
+                told = pin.trouble
+                if await self._resolve(pin) and pin.trouble != told:
+                    log.error("%s", pin.trouble)
+            try:
+                with self._pool.lease(pin.keys) as (lease, pin.sources):
+                    while True:
+                        lease.woken.clear()
+                        lease.raise_failure()
+                        self._review()
+                        await lease.woken.wait()
+            except HubError as error:
+                pin.trouble = str(error)
+
+    async def _resolve(self, pin: _Pin) -> HubError | None:
+        entry = pin.entry
+        try:
+            async with asking_upstream():
+                key = await self._keys.resolve(entry.resource, may_be_missing=True)
+        except HubError as error:
+            pin.trouble = f"cannot start the configured source {entry.resource!r}: {error}"
+            return error
+        namespaces = (entry.namespaces if key.resource.namespaced else ()) or [""]
+        pin.keys = [key._replace(scope=Scope(ns, entry.labels), pinned=True) for ns in namespaces]
+        pin.trouble = ""
+        return None
+
+    def _review(self) -> None:
+        if all(pin.sources and all(s.serving for s in pin.sources) for pin in self._pins):
+            self.ready.set()

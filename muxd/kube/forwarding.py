@@ -1,0 +1,113 @@
+"""Passes requests on as they are. Nobody waits for an API server that is gone, not merely busy."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import aiohttp
+
+from muxd.aio.tasks import Supervisor, later, now
+from muxd.api.errors import Unreachable
+from muxd.api.upstream import UpstreamError
+from muxd.kube.client import Client, Headers
+
+# Most requests are answered sooner than this, and then nothing is probed.
+_SUSPICION = 0.25
+# After a silence, probing goes on for this long past the last caller.
+_INTEREST = 30.0
+_PROBE_SECONDS = 10.0
+_API_TYPES = ("application/json", "application/vnd.kubernetes", "application/yaml")
+# Longer than kube-apiserver's own limit on a request, so that its answer comes first.
+_PATIENCE = 70.0
+
+
+class Forwarding:
+    def __init__(self, client: Client, patience: float, tasks: Supervisor) -> None:
+        self._client = client
+        self._patience = max(patience - _SUSPICION, patience / 2)
+        self._suspects: set[asyncio.Timeout] = set()
+        self._probing = False
+        self._tasks = tasks
+        self._asked_at = 0.0
+        self._silent_since: float | None = None
+        self._latency = 0.0  # Of the last probe that was answered. A slow server earns patience.
+        self._cause = ""
+
+    @property
+    def silent(self) -> bool:
+        """Whether the last probe timed out. A refused connection needs no remembering."""
+        return self._silent_since is not None and self._silent_since > self._client.last_answer
+
+    @contextlib.asynccontextmanager
+    async def unless_unreachable(self) -> AsyncIterator[None]:
+        """End the block with Unreachable if it is still waiting when upstream is found gone."""
+        self._asked_at = now()
+        try:
+            async with asyncio.timeout(0 if self.silent else None) as deadline:
+                timer = later(_SUSPICION, self._suspect, deadline)
+                try:
+                    yield
+                finally:
+                    timer.cancel()
+                    self._suspects.discard(deadline)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise Unreachable(self._cause) from None
+
+    async def send(
+        self, method: str, target: str, headers: Headers, body: bytes = b"", token: str = ""
+    ) -> aiohttp.ClientResponse:
+        """The answer, whatever its status, with its body unread. The caller must release it."""
+        self._asked_at, reading = now(), method in ("GET", "HEAD")
+        if self.silent and not reading:
+            raise Unreachable(self._cause)
+        try:
+            # A write that is abandoned may still happen, so once sent it is waited for.
+            async with self.unless_unreachable() if reading else contextlib.nullcontext():
+                response = await self._client.relay(method, target, headers, body, _PATIENCE, token)
+        except UpstreamError as error:
+            raise Unreachable(str(error)) from None
+        if response.status in (502, 503, 504) and not response.content_type.startswith(_API_TYPES):
+            response.close()
+            raise Unreachable(f"a gateway in front of the API server answered {response.status}")
+        return response
+
+    def _suspect(self, deadline: asyncio.Timeout) -> None:
+        self._suspects.add(deadline)
+        if not self._probing:
+            self._probing = True
+            self._tasks.keep(self._probe, "reachability")
+
+    async def _probe(self) -> None:
+        """A probe outlives its verdict, so that a late answer can overturn it."""
+        async with asyncio.TaskGroup() as probes:
+            while self._suspects or (self.silent and now() < self._asked_at + _INTEREST):
+                await self._client.signed_in()  # A slow credential plugin is not an outage.
+                started = now()
+                probe = probes.create_task(self._ask(started))
+                await asyncio.wait([probe], timeout=max(self._patience, 2 * self._latency))
+                if probe.done():
+                    await asyncio.sleep(2 * _SUSPICION)
+                elif self._client.last_answer < started:
+                    self._silent_since = started
+                    self._give_up(f"{self._client.server} is not answering")
+            self._silent_since, self._probing = None, False
+
+    async def _ask(self, started: float) -> None:
+        try:
+            # Probes are exempt from API priority and fairness, and any status is an answer.
+            await self._client.get("/livez", {"exclude": "etcd"}, timeout=_PROBE_SECONDS)
+        except UpstreamError as error:
+            refused = not error.status and self._client.last_answer < started
+            if refused or error.status in (502, 503, 504):
+                self._give_up(str(error))
+            if not error.status:
+                return
+        self._latency = now() - started
+
+    def _give_up(self, cause: str) -> None:
+        self._cause = cause
+        while self._suspects:
+            if not (deadline := self._suspects.pop()).expired():
+                deadline.reschedule(0)

@@ -1,0 +1,155 @@
+"""Protobuf messages, from and to the hub's terms."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from muxd import __version__
+from muxd.api.errors import Invalid
+from muxd.api.events import EventType, State
+from muxd.api.record import metadata_of
+from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
+from muxd.api.resource import Resource
+from muxd.hub import Batch, Found, ObjectEvent, Page, Status, Subscription
+from muxd.views import ViewStatus
+from muxd_client.v1 import muxd_pb2 as pb
+
+_ORDERS: dict[int, Order] = {
+    pb.ORDER_UNSPECIFIED: Order.DEFAULT,
+    pb.ORDER_REVISION: Order.REVISION,
+    pb.ORDER_SOURCE: Order.SOURCE,
+}
+
+
+def selection(s: pb.Selection) -> Selection:
+    return Selection(s.resource, tuple(s.namespaces), s.label_selector, s.field_selector)
+
+
+def order(order: int) -> Order:
+    if order not in _ORDERS:
+        raise Invalid(f"unknown order {order}")
+    return _ORDERS[order]
+
+
+def start(request: pb.WatchRequest) -> Start:
+    match request.WhichOneof("start"):
+        case "cursor":
+            return Cursor(request.cursor)
+        case "after_revision":
+            return Exactly(request.after_revision)
+        case "now" if request.now:
+            return Fresh()
+        case _:
+            return AtLeast(request.minimum_revision)
+
+
+def consistency(consistency: pb.Consistency) -> Consistency:
+    match consistency.WhichOneof("rule"):
+        case "any" if consistency.any:
+            return AtLeast()
+        case "at_least":
+            return AtLeast(consistency.at_least)
+        case "exactly":
+            return Exactly(consistency.exactly)
+        case _:
+            return Fresh()
+
+
+_TYPES = {kind: getattr(pb, f"EVENT_TYPE_{kind.name}") for kind in EventType}
+_STATES = {state: getattr(pb, f"SOURCE_STATE_{state.name}") for state in State}
+
+
+class Form(NamedTuple):
+    """What a subscriber wants of each object."""
+
+    metadata_only: bool
+    previous: bool
+
+
+def opening(resources: Iterable[Resource]) -> bytes:
+    return pb.WatchResponse(resources=map(_resource, resources)).SerializeToString()
+
+
+def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
+    if form not in batch.encodings:
+        cursor_at = subscription.cursor_at
+        response = pb.WatchResponse(cursor=cursor_at(batch.before) if batch.before else "")
+        add = response.events.add
+        for event in batch.events:
+            message = add()
+            message.type, message.revision = _TYPES[event.type], event.revision
+            if event.places:
+                message.cursor = cursor_at(event.places)
+            if isinstance(event, ObjectEvent):
+                _fill_object(message, event, form)
+            else:
+                message.message, message.reason = event.message, event.reason or ""
+                message.resource, message.namespace, message.source = event.about
+                if event.state:
+                    message.state = _STATES[event.state]
+        batch.encodings[form] = response.SerializeToString()
+    return batch.encodings[form]
+
+
+def page(page: Page, *, metadata_only: bool) -> bytes:
+    return pb.ListResponse(
+        resources=map(_resource, page.resources),
+        objects=(object_(found, metadata_only=metadata_only) for found in page.objects),
+        revision=page.revision,
+        cursor=page.cursor,
+        next_page_token=page.next_token,
+    ).SerializeToString()
+
+
+def object_(found: Found, name: str = "", *, metadata_only: bool) -> pb.Object:
+    filter, record, revision = found
+    if record is None:
+        return pb.Object(resource=filter.resource, namespace=filter.namespace, name=name)
+    return pb.Object(
+        resource=filter.resource,
+        namespace=record.namespace,
+        name=record.name,
+        uid=record.uid,
+        revision=revision,
+        object=metadata_of(record.body) if metadata_only else record.body,
+        audience=record.audience,
+    )
+
+
+def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
+    response = pb.StatusResponse(
+        version=__version__, upstream=status.upstream, resets=status.resets
+    )
+    for source in status.sources:
+        response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
+    for view in views:
+        response.views.add(**dataclasses.asdict(view))
+    for subscription in status.subscriptions:
+        order = f"ORDER_{subscription.order.name}"
+        response.subscriptions.add(**dataclasses.asdict(subscription) | {"order": order})
+    return response.SerializeToString()
+
+
+def _fill_object(message: pb.Event, event: ObjectEvent, form: Form) -> None:
+    record = event.record
+    message.resource = event.resource
+    message.namespace, message.name, message.uid = record.namespace, record.name, record.uid
+    message.object = event.body(metadata_only=form.metadata_only)
+    if event.type is EventType.DELETED:
+        message.left_selector = event.left_selector
+    if any(audiences := event.audiences):
+        message.audience.extend(audiences[0])
+        message.previous_audience.extend(audiences[1])
+    if form.previous:
+        message.previous = event.previous(metadata_only=form.metadata_only)
+
+
+def _resource(resource: Resource) -> pb.Resource:
+    return pb.Resource(
+        name=resource.name,
+        group=resource.group,
+        version=resource.version,
+        plural=resource.plural,
+        kind=resource.kind,
+        namespaced=resource.namespaced and bool(resource.version),
+    )

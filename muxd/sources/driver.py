@@ -1,0 +1,179 @@
+"""A running source, and the leases by which it is held."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+
+from muxd.aio.dispatch import Audience, Flag
+from muxd.aio.tasks import now
+from muxd.api.errors import HubError, NotReached, Unavailable
+from muxd.core import ask
+from muxd.core.cluster import Comparison
+from muxd.core.need import Need, Want
+from muxd.core.source import Observer, Source
+from muxd.sources.executor import drive
+from muxd.sources.session import ClusterSession
+
+log = logging.getLogger(__name__)
+
+
+class SourceDriver(Observer, ABC):
+    def __init__(self, source: Source, session: ClusterSession) -> None:
+        self.source, self.health = source, source.health
+        self.leases = Audience[SourceLease](session.dispatcher)
+        self.waiting = Audience[SourceLease](session.dispatcher, self.attend)
+        self._session = session
+        self._peers: set[SourceDriver] = set()  # That it is being compared with.
+        self._stop_error: HubError = Unavailable(f"{source.name} was stopped")
+        self.task = session.tasks.spawn(self._run(), source.name)
+        self.task.add_done_callback(self._stopped)
+
+    @property
+    @abstractmethod
+    def cause(self) -> str:
+        """Why it has not met a need, when it is not failing."""
+
+    @abstractmethod
+    async def current_revision(self) -> int:
+        """A revision that covers every write finished before the call."""
+
+    @abstractmethod
+    def attend(self) -> None:
+        """Look at what those who are waiting need."""
+
+    @abstractmethod
+    async def _run(self) -> None: ...
+
+    def release(self, lease: "SourceLease") -> None:
+        del self.leases.members[lease]
+
+    def stop(self, error: HubError | None = None) -> None:
+        """Its leases are failed with the error."""
+        self._stop_error = error or self._stop_error
+        self.task.cancel()
+
+    def compare_with(self, peer: "SourceDriver") -> None:
+        async def read(request: ask.Request, _: ask.Give) -> int:
+            assert isinstance(request, ask.Revision)
+            return await (peer if request.source is peer.source else self).current_revision()
+
+        def ended(task: asyncio.Task[None]) -> None:
+            self._peers.remove(peer)
+            if not task.cancelled() and task.exception():
+                for lease in comparison.applicants():
+                    lease.fail(Unavailable("muxd failed to compare revisions: see its log"))
+            self.advanced()
+
+        if peer not in self._peers:
+            self._peers.add(peer)
+            session = self._session
+            comparison = Comparison(peer.source, self.source, self.waiting.members, session.rules)
+            session.tasks.spawn(drive(comparison, read), "comparison").add_done_callback(ended)
+
+    def advanced(self) -> None:
+        if self.waiting.members:
+            self.waiting.mark()
+
+    def changed(self) -> None:
+        for lease in self.leases.members:
+            lease.review_due = True  # At once, since a round of its feed may come first.
+        self.leases.mark()
+        self.attend()
+
+    def note(self, message: str) -> None:
+        log.info("%s: %s", self.source.name, message)
+
+    def warn(self, message: str) -> None:
+        log.warning("%s: %s", self.source.name, message)
+
+    def _stopped(self, _: object) -> None:
+        self.stop()
+        for lease in list(self.leases.members):
+            lease.fail(self._stop_error)
+        self.source.close()
+
+
+class SourceLease:
+    """The only way to hold sources. It carries what is needed of them, and any failure."""
+
+    def __init__(self, drivers: Iterable[SourceDriver] = ()) -> None:
+        self.drivers: dict[Source, SourceDriver] = {}
+        self.closed = False
+        self.review_due = True  # The condition of one of its sources has changed.
+        self.woken = Flag()
+        self.on_wake: Callable[[], None] = self.woken.set
+        self.needs: list[Need] = []
+        self._error: HubError | None = None
+        # By source: the oldest blocking need that is still unmet, and when it arose.
+        self._blocked: dict[Source, tuple[Need, float]] = {}
+        for driver in drivers:
+            self.hold(driver)
+
+    def hold(self, driver: SourceDriver) -> Source:
+        self.drivers[driver.source] = driver
+        driver.leases.members[self] = None
+        return driver.source
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed, self.on_wake = True, self.woken.set  # Its holder's would be a cycle.
+            self.wait_for([])
+            for driver in self.drivers.values():
+                driver.release(self)
+
+    def wake(self) -> None:
+        self.on_wake()
+
+    def fail(self, error: HubError) -> None:
+        self._error = self._error or error
+        self.wake()
+
+    def raise_failure(self) -> None:
+        if self._error:
+            raise self._error
+
+    def not_reached(self, source: Source, current: int) -> None:
+        self.fail(NotReached(f"{source.name}: the cluster has only reached revision {current}"))
+
+    def needs_of(self, source: Source) -> Iterable[Need]:
+        return (need for need in self.needs if need.source is source)
+
+    def blocked_for(self, source: Source, now: float) -> float:
+        need, since = self._blocked.get(source, (None, 0))
+        return now - since if need and not need.met else 0
+
+    def wait_for(self, needs: list[Need]) -> None:
+        """It is woken whenever one of these may have been met."""
+        for need in self.needs:
+            self.drivers[need.source].waiting.members.pop(self, None)
+        before, self._blocked, self.needs, time = self._blocked, {}, needs, now()
+        for need, since in before.values():
+            if need.met:
+                self._released(need, time - since)
+        for need in needs:
+            driver = self.drivers[need.source]
+            driver.waiting.members[self] = None
+            driver.attend()
+            if need.peer:
+                driver.compare_with(self.drivers[need.peer])
+            if need.blocking and need.source not in self._blocked:
+                oldest = before.get(need.source, (need, time))
+                self._blocked[need.source] = (need, time) if oldest[0].met else oldest
+
+    def cause(self, source: Source) -> str:
+        """Why a source is not giving what is needed."""
+        if source.health.failures:
+            return source.health.last_error
+        if not source.serving:
+            return "its list has not finished"
+        for need in self.needs_of(source):
+            if need.want is Want.HISTORY:
+                return "muxd is reading the changes from before it started"
+            for side in (source, need.peer) if need.peer else ():
+                if error := side.health.read_error:
+                    return f"to compare revisions, muxd must read {side.name}: {error}"
+        return self.drivers[source].cause
+
+    def _released(self, need: Need, seconds: float) -> None:
+        """A blocking need has been met."""

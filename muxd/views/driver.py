@@ -1,0 +1,251 @@
+"""Registered views. Each outlives its worker, and is then stale, like a source without upstream."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from muxd.aio.tasks import first_error, later, now
+from muxd.api.errors import Denied, HubError, Invalid, NotFound, Taken, Unavailable
+from muxd.api.events import Reason, State
+from muxd.api.request import AtLeast, Caller, Order
+from muxd.api.resource import BUILT_IN_GROUPS, Traits
+from muxd.core.derived import Demand, DerivedSource, input_revision, view_revision
+from muxd.core.machine import Backoff
+from muxd.hub import ClusterSession, Hub, SourceDriver, SourceLease, drive
+from muxd.views.build import Build, Restart
+from muxd.views.definition import Definition, Worker
+
+MAX_VIEWS = 256
+_CHECK_SECONDS = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    primary: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ViewStatus:
+    name: str
+    code_version: str
+    worker: str
+    primaries: int
+    lag: int
+    absent_inputs: list[str]
+    failing: int
+    problems: list[Problem]
+
+
+class ViewDriver(SourceDriver):
+    source: DerivedSource
+
+    def __init__(self, definition: Definition, hub: Hub, session: ClusterSession) -> None:
+        resource, fields = definition.resource, definition.fields
+        traits = Traits(aggregated=False, list_kind=f"{resource.kind}List", fields=fields)
+        super().__init__(DerivedSource(resource, traits, session.history, self), session)
+        self.definition = definition
+        self.worker: Worker | None = None
+        self._hub = hub
+        self._build: Build | None = None
+        self._demand: Demand | None = None
+        self._leases: tuple[SourceLease, ...] = ()  # On its inputs: the build's and the demand's.
+        self._expiry: asyncio.TimerHandle | None = None
+        self.health.fail(State.SYNCING, "it has not been built yet", now())
+
+    @property
+    def cause(self) -> str:
+        for lease in self._leases:
+            for need in lease.needs:
+                if not need.met:
+                    cause = lease.drivers[need.source].cause
+                    return f"its input {need.source.name} is behind: {cause}"
+        return "its worker has not caught up"
+
+    async def current_revision(self) -> int:
+        build, epoch = self._build, self.source.epoch
+        if build is None or not build.built.is_set():
+            raise Unavailable(f"{self.source.name}: {self.health.last_error}")
+        current = await next(iter(build.subscription.drivers.values())).current_revision()
+        revision = view_revision(current, self.source.tag)
+        if self.source.epoch == epoch:
+            self.source.progress.reached(revision)
+        return revision
+
+    def attend(self) -> None:
+        if self._demand:
+            self._demand.wake()
+
+    def status(self) -> ViewStatus:
+        build = self._build
+        problems = sorted(build.problems.items()) if build else []
+        return ViewStatus(
+            name=self.source.name,
+            code_version=self.definition.code_version,
+            worker=self.worker.name if self.worker else "",
+            primaries=build.planner.primaries if build else 0,
+            lag=build.lag if build else 0,
+            absent_inputs=build.absent_spellings if build else [],
+            failing=len(problems),
+            problems=[Problem(*problem) for problem in problems[:10]],
+        )
+
+    async def work(self, definition: Definition, worker: Worker) -> None:
+        """Keep the view built, until the worker leaves or must be sent away."""
+        self.definition, self.worker = definition, worker
+        why = "its worker has gone"
+        try:
+            optional = [i for i, input in enumerate(definition.inputs) if input.optional]
+            absent = frozenset([i for i in optional if not await self._is_present(i)])
+            backoff = Backoff(self._session.rules.chance)
+            while True:
+                restart, lasted = await self._build_once(worker, absent)
+                self.note(f"rebuilding: {restart}")
+                self._lapse(f"it is being rebuilt: {restart}", restart.discard)
+                absent = restart.absent
+                if lasted > 10:
+                    backoff.reset()
+                await asyncio.sleep(backoff.delay())
+        except HubError as error:
+            why = f"its worker was sent away: {error}"
+            if isinstance(error, Denied):
+                self._lapse(why, Reason.STALE)
+            raise
+        finally:
+            self.worker = None
+            self._lapse(why, None)
+
+    async def _run(self) -> None:
+        try:
+            await asyncio.Event().wait()  # The work is done in each worker's own call.
+        finally:
+            if self._expiry:
+                self._expiry.cancel()
+
+    async def _build_once(self, worker: Worker, absent: frozenset[int]) -> tuple[Restart, float]:
+        inputs, began = self.definition.inputs, now()
+        subscription = await self._hub.watch(
+            [input.selection for i, input in enumerate(inputs) if i not in absent],
+            Order.REVISION,
+            AtLeast(input_revision(self.source.progress.frontier)),
+            caller=Caller(f"view {self.source.name}"),
+        )
+        build = self._build = Build(self.definition, absent, subscription, worker, self.source)
+        lease = SourceLease(subscription.drivers.values())
+        lease.on_wake = self.advanced  # Their certainty is the view's, but only they are told.
+        self._leases = subscription, lease
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(build.run())
+                tasks.create_task(self._supervise(build))
+                for i in absent:
+                    tasks.create_task(self._await_return(build, i))
+                await build.built.wait()
+                means = lease.wait_for, subscription.owe_bookmark
+                self._demand = Demand(self.source, self.waiting.members, means, self._session.rules)
+                await drive(self._demand, lambda *_: self.current_revision())
+        except* (Restart, HubError) as group:
+            error = first_error(group)
+        finally:
+            self._build, self._demand, self._leases = None, None, ()
+            lease.close()
+            subscription.close()
+        if not isinstance(error, Restart):
+            raise error
+        return error, now() - began
+
+    async def _supervise(self, build: Build) -> None:
+        """Keep the view's health true, and drop optional inputs that hold it for too long."""
+        inputs, patience = self.definition.inputs, self._session.config.stall_after
+        deadlines = {
+            lane.source: (i, inputs[i].deadline)
+            for lane in build.subscription.lanes
+            if inputs[i := build.input_of[lane.filter.resource]].optional
+        }
+        epoch = self.source.epoch
+        while True:
+            build.changed.clear()
+            for source, held in build.subscription.holders().items():
+                if source in deadlines and held > deadlines[source][1]:
+                    why = f"{source.name}: {build.subscription.cause(source)}"
+                    raise Restart(why, {*build.absent, deadlines[source][0]})
+            if (build.unanswered_for or 0) > patience:
+                self._lapse("its worker is not answering", None)
+            elif build.troubles:
+                self._lapse(f"its input {next(iter(build.troubles.values()))}", None)
+            elif build.built.is_set():
+                self._recover(rebuilt=epoch != self.source.epoch)
+                epoch = self.source.epoch
+            busy = deadlines or build.unanswered_for is not None
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_SECONDS if busy else None):
+                    await build.changed.wait()
+
+    async def _await_return(self, build: Build, input: int) -> None:
+        await build.built.wait()
+        backoff = Backoff(self._session.rules.chance)
+        while True:
+            await asyncio.sleep(backoff.delay(1))
+            if await self._is_present(input):
+                why = f"{self.definition.inputs[input].spelling} is back"
+                raise Restart(why, build.absent - {input})
+
+    async def _is_present(self, input: int) -> bool:
+        wanted = self.definition.inputs[input]
+        try:
+            async with asyncio.timeout(wanted.deadline):
+                await self._hub.progress([wanted.selection], 0, caller=Caller(""))
+        except (NotFound, Denied, Unavailable, TimeoutError):
+            return False
+        return True
+
+    def _recover(self, *, rebuilt: bool) -> None:
+        if self._expiry:
+            self._expiry.cancel()
+            self._expiry = None
+        self.health.report(State.LIVE)
+        if rebuilt:
+            self.changed()
+
+    def _lapse(self, why: str, discard: Reason | None) -> None:
+        if discard and self.source.serving:
+            self.source.discard(discard, why)
+        self.health.fail(State.STALE, why, now())
+        if discard:
+            self.changed()
+        if self._expiry is None and self.source.serving and not self.task.done():
+            self._expiry = later(self._session.config.max_stale, self._expire)
+
+    def _expire(self) -> None:
+        self._expiry = None
+        if self._build and self._build.built.is_set():
+            self._build.subscription.fail(Unavailable("the view has been stale for too long"))
+        self._lapse(self.health.last_error, Reason.STALE)
+
+
+class Views:
+    def __init__(self, hub: Hub, session: ClusterSession) -> None:
+        self._hub = hub
+        self._session = session
+        self._views: dict[str, ViewDriver] = {}
+
+    def status(self) -> list[ViewStatus]:
+        return [view.status() for _, view in sorted(self._views.items())]
+
+    async def serve(self, definition: Definition, worker: Worker) -> None:
+        """Register a view and keep it built. Ends only by cancellation or a HubError."""
+        resource, fields = definition.resource, definition.fields
+        if resource.name not in self._views:
+            installed = await self._hub.is_installed(resource.group, resource.plural)
+            if installed or resource.group in BUILT_IN_GROUPS:
+                raise Invalid(f"a view cannot be named {resource.name}: that is the cluster's")
+        view = self._views.get(resource.name)
+        if view and view.worker:
+            raise Taken(f"{resource.name} already has a worker: {view.worker.name}")
+        if view is None and len(self._views) >= MAX_VIEWS:
+            raise Invalid(f"muxd takes at most {MAX_VIEWS} views")
+        if not view or view.source.resource != resource or view.definition.fields != fields:
+            view = self._views[resource.name] = ViewDriver(definition, self._hub, self._session)
+            self._hub.adopt(view)
+        worker.accept()
+        await view.work(definition, worker)
