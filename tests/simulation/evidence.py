@@ -1,0 +1,77 @@
+"""What a replica has been through since the last calm, and so what it may do."""
+
+from collections import Counter, defaultdict
+
+from muxd.api.events import Reason
+from tests.simulation.checker import Track, require
+from tests.simulation.history import EVENTS, POLLED
+from tests.simulation.replica import Replica
+
+# Proofs are paced at ten a second, each of a few pages, and retries back off.
+_MOST_REQUESTS, _WINDOW = 200, 5.0
+
+
+class Evidence:
+    def __init__(self, replica: Replica) -> None:
+        self.replica, self._link = replica, replica.link
+        self.replaced = False  # The cluster's history was, and muxd may be finding that out.
+        self.troubled: set[str] = set()  # Resources whose requests were delayed or refused.
+        self._relists: Counter[tuple[str, str]] = Counter()
+        self._link.on_load = self._loaded
+
+    def overlooked(self, track: Track, uid: str) -> bool:
+        lists = self.replica.config.proofs == "all"
+        return lists and uid in self._link.overlooked[track.selection.resource]
+
+    def explains(self, track: Track, reason: Reason) -> bool:
+        resource = track.selection.resource
+        config, link = self.replica.config, self._link
+        match reason:
+            case _ if self.replaced:
+                return True
+            case Reason.SNAPSHOT:
+                return track.unfinished
+            case Reason.LATE:
+                return config.proofs == "all" and bool(link.overlooked[resource])
+            case Reason.STALE:
+                return resource in self.troubled and config.max_stale < 60
+            case Reason.RELISTED:
+                # A snapshot that cannot be proved is worth a relist.
+                unprovable = resource == EVENTS and config.proofs == "stream"
+                return link.losses[resource] > 0.99 or resource in self.troubled or unprovable
+            case Reason.EXPIRED:
+                unlistable = track.resumed.revision < link.cluster.compacted(resource)
+                before = track.source.log.start > track.place.complete
+                return track.synced and (before or unlistable or resource == POLLED)
+        return False
+
+    def require_pace(self) -> None:
+        times = defaultdict(list)
+        for request in self._link.requests:
+            times[request.resource, request.namespace].append(request.time)
+        for what, sent in times.items():
+            fast = any(b - a < _WINDOW for a, b in zip(sent, sent[_MOST_REQUESTS:], strict=False))
+            require(not fast, "requests", f"{self.replica.name} is hammering {what}")
+
+    def require_rest(self, since: float) -> None:
+        """While nobody waits, it only renews watches, polls, and reads the cluster's UID."""
+        made = Counter(
+            r[1:] for r in self._link.requests if r.time > since and r.resource != POLLED
+        )
+        for (kind, *what), count in made.items():
+            fine = kind in ("watch", "kube-system") and count <= 5
+            require(fine, "requests", f"{self.replica.name} made {count} of {kind} {what} at rest")
+
+    def forget(self) -> None:
+        link, uid = self._link, self.replica.session.cluster.uid
+        self.replaced = uid not in ("", str(link.cluster.generation))  # An idle one has not looked.
+        for record in (self.troubled, self._relists, link.losses, link.overlooked, link.requests):
+            record.clear()
+
+    def _loaded(self, resource: str, namespace: str) -> None:
+        source = self.replica.source(resource, namespace)
+        if source and source.epoch and resource != POLLED and not self.replaced:
+            self._relists[resource, namespace] += 1
+            stale = resource in self.troubled and self.replica.config.max_stale < 60
+            owed = self._relists[resource, namespace] <= self._link.losses[resource] + 0.01
+            require(owed or stale, "needless relist", f"{self.replica.name} {resource}")

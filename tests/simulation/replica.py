@@ -1,0 +1,34 @@
+"""All of a daemon but its transports."""
+
+import asyncio
+from typing import Self
+
+from muxd.aio.tasks import Supervisor
+from muxd.config import Config
+from muxd.core.source import Source
+from muxd.hub import ClusterSession, Hub
+from tests.simulation.server import Link
+
+
+class Replica:
+    def __init__(self, link: Link, **settings) -> None:
+        self.link, self.name = link, link.name
+        self.tasks = Supervisor()
+        self.config = Config(**settings)
+        self.session = ClusterSession(link, self.config, self.tasks)
+        self.hub = Hub(self.session)
+        self.up = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        await self.hub.start()
+        self.up.set()
+        return self
+
+    async def __aexit__(self, *_) -> None:
+        self.up.clear()
+        await self.tasks.__aexit__()
+
+    def source(self, resource: str, namespace: str = "") -> Source | None:
+        sources = (driver.source for driver in self.hub.drivers())
+        wanted = resource, namespace
+        return next((s for s in sources if (s.resource.name, s.scope.namespace) == wanted), None)

@@ -1,0 +1,212 @@
+"""What a seed stands for. Every choice is made beforehand, so that actions can be left out."""
+
+import random
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from muxd.api.request import AtLeast, Fresh, Start
+from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, store_of
+from tests.simulation.wants import Selection, Wants
+
+NAMESPACES = ("a", "a-b")
+_KEYS = [f"{namespace}/{name}" for namespace in NAMESPACES for name in "xy"]
+_CLIENTS = 3
+_MIXES = [
+    ("pods", "secrets"),
+    ("pods", "secrets"),
+    ("pods", CUSTOM),
+    (EVENTS, "pods"),
+    (EVENTS, "secrets", CUSTOM),
+    (AGGREGATED, "pods"),
+    (AGGREGATED,),
+    (POLLED, CUSTOM),
+]
+# By action, how often. Each run skips some and overdoes others: an even mix hides rare orders.
+_STEADY = {"write": 12, "move": 2}
+_VARIED = {"flicker": 2, "foreign": 4, "progress": 0.7, "read": 1, "mix": 0.3}
+FAULTS = {
+    "lag": 2,
+    "slow": 1,
+    "end": 2.5,
+    "refuse": 0.7,
+    "drop": 2,
+    "deafen": 0.7,
+    "compact": 0.4,
+    "outage": 0.3,
+    "uninstall": 0.15,
+    "restart": 0.6,
+    "restore": 0.25,
+    "replace": 0.15,
+}
+_SCENES = {"hide": 0.8, "straggle": 0.1}
+
+
+class Action(NamedTuple):
+    """A method of `World`, and how long to wait after it."""
+
+    name: str
+    arguments: tuple
+    pause: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.arguments}" + (f", {self.pause:g} s" if self.pause else "")
+
+
+@dataclass(frozen=True)
+class Setting:
+    resources: tuple[str, ...]
+    lists: bool  # Whether they may be proofs.
+    bookmarks: bool
+    watch_list: str
+    shows_uid: bool
+    shows_definitions: bool
+    sparse: bool
+    slow_cpu: bool
+    padding: int
+    history: int  # In changes.
+    linger: float
+    max_stale: float
+    narrowed: tuple[tuple[str, ...], ...]  # By replica: what it watches namespace by namespace.
+    clients: tuple[tuple[Wants, Start], ...]
+
+
+class Script(NamedTuple):
+    seed: int
+    setting: Setting
+    actions: list[Action]
+
+
+def write_script(seed: int) -> Script:
+    rng = random.Random(seed)
+    setting = _setting(rng)
+    author = _Author(rng, setting)
+    actions = [author.write()._replace(pause=0) for _ in range(rng.randrange(6))]
+    actions.append(Action("begin", (), rng.choice([0, 1])))
+    for _ in range(2):
+        varied = {k: w * rng.choice([0, 1, 1, 3]) for k, w in (_VARIED | FAULTS | _SCENES).items()}
+        weights = _STEADY | varied
+        for name in rng.choices(list(weights), list(weights.values()), k=35):
+            actions += author.actions(name)
+        actions.append(Action("calm", ()))
+    return Script(seed, setting, actions)
+
+
+def _setting(rng: random.Random) -> Setting:
+    resources, lists = rng.choice(_MIXES), rng.random() < 0.7
+    narrow = [resource for resource in resources if rng.random() < 0.3]
+    wants = [_wants(rng, resources, narrow, lists=lists) for _ in range(2)]
+    starts = [AtLeast(), AtLeast(), AtLeast(), AtLeast(4), AtLeast(10**12), Fresh()]
+    return Setting(
+        resources=resources,
+        lists=lists,
+        bookmarks=not lists or rng.random() < 0.8,
+        watch_list=rng.choice(["works"] * 5 + ["refused"] * 4 + ["endless"]),
+        shows_uid=rng.random() < 0.85,
+        shows_definitions=rng.random() < 0.6,
+        sparse=rng.random() < 0.25,
+        slow_cpu=rng.random() < 0.1,
+        padding=400_000 if rng.random() < 0.04 else 0,  # Three of these fill a batch.
+        history=rng.choice([3, 12, 1000, 1000]),
+        linger=rng.choice([300, 300, 1]),
+        max_stale=rng.choice([3600, 3600, 5]),
+        narrowed=tuple(tuple(r for r in narrow if rng.random() < 0.7) for _ in range(2)),
+        clients=tuple(
+            (w, rng.choice(starts) if w.ordered else AtLeast()) for w in (*wants, wants[0])
+        ),
+    )
+
+
+def _wants(rng: random.Random, resources, narrow: list[str], *, lists: bool) -> Wants:
+    chosen = [r for r in resources if rng.random() < 0.85] or resources
+    selections = []
+    for resource in chosen:
+        scopes = [NAMESPACES, NAMESPACES, ["a"]] + [[""]] * 4 * (resource not in narrow)
+        tier, name = rng.choice([("", "")] * 4 + [("web", "")] * 2 + [("", "x")])
+        selections += [Selection(resource, scope, tier, name) for scope in rng.choice(scopes)]
+    # Only lists can order Events, and nothing can order what is polled.
+    possible = len(set(map(store_of, chosen))) == 1 and POLLED not in chosen
+    ordered = possible and (lists or EVENTS not in chosen) and rng.random() < 0.85
+    return Wants(tuple(sorted(selections, key=lambda s: (s.resource, f"{s.namespace}/"))), ordered)
+
+
+class _Author:
+    def __init__(self, rng: random.Random, setting: Setting) -> None:
+        self._rng, self._setting = rng, setting
+
+    def actions(self, name: str) -> list[Action]:
+        if name in _SCENES:
+            return getattr(self, name)()
+        if name == "write":
+            return [self.write()]
+        rng = self._rng
+        replica, client, resource = rng.randrange(2), rng.randrange(_CLIENTS), self._resource()
+        seconds = rng.choice([0.3, 1, 1, 3, 12])
+        arguments = {
+            "flicker": (resource, f"{rng.choice(NAMESPACES)}/brief"),
+            "foreign": (rng.choice([1, 1, 5]),),
+            "move": (client, replica, rng.choice([0, 0, 0, seconds])),
+            "progress": (client,),
+            "read": (client, replica),
+            "mix": (replica,),
+            "lag": (replica, resource, seconds),
+            "slow": (replica, resource, seconds),
+            "end": (
+                replica,
+                resource,
+                rng.choice(["cut"] * 4 + ["close", "410", "garbage", "silence"]),
+            ),
+            "refuse": (replica, resource, rng.choice([403, 429, 500, 503]), seconds),
+            "drop": (client, rng.randrange(4)),
+            "deafen": (client, seconds),
+            "compact": (resource, rng.randrange(3)),
+            "outage": (seconds,),
+            "uninstall": (seconds,),
+            "restart": (replica, rng.random() < 0.5),
+            "restore": (rng.randint(1, 12), rng.random() < 0.3, rng.choice([0, 0, 20])),
+            "replace": (rng.choice([0, 0, 60]),),
+        }[name]
+        return [Action(name, arguments, self._pause())]
+
+    def write(self) -> Action:
+        rng, resource = self._rng, self._resource()
+        if rng.random() < 0.3:
+            count = rng.randint(1, 4) if resource in (EVENTS, AGGREGATED) else 1
+            return Action("delete", (resource, *rng.sample(_KEYS, count)), self._pause())
+        keys = rng.sample(_KEYS, rng.randint(1, 3) if resource == AGGREGATED else 1)
+        return Action("put", (resource, rng.choice(["web", "db"]), *keys), self._pause())
+
+    def hide(self) -> list[Action]:
+        """Aim for the blind spot, which chance seldom finds: a life that one replica overlooks."""
+        rng = self._rng
+        blind, client, other = rng.randrange(2), *rng.sample(range(_CLIENTS), 2)
+        resource, namespace, *_ = rng.choice(self._setting.clients[client][0].selections)
+        life = Action("flicker", (resource, f"{namespace or 'a'}/hidden"), rng.choice([0, 0.5]))
+        return [
+            Action("move", (client, rng.choice([blind, 1 - blind, 1 - blind]), 0)),
+            Action("move", (other, blind, 0), 0.5),
+            Action("lag", (blind, resource, 4)),
+            life,
+            Action("move", (client, blind, 1.5))._replace(pause=0)
+            if rng.random() < 0.6
+            else self.write(),
+            life._replace(pause=0),
+            Action("foreign", (1,)),
+            *(self.write()._replace(pause=0) for _ in range(rng.randrange(3))),
+            Action("progress", (other,), 2),
+            *self.actions(rng.choice(["end", "write"])),
+        ]
+
+    def straggle(self) -> list[Action]:
+        """A list whose answer outlives its cluster."""
+        replica, resource = self._rng.randrange(2), self._resource()
+        return [
+            Action("slow", (replica, resource, 8)),
+            Action("end", (replica, resource, "410"), 0.5),
+            Action("replace", (self._rng.choice([0, 60]),), 9),
+        ]
+
+    def _resource(self) -> str:
+        return self._rng.choice(self._setting.resources)
+
+    def _pause(self) -> float:
+        return self._rng.choice([0, 0, 0.005, 0.02, 0.1, 0.3, 1])

@@ -1,0 +1,192 @@
+"""The simulation must notice a wrong core. Each bug here is a simpler rule that looks right."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from muxd.api.events import State
+from muxd.core import reader
+from muxd.core.backfill import Backfiller
+from muxd.core.cluster import Cluster, Comparison, Tracker
+from muxd.core.feed import Feed
+from muxd.core.follow import Follower
+from muxd.core.lane import Lane
+from muxd.core.machine import Backoff, Finished
+from muxd.core.need import Need, Want
+from muxd.core.progress import Semantics
+from muxd.core.proof import Prover
+from muxd.core.reader import Reader
+from muxd.core.source import Source
+from tests.simulation.script import write_script
+from tests.simulation.shrink import report
+from tests.simulation.world import play
+
+BUGS = {}
+SKIPPED, WRONG = ".* was skipped", "complete: .* ended wrong"
+
+
+def bug(owner, method, symptom):
+    """The function takes the real method, and then that one's arguments."""
+
+    def register(replacement):
+        BUGS[replacement.__name__] = owner, method, replacement, symptom
+
+    return register
+
+
+# In what upstream is asked.
+
+
+@bug(Semantics, "watched", WRONG)
+def only_what_is_known_to_be_in_etcd_is_audited(watched, storage, aggregated):
+    return replace(watched(storage, aggregated), audited=aggregated is False)
+
+
+@bug(Follower, "start_over", "cluster: .* is served as")
+def a_list_survives_a_change_of_cluster(start_over, follower, *arguments):
+    state = follower.state
+    start_over(follower, *arguments)
+    if type(state).__name__ == "Listing":
+        follower.state = state
+
+
+@bug(Follower, "_watch", "complete: no RESET followed")
+def a_watch_is_reopened_from_a_list(watch, follower, *arguments):
+    return watch(follower, *arguments)._replace(after=follower.source.progress.frontier)
+
+
+@bug(Follower, "_outdate", "live")
+def a_410_is_retried(outdate, follower, why):
+    if "410" not in why:
+        outdate(follower, why)
+
+
+@bug(Follower, "_broken", "needless")
+def a_dropped_watch_relists(broken, follower, *arguments):
+    follower._outdate("it broke")
+    return broken(follower, *arguments)
+
+
+@bug(Backoff, "delay", "requests: .* is hammering")
+def retries_do_not_back_off(delay, backoff, retry_after=None):
+    return 0.001
+
+
+@bug(Tracker, "_request_ended", WRONG)
+def a_broken_watch_is_not_audited(ended, tracker, broken):
+    ended(tracker, False)
+
+
+@bug(Cluster, "doubt", WRONG)
+def the_uid_is_read_once(doubt, cluster, *, broken):
+    pass
+
+
+@bug(Comparison, "_refuse", "ordered: two stores")
+def all_stores_are_one(refuse, comparison, obstacle):
+    comparison._a.domain.absorb(comparison._b.domain)
+    return Finished()
+
+
+@bug(Backfiller, "_replay", SKIPPED)
+def a_backfill_ends_with_its_first_frames(replay, backfiller, state, frames):
+    if not replay(backfiller, state, frames):
+        backfiller._source.log.prepend(list(state.gap.log.after(state.start)), state.start)
+    return True
+
+
+@bug(Prover, "_unmet", "requests: .* at rest")
+def proofs_go_on_when_nobody_waits(unmet, prover):
+    source = prover._source
+    idle = source.health.state is State.LIVE and source.health.proofs["list"]
+    return unmet(prover) or [(None, Need(source, Want.FRONTIER, 2**63))] * bool(idle)
+
+
+@bug(Source, "compare", SKIPPED)
+def a_list_of_the_right_names_is_a_proof(compare, source, listed, revision, **options):
+    held = source.cache.identities(revision)
+    return compare(source, held if held.keys() == listed.keys() else listed, revision, **options)
+
+
+@bug(Source, "poll", WRONG)
+def polling_sees_no_deletions(poll, source, records):
+    poll(source, [*source.cache.objects(source.progress.frontier), *records])
+
+
+# In what a subscriber is sent.
+
+
+@bug(Feed, "step", SKIPPED)
+def release_by_arrival(step, feed, places, frontiers):
+    if feed.ordered and None not in frontiers:
+        frontiers = (max(frontiers),) * len(frontiers)
+    return step(feed, places, frontiers)
+
+
+@bug(Source, "is_certain", ".* DELETED .* was skipped")
+def any_later_list_settles_a_doubt(is_certain, source, revision):
+    return revision <= source.progress.frontier
+
+
+@bug(Source, "__init__", f"{SKIPPED}|needless")
+def an_event_proves_its_narrowed_sibling(init, source, *arguments):
+    init(source, *arguments)
+    source.storage = source.name
+
+
+@bug(Semantics, "watched", f"{SKIPPED}|needless")
+def no_revision_is_shared(watched, *arguments):
+    return replace(watched(*arguments), shared=False)
+
+
+@bug(Source, "apply", "complete: no RESET followed")
+def late_events_are_dropped(apply, source, kind, record, revision):
+    if revision > source.progress.frontier:
+        apply(source, kind, record, revision)
+
+
+@bug(reader, "snapshot_needs", "ordered")
+def snapshots_ignore_their_minimum(snapshot_needs, lanes, minimum):
+    return snapshot_needs(lanes, 0)
+
+
+@bug(Lane, "candidates", "snapshots")
+def snapshots_show_the_newest_state(candidates, lane, revision, *after):
+    return candidates(lane, lane.source.log.newest, *after)
+
+
+@bug(Lane, "reaches", SKIPPED)
+def history_never_expires(reaches, lane, place):
+    return True
+
+
+@bug(Reader, "needs", "live")
+def a_held_reader_asks_for_nothing(needs, reader):
+    return [] if reader._held else needs(reader)
+
+
+def first_failure(name, monkeypatch):
+    """Seeds may fail in other ways first. One must show the harm that this bug is known for."""
+    owner, method, replacement, symptom = BUGS[name]
+    real = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda *args, **kwargs: replacement(real, *args, **kwargs))
+    for script in map(write_script, range(800)):
+        if re.match(symptom, str((outcome := play(script)).failure)):
+            return script, outcome
+    pytest.fail("no seed caught it")
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_it_catches(name, monkeypatch):
+    script, _ = first_failure(name, monkeypatch)
+    monkeypatch.undo()
+    assert play(script).failure is None
+
+
+def test_a_failure_gives_its_seed_and_a_shrunk_history(monkeypatch):
+    script, outcome = first_failure("a_dropped_watch_relists", monkeypatch)
+    text = report(script, outcome)
+    assert text.startswith(f"seed {script.seed}: needless")
+    assert int(re.search(r"Shrunk to (\d+) actions", text)[1]) <= 5 < 70 < len(script.actions)
+    assert "must relist: it broke" in text

@@ -1,0 +1,377 @@
+"""Plays a script. At each calm the faults stop, and all must soon be well."""
+
+import asyncio
+import contextlib
+import logging
+import random
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+from muxd.aio.tasks import first_error, now
+from muxd.api.errors import OutOfRange, Unordered
+from muxd.api.request import AtLeast, Fresh, Order, Selection
+from muxd.config import SourceConfig
+from tests.simulation import clock
+from tests.simulation.checker import Checker, require
+from tests.simulation.client import CALLER, PASSING, Client
+from tests.simulation.evidence import Evidence
+from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, Cluster
+from tests.simulation.replica import Replica
+from tests.simulation.script import FAULTS, NAMESPACES, Script
+from tests.simulation.server import ApiServer, Link
+
+# The longest fault, then keepalives on a dead connection, a backoff, and an audit's pause.
+_RECOVERY_SECONDS = 75
+_REST_SECONDS = 25
+_DELIVERY_SECONDS = 6
+
+
+class Outcome(NamedTuple):
+    failure: BaseException | None
+    reached: Counter[str]
+    story: list[tuple]
+
+
+def play(script: Script) -> Outcome:
+    world, failure = World(script), None
+    logger = logging.getLogger("muxd")
+    level, logger.propagate = logger.level, False
+    logger.setLevel(logging.INFO)
+    logger.addHandler(world)
+    try:
+        clock.run(world.play(), script.seed)
+    except Exception as error:
+        failure = first_error(error)
+    finally:
+        logger.removeHandler(world)
+        logger.setLevel(level)
+        logger.propagate = True
+    return Outcome(world.bug or failure, world.cluster.reached, world.cluster.story)
+
+
+class World(logging.Handler):
+    def __init__(self, script: Script) -> None:
+        super().__init__()
+        self.script, self.setting = script, script.setting
+        setting, self.cluster = script.setting, Cluster(script.setting.padding)
+        self.api = ApiServer(
+            self.cluster,
+            setting.bookmarks,
+            setting.watch_list,
+            setting.shows_uid,
+            setting.shows_definitions,
+        )
+        if setting.sparse:
+            self.cluster.reached["sparse revisions"] += 1
+            self.cluster.stride = partial(random.Random(script.seed).randint, 1, 1000)
+        self.bug: BaseException | None = None  # The first that muxd logged.
+        self.sides: list[Evidence] = []
+        self.clients: list[Client] = []
+        self._running: dict[object, asyncio.Task] = {}
+        self._homes = [0, 1, 0]
+        self._replaced = False
+        # After a restore that reuses revisions: how often each client had connected.
+        self._connections: list[int] | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.cluster.note("log", "muxd", record.getMessage())
+        self.cluster.reached["backfilled"] += "backfilled" in record.getMessage()
+        if record.exc_info:
+            self.bug = self.bug or first_error(record.exc_info[1])
+
+    async def play(self) -> None:
+        def crashed(_, context) -> None:
+            self.bug = self.bug or context.get("exception") or AssertionError(context["message"])
+
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(crashed)
+        loop.cost = 0.0002 * self.setting.slow_cpu
+        self.cluster.clock, self.cluster.on_write = loop.time, self._written
+        async with asyncio.TaskGroup() as self._tasks:
+            for name, arguments, pause in self.script.actions:
+                self.cluster.note(name, ">>>", arguments)
+                self.api.tearing = name != "calm"
+                self.cluster.reached["faults"] += name in FAULTS
+                if result := getattr(self, name)(*arguments):
+                    await result
+                if pause:
+                    await asyncio.sleep(pause)
+                require(not self.bug, "bug", self.bug)
+            for task in self._running.values():
+                task.cancel()
+
+    def begin(self) -> None:
+        self.sides = [self._launch(i) for i in range(2)]
+        for i, (wants, start) in enumerate(self.setting.clients):
+            self.cluster.reached["revision order" if wants.ordered else "per-source order"] += 1
+            self.clients.append(Client(f"client {i}", self.cluster, wants, start))
+            self.move(i, self._homes[i], 0)
+
+    async def calm(self) -> None:
+        """No more faults, and no favours."""
+        for client in self.clients:
+            client.dies_after, client.deaf_for = None, 0
+        for side in self.sides if self.cluster.compacted(EVENTS) > 1 else ():
+            # Quiet Events get their 410 when their long watch ends. That must not be at rest.
+            side.replica.link.end_watches("close", EVENTS)
+        await asyncio.sleep(_RECOVERY_SECONDS)
+        if self._replaced:
+            await self._restart_the_excused()
+        self._require_caught_up()
+        rested = now()
+        await asyncio.sleep(_REST_SECONDS)
+        for side in self.sides:
+            side.require_pace()
+            side.require_rest(rested)
+            side.forget()
+        self._replaced, self._connections = False, None
+        for client in self.clients:
+            client.checker.regain_history()
+        for resource in self.setting.resources:
+            self.foreign(1)
+            self.put(resource, "web", "a/x")
+        await asyncio.sleep(_DELIVERY_SECONDS)
+        self._require_caught_up()
+
+    # What the cluster's users do.
+
+    def put(self, resource: str, tier: str, *keys: str) -> None:
+        if resource != CUSTOM or self.api.installed:
+            self.cluster.put(resource, *keys, tier=tier)
+
+    def delete(self, resource: str, *keys: str) -> None:
+        if present := [key for key in keys if key in self.cluster.state(resource)]:
+            self.cluster.delete(resource, *present)
+
+    def flicker(self, resource: str, key: str) -> None:
+        if key in self.cluster.state(resource):
+            self.cluster.delete(resource, key)
+        else:
+            self.put(resource, "web", key)
+
+    def foreign(self, writes: int) -> None:
+        for _ in range(writes):
+            self.cluster.put("leases", "a/x")
+
+    # What muxd's clients do.
+
+    def move(self, i: int, home: int, away: float) -> None:
+        async def run() -> None:
+            await asyncio.sleep(away)
+            await self.clients[i].run(lambda: (self.sides[home].replica, self.sides[home]))
+
+        self._homes[i] = home
+        self._start(self.clients[i], run())
+
+    def drop(self, i: int, events: int) -> None:
+        self.clients[i].dies_after = events
+
+    def deafen(self, i: int, seconds: float) -> None:
+        self.clients[i].deaf_for = seconds
+
+    def progress(self, i: int) -> None:
+        async def call() -> None:
+            subscription, current = (
+                client.subscription,
+                self.cluster.revision(selections[0].resource),
+            )
+            with contextlib.suppress(*PASSING, OutOfRange):
+                await client.replica.hub.progress(selections, 0, caller=CALLER)
+                if subscription and subscription is client.subscription and client.wants.ordered:
+                    shown = min(track.revision for track in client.checker.tracks)
+                    client.owed = current * (shown < current and not self._replaced)
+
+        client = self.clients[i]
+        selections = [s for s in client.wants.request()[0] if s.resource != POLLED]
+        if client.subscription and selections:
+            self._start(object(), call())
+
+    def read(self, i: int, replica: int) -> None:
+        """A fresh list is a snapshot that is no older than its request."""
+
+        async def call() -> None:
+            current = self.cluster.revision(wants.selections[0].resource)
+            with contextlib.suppress(*PASSING, OutOfRange):
+                page = await side.replica.hub.list(*wants.request(), Fresh(), caller=CALLER)
+                if not (self._replaced or page.next_token):
+                    self.cluster.note("fresh list", side.replica.name, page.revision)
+                    require(
+                        page.revision >= current, "fresh", f"{page.revision} is before {current}"
+                    )
+                    checker = Checker(self.cluster, wants)
+                    checker.connected(side)
+                    for track in checker.tracks:
+                        ours = (o for o in page.objects if o.filter == track.selection.filter())
+                        track.held = {found.record.key: found.record for found in ours}
+                        track.sync(page.revision)
+
+        wants, side = self.clients[i].wants, self.sides[replica]
+        if wants.ordered and side.replica.up.is_set():
+            self._start(object(), call())
+
+    def mix(self, replica: int) -> None:
+        """Ask for an order that does not exist."""
+
+        async def call() -> None:
+            selections = [Selection(resource, ("a",)) for resource in (AGGREGATED, "pods")]
+            try:
+                await side.replica.hub.list(selections, Order.REVISION, AtLeast(), caller=CALLER)
+            except Unordered:
+                self.cluster.note("unordered")
+                return
+            except PASSING:
+                return
+            except OutOfRange:
+                pass
+            require(False, "ordered", "two stores were taken for one")
+
+        if (side := self.sides[replica]).replica.up.is_set():
+            self._start(object(), call())
+
+    # Faults.
+
+    def lag(self, replica: int, resource: str, seconds: float) -> None:
+        self._trouble(replica, resource, seconds > 3).lagging[resource] = now() + seconds
+
+    def slow(self, replica: int, resource: str, seconds: float) -> None:
+        self._trouble(replica, resource, seconds > 3).slow[resource] = now() + seconds
+
+    def end(self, replica: int, resource: str, how: str) -> None:
+        self._trouble(replica, resource, how == "silence").end_watches(how, resource)
+
+    def refuse(self, replica: int, resource: str, status: int, seconds: float) -> None:
+        link = self._trouble(replica, resource, True)
+        link.refusing[resource] = status, now() + seconds
+        link.end_watches("cut", resource)
+
+    def compact(self, resource: str, back: int) -> None:
+        self.cluster.compact(resource, self.cluster.revision(resource) - back)
+
+    def outage(self, seconds: float) -> None:
+        """The API server restarts, and its watch cache with it."""
+        api = self.api
+        api.down_until = max(api.down_until, now() + seconds)
+        api.starting_until, api.cache_start = api.down_until + 0.5, self.cluster.revision("pods")
+        for side in self.sides:
+            side.troubled.update(self.setting.resources, (AGGREGATED, "pods"))
+            side.replica.link.breaks += 1
+            side.replica.link.end_watches("cut")
+
+    def uninstall(self, seconds: float) -> None:
+        if CUSTOM in self.setting.resources and self.api.installed:
+            for key in self.cluster.state(CUSTOM):
+                self.cluster.delete(CUSTOM, key)
+            self.api.installed = False
+            asyncio.get_running_loop().call_later(seconds, setattr, self.api, "installed", True)
+            for replica in range(2):
+                self._trouble(replica, CUSTOM, True).end_watches("close", CUSTOM)
+
+    async def restart(self, i: int, gracefully: bool) -> None:
+        old = self.sides[i]
+        old.replica.up.clear()
+        if gracefully:
+            await old.replica.hub.drain()
+        old.require_pace()
+        self.sides[i] = self._launch(i)
+        self.sides[i].replaced, self.sides[i].troubled = self._replaced, old.troubled
+        for name in ("lagging", "slow", "refusing"):
+            setattr(self.sides[i].replica.link, name, getattr(old.replica.link, name))
+        for client, home in enumerate(self._homes):
+            if home == i:
+                self.move(client, i, 0)
+
+    def restore(self, back: int, bump: bool, writes: int) -> None:
+        self.cluster.restore(back, bump=bump)
+        self.outage(1)
+        # With no cache to be too old for, a watch from before is accepted.
+        self.api.cache_start = 0
+        self._lose_history(writes)
+        if not bump and self._connections is None:
+            self._connections = [client.connections for client in self.clients]
+
+    def replace(self, writes: int) -> None:
+        """The address leads elsewhere from now on. Answers on their way still arrive."""
+        uids = [side.replica.session.cluster.uid for side in self.sides]
+        # Until muxd has read the UID, it promises nothing about this.
+        if all(uids) and all(client.knows_cluster for client in self.clients):
+            self.cluster.replace()
+            self.api.cache_start = 0
+            for side in self.sides:
+                side.replica.link.end_watches("close")
+            self._lose_history(writes)
+
+    def _lose_history(self, writes: int) -> None:
+        self._replaced = True
+        self.foreign(writes)
+        for side in self.sides:
+            side.replaced = True
+        for client in self.clients:
+            client.checker.lose_history()
+            client.owed = 0
+
+    async def _restart_the_excused(self) -> None:
+        """A client that resumes after revisions were reused is promised nothing."""
+        for i, (client, (_, start)) in enumerate(
+            zip(self.clients, self.setting.clients, strict=True)
+        ):
+            resumed = self._connections and client.connections > self._connections[i]
+            wrong = [track for track in client.checker.tracks if not track.is_right()]
+            # What one holds that declined its snapshot is only a guess here.
+            if (resumed or isinstance(start, Fresh)) and not any(track.reset for track in wrong):
+                self.cluster.reached["excused: resumed after a restore"] += bool(resumed and wrong)
+                self._running[client].cancel()
+                client.forget(AtLeast())
+                client.checker.lose_history()
+                self.move(i, self._homes[i], 0)
+        await asyncio.sleep(_RECOVERY_SECONDS)
+
+    def _require_caught_up(self) -> None:
+        for client in self.clients:
+            self.cluster.note("judging", client.name)
+            require(client.subscription, "live", f"{client.name} cannot connect")
+            client.checker.caught_up()
+            require(not client.subscription.holders(), "live", f"{client.name} is held")
+            require(not client.owed, "live", f"{client.name} is owed a bookmark at {client.owed}")
+
+    def _launch(self, i: int) -> Evidence:
+        async def run() -> None:
+            async with replica:
+                await asyncio.Event().wait()
+
+        setting = self.setting
+        replica = Replica(
+            Link(self.api, "AB"[i], self.script.seed),
+            proofs="all" if setting.lists else "stream",
+            history_bytes=setting.history * (2 * setting.padding + 900),
+            sources=tuple(
+                SourceConfig(resource=r, namespaces=NAMESPACES) for r in setting.narrowed[i]
+            ),
+            source_linger=setting.linger,
+            max_stale=setting.max_stale,
+            watch_timeout=20,
+            resync_interval=4,
+        )
+        self.cluster.reached["narrowed sources"] += bool(setting.narrowed[i])
+        self._start(i, run(), replica)
+        return Evidence(replica)
+
+    def _start(self, who: object, work, replica: Replica | None = None) -> None:
+        """In place of whatever that was doing."""
+        if who in self._running:
+            self._running[who].cancel()
+        self._running[who] = task = self._tasks.create_task(work)
+        if replica:  # Its tasks run even if it is stopped before it has begun.
+            task.add_done_callback(lambda _: asyncio.ensure_future(replica.__aexit__()))
+
+    def _trouble(self, replica: int, resource: str, lasting: bool) -> Link:
+        side = self.sides[replica]
+        if lasting:
+            side.troubled.add(resource)
+        return side.replica.link
+
+    def _written(self, resource: str) -> None:
+        for side in self.sides:
+            for watch in side.replica.link.watches:
+                if watch.resource == resource:
+                    watch.wake()
