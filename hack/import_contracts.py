@@ -1,4 +1,4 @@
-"""An import-linter contract that lists what is allowed. The built-in ones list what is not."""
+"""import-linter contracts that list what is allowed. The built-in ones list what is not."""
 
 import sys
 
@@ -25,3 +25,32 @@ class OnlyImports(Contract):
     def render_broken_contract(self, check: ContractCheck) -> None:
         for stray in check.metadata["strays"]:
             output.print_error(stray)
+
+
+class Table(Contract):
+    """Each row of `rows` is a part of `package`, a colon, and the other parts that it may import.
+
+    A part with a dot after it gives only what its `__init__` exports. Every part needs a row.
+    """
+
+    package = fields.StringField()
+    rows = fields.ListField(subfield=fields.StringField())
+
+    def check(self, graph: ImportGraph, verbose: bool) -> ContractCheck:
+        table = {part: rest.split() for part, _, rest in (r.partition(":") for r in self.rows)}
+        prefix, strays = f"{self.package}.", []
+        for module in sorted(graph.find_descendants(self.package)):
+            part = module.split(".")[1]
+            if part not in table:
+                strays.append(f"{module} has no row")
+                continue
+            for imported in sorted(graph.find_modules_directly_imported_by(module)):
+                name = imported.removeprefix(prefix)
+                allowed = (
+                    name.partition(".")[0] in (part, *table[part]) or f"{name}." in table[part]
+                )
+                if imported.startswith(prefix) and not allowed:
+                    strays.append(f"{module} -> {imported}")
+        return ContractCheck(kept=not strays, metadata={"strays": strays})
+
+    render_broken_contract = OnlyImports.render_broken_contract
