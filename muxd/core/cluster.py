@@ -25,7 +25,7 @@ class Tracker:
 
     def __init__(self, cluster: "Cluster", source: Source, waiters: Collection[Waiter]) -> None:
         self._cluster, rules = cluster, cluster.rules
-        self.source = source
+        self.source, self._breaks = source, cluster.breaks
         self.follower = Follower(source, rules, cluster.restored_from, self._request_ended)
         self.auditor = Auditor(source, rules, lambda *why: cluster.mismatched(source, *why))
         self.prover = Prover(self.follower, self.auditor, waiters, rules)
@@ -42,8 +42,13 @@ class Tracker:
         self._cluster.trackers.remove(self)
         self.backfiller.leave_queue()
 
-    def _request_ended(self, broken: bool) -> None:
-        self._cluster.doubt(broken=broken)
+    def _request_ended(self, broken: bool | None) -> None:
+        cluster = self._cluster
+        cluster.breaks += bool(broken)
+        if broken is None:  # If others have broken meanwhile, this watch may have been dead.
+            broken = self._breaks != cluster.breaks
+        self._breaks = cluster.breaks
+        cluster.doubt(broken=broken)
         if broken and self.follower.footing is Footing.SOUND:
             self.auditor.suspect()
 
@@ -56,6 +61,7 @@ class Cluster(Machine):
         self.rules = rules
         self.uid = ""  # Empty where muxd may not read it.
         self.restored_from = 0  # Places up to here may be from a history that was replaced.
+        self.breaks = 0  # Of any source's requests.
         self.trackers: list[Tracker] = []
         self.backfills: dict[Machine, None] = {}
         self._asked = self._doubtful = self._refused = False

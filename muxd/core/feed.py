@@ -243,9 +243,10 @@ class Feed:
         if self.ordered:
             for j, lane in enumerate(self.lanes):
                 other = lane.source
-                unique = source.semantics.exclusive and other.semantics.exclusive
-                if source.semantics.shared and other.storage == source.storage:
-                    unique = False
+                # Nothing else is at this revision, since no two lanes select the same object,
+                # unless it is a shared one that spans this resource's namespaces.
+                spans = source.semantics.shared and other.storage == source.storage
+                unique = source.semantics.exclusive and other.semantics.exclusive and not spans
                 moved[j] = _at_least(places[j], revision if unique else revision - 1)
         moved[i] = own
         return tuple(moved)

@@ -41,6 +41,8 @@ _PATIENCE_PER_OBJECT = 0.005
 # kube-apiserver refuses everyone until it has loaded its RBAC. So a 403 is believed only if the
 # server was ready before that request, or after this long: it may refuse /readyz for good.
 _STARTING_SECONDS = 15.0
+# Hears of each request's end, and whether muxd may have been out of touch. None: muxd gave it up.
+OnEnd = Callable[[bool | None], None]
 
 
 class Footing(enum.IntEnum):
@@ -97,10 +99,7 @@ class EmptyWatch(UpstreamError):
 class Follower(Machine):
     """Raises Unavailable if the resource turns up in another shape than the source's."""
 
-    def __init__(
-        self, source: Source, rules: Rules, restored_from: int, on_end: Callable[[bool], None]
-    ) -> None:
-        """`on_end` hears of each request's end, and whether muxd may have been out of touch."""
+    def __init__(self, source: Source, rules: Rules, restored_from: int, on_end: OnEnd) -> None:
         super().__init__(Resting(until=0), rules)
         self.source = source
         self.footing = Footing.LOST if source.resource.version else Footing.NONE
@@ -118,7 +117,7 @@ class Follower(Machine):
         """Replace the watch, if there is one, through no fault of its own."""
         if not isinstance(self.state, Opening | Watching):
             return None
-        self._on_end(False)
+        self._on_end(None)
         watch = self._watch(seconds)
         self._enter(Opening(request=watch))
         return watch

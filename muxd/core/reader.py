@@ -204,7 +204,7 @@ class Reader:
         return [i for i in self._doubts(merge) if not self.feed.lanes[i].reaches(self.places[i])]
 
     def _fault(self, merge: range) -> tuple[Reason, str] | None:
-        """Why a merge cannot continue without a gap, if it cannot."""
+        """Why a merge cannot go on without a gap, if it cannot. It clears doubts as it looks."""
         phase, doubts = self._phases[merge.start], self._doubts(merge)
         if self._cluster not in ("", self.feed.cluster.uid) and not isinstance(phase, Pending):
             return Reason.CLUSTER, "the API server's address leads to another cluster"
@@ -222,8 +222,8 @@ class Reader:
             reaches = lane.reaches(place)
             if not reaches and i in doubts and source.may_recover(place.complete):
                 continue
-            foreign = source.semantics.polled and place.revision > source.progress.frontier
-            if foreign or not reaches:
+            # A polled source makes up its revisions, so a later one is another process's.
+            if not reaches or (source.semantics.polled and place.revision > source.log.newest):
                 return Reason.EXPIRED, f"{source.name}: muxd's history does not reach that far back"
             if i in doubts and (fault := self._review_doubt(merge, i)):
                 return fault
@@ -235,7 +235,8 @@ class Reader:
         source, (revision, key, _) = self.feed.lanes[i].source, self._doubts(merge)[i]
         if source.align(revision) != revision:
             return Reason.REBUILT, f"{source.name}: that revision is from another version of it"
-        if source.log.find(revision, key) if key else source.is_certain(revision):
+        confirmed = source.log.find(revision, key) if key else source.is_certain(revision)
+        if confirmed:
             del self._doubts(merge)[i]
         elif key and source.progress.sure >= revision:
             return Reason.DIVERGED, f"{source.name}: the cursor's own event never arrived"

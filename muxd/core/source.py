@@ -174,9 +174,10 @@ class Source:
         if revision <= self.log.newest or revision <= progress.frontier:
             if (twin := self.log.find(revision, record.key)) and twin.kind is kind:
                 return  # A replay.
-            if twin or revision <= progress.frontier:
+            if twin or revision <= progress.frontier:  # Otherwise it shares the newest revision.
                 passed = progress.frontier
                 why = f"an event at revision {revision} arrived after {passed} was passed"
+                # Some servers stamp a deletion with the object's last revision.
                 disorder = revision <= progress.stream and not deleted
                 raise self._contradict(Reason.LATE, why, disorder=disorder)
         previous = self.cache.store.get(record.key)

@@ -61,6 +61,19 @@ async def test_a_restore_whose_position_is_compacted_before_the_audit():
 
 
 @virtual
+async def test_a_dead_watch_that_is_replaced_for_a_bookmark_is_audited():
+    async with Rig(proofs="stream") as muxd:
+        muxd.cluster.put("secrets", "a/lost")
+        subscriber = await muxd.subscribe("pods", "secrets")
+        muxd.link.end_watches("silence", "secrets")
+        restore(muxd, 1)
+        muxd.cluster.put("pods", "a/x")
+        muxd.link.end_watches("cut", "pods")
+        await asyncio.sleep(5)
+        assert subscriber.resets == ["diverged"]
+
+
+@virtual
 async def test_a_watch_that_breaks_inside_a_revision_is_not_taken_for_a_restore():
     async with Rig() as muxd:
         muxd.cluster.put("events", "a/x", "a/y")

@@ -8,6 +8,7 @@ from muxd.api import request
 from muxd.api.errors import Denied, NotFound, Unavailable
 from muxd.api.events import EventType
 from muxd.core.cursor import Places
+from muxd.core.reader import Resuming
 from muxd.hub import Batch, ObjectEvent, Subscription
 from tests.simulation.checker import Checker, Witness, require
 from tests.simulation.history import Cluster
@@ -30,6 +31,12 @@ class Client:
         self.knows_cluster = True  # Whether its cursor names one.
         self.owed = 0  # The bookmark that a Progress call has promised.
         self.forget(start)
+
+    @property
+    def is_resuming(self) -> bool:
+        """Whether its replica has yet to confirm its cursor."""
+        phases = self.subscription._reader._phases if self.subscription else ()
+        return any(isinstance(phase, Resuming) for phase in phases)
 
     def forget(self, start: request.Start) -> None:
         self._start = start

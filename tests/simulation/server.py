@@ -59,7 +59,7 @@ class Link:
         self.losses: Counter[str] = Counter()
         self.overlooked: dict[str, set[str]] = defaultdict(set)
         self.on_load = lambda resource, namespace: None
-        self._sent: dict[tuple[str, str], tuple[int, int]] = {}  # By source: from and through.
+        self._sent = defaultdict(lambda: (0, 0))  # By source: listed at, and streamed through.
 
     async def get(self, path, params=None, *, accept="", timeout=60.0) -> bytes:
         (resource, namespace), params = _parse(path), params or {}
@@ -106,9 +106,12 @@ class Link:
         self._sent[resource, namespace] = revision, revision
         self.on_load(resource, namespace)
 
+    def is_backfill(self, resource: str, namespace: str, after: int) -> bool:
+        return after < self._sent[resource, namespace][0]
+
     def streamed(self, resource: str, namespace: str, after: int, revision: int) -> None:
-        loaded, sent = self._sent.get((resource, namespace), (0, 0))
-        if after >= loaded:  # Otherwise it is a backfill.
+        if not self.is_backfill(resource, namespace, after):
+            loaded, sent = self._sent[resource, namespace]
             self._sent[resource, namespace] = loaded, max(revision, sent)
 
     async def _arrive(self, kind: str, resource: str, namespace: str) -> int:
@@ -174,7 +177,7 @@ class Link:
         return body, 0 if more else revision
 
     def _overlook(self, resource: str, namespace: str, listed: int) -> None:
-        _, sent = self._sent.get((resource, namespace), (0, 0))
+        _, sent = self._sent[resource, namespace]
         unseen = [w for w in self.cluster.writes(resource) if sent < w.revision <= listed]
         unseen = [w for w in unseen if namespace in ("", w.record.namespace)]
         born = {w.record.uid for w in unseen if w.kind is EventType.ADDED}
@@ -203,12 +206,23 @@ class Watch:
         if resource == EVENTS or not link.api.bookmarks:
             self._bookmark_at = self._ends + 1
 
+    @property
+    def is_silent(self) -> bool:
+        return self._ending == "silence" and now() < self._dead_until
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether it is a source's own, and open."""
+        return not self._ending and not self._link.is_backfill(
+            self.resource, self.namespace, self._from
+        )
+
     def wake(self) -> None:
         self._news.set()
 
     def end(self, how: str) -> None:
         """With a "cut", a "close", a "410", "garbage", or "silence" until keepalives fail."""
-        if not self._ending:
+        if not self._ending or how == "reset":  # That one ends even a silence.
             self._ending, self._dead_until = how, now() + _KEEPALIVE_SECONDS
             self.wake()
 
@@ -216,6 +230,10 @@ class Watch:
         link = self._link
         while True:
             self._news.clear()
+            if self.is_silent:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), self._dead_until - now())
+                continue
             if self._ending:
                 return await self._last_words()
             if now() >= self._ends:
@@ -265,8 +283,8 @@ class Watch:
             return []
         self._cluster.note(f"watch ends: {how}", link.name, f"{self.resource} {self.namespace}")
         self._ending = "over"
-        await asyncio.sleep(self._dead_until - now() if how == "silence" else 0)
-        if how in ("cut", "silence"):
+        await asyncio.sleep(0)
+        if how in ("cut", "reset", "silence"):
             raise UpstreamError("the connection broke during a watch")
         link.losses[self.resource] += 1 if how == "410" else 1 / 6
         return {"close": [], "410": [_GONE], "garbage": [b"<html>"]}[how]

@@ -184,8 +184,8 @@ class World(logging.Handler):
 
         client = self.clients[i]
         selections = [s for s in client.wants.request()[0] if s.resource != POLLED]
-        if client.subscription and selections:
-            self._start(object(), call())
+        if client.subscription and client.replica.up.is_set() and selections:
+            client.replica.tasks.spawn(call(), "progress")
 
     def read(self, i: int, replica: int) -> None:
         """A fresh list is a snapshot that is no older than its request."""
@@ -208,7 +208,7 @@ class World(logging.Handler):
 
         wants, side = self.clients[i].wants, self.sides[replica]
         if wants.ordered and side.replica.up.is_set():
-            self._start(object(), call())
+            side.replica.tasks.spawn(call(), "list")
 
     def mix(self, replica: int) -> None:
         """Ask for an order that does not exist."""
@@ -227,7 +227,7 @@ class World(logging.Handler):
             require(False, "ordered", "two stores were taken for one")
 
         if (side := self.sides[replica]).replica.up.is_set():
-            self._start(object(), call())
+            side.replica.tasks.spawn(call(), "list")
 
     # Faults.
 
@@ -282,13 +282,17 @@ class World(logging.Handler):
                 self.move(client, i, 0)
 
     def restore(self, back: int, bump: bool, writes: int) -> None:
+        for link in (side.replica.link for side in self.sides):
+            # Nothing is promised about a restore that breaks none of muxd's watches.
+            if all(watch.is_silent or not watch.is_followed for watch in link.watches):
+                link.end_watches("reset")
         self.cluster.restore(back, bump=bump)
         self.outage(1)
         # With no cache to be too old for, a watch from before is accepted.
         self.api.cache_start = 0
         self._lose_history(writes)
         if not bump and self._connections is None:
-            self._connections = [client.connections for client in self.clients]
+            self._connections = [client.connections - client.is_resuming for client in self.clients]
 
     def replace(self, writes: int) -> None:
         """The address leads elsewhere from now on. Answers on their way still arrive."""
