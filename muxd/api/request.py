@@ -114,13 +114,5 @@ def access_of(verb: str, resource: Resource, filter: Filter) -> Access:
     # The API server counts a namespace as being inside itself, when a path names it.
     namespace = name if verb == "get" and resource.name == "namespaces" else filter.namespace
     labels, fields = ("", "") if verb == "get" else filter.spelling[2:]
-    return Access(
-        verb=verb,
-        group=resource.group,
-        version=resource.version,
-        resource=resource.plural,
-        namespace=namespace,
-        name=name,
-        labels=labels,
-        fields=fields,
-    )
+    what = {"group": resource.group, "version": resource.version, "resource": resource.plural}
+    return Access(verb=verb, **what, namespace=namespace, name=name, labels=labels, fields=fields)

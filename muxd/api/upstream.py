@@ -67,10 +67,7 @@ class UpstreamError(Exception):
         phrase = _PHRASES.get(status, "")
         title = f"{status} {phrase}".strip() if status else "upstream reported an error"
         detail = parsed.message.strip()
-        delays = [
-            _seconds(retry_after_header),
-            parsed.details and parsed.details.retry_after_seconds,
-        ]
+        delays = _seconds(retry_after_header), parsed.details and parsed.details.retry_after_seconds
         delay = max((d for d in delays if isinstance(d, int) and d >= 0), default=None)
         return cls(
             title if detail in ("", phrase) else f"{title}: {detail}",

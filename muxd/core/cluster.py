@@ -41,6 +41,7 @@ class Tracker:
     def close(self) -> None:
         self._cluster.trackers.remove(self)
         self.backfiller.leave_queue()
+        self.follower.state = Finished()  # The last one may hold most of a watch-list.
 
     def _request_ended(self, broken: bool | None) -> None:
         cluster = self._cluster
@@ -101,7 +102,6 @@ class Cluster(Machine):
         heads = (t.source.progress.head for t in trackers if not t.source.semantics.polled)
         self.restored_from = max([self.restored_from, *heads])
         for tracker in trackers:
-            tracker.source.observer.warn(f"rebuilding, because {why}")
             tracker.follower.start_over(reason, why, self.restored_from)
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:

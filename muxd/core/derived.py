@@ -105,6 +105,9 @@ class Demand(Machine):
         view = self._view
         match state, answer:
             case Idle(), None:
+                # The view is certain when its inputs are, and nothing tells its readers of that.
+                for waiter in [w for w in self._waiters if any(n.met for n in w.needs_of(view))]:
+                    waiter.wake()
                 unmet = unmet_needs(view, self._waiters)
                 if any(n.revision > view.progress.head or self._is_lost(n) for _, n in unmet):
                     return Reading(unmet, request=ask.Revision(view))

@@ -135,8 +135,10 @@ class Follower(Machine):
         """What it holds, or is being sent, may not be the cluster's history."""
         self._restored_from = restored_from
         self.footing = min(self.footing, Footing.LOST)
-        self._enter(Resting(until=self.state.least if isinstance(self.state, Resting) else 0))
-        if self.source.epoch:
+        least = self.state.least if isinstance(self.state, Resting) else 0
+        self._enter(Resting(least, until=least))
+        if self.source.log.start:
+            self.source.observer.warn(f"rebuilding, because {why}")
             self.source.discard(reason, why)
             self.source.health.report(events.State.SYNCING)
             self.source.observer.changed()

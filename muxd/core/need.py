@@ -55,6 +55,8 @@ class Waiter(Protocol):
     def not_reached(self, source: Source, current: int) -> None:
         """What it needs is beyond the cluster's current revision."""
 
+    def wake(self) -> None: ...
+
     def fail(self, error: HubError) -> None: ...
 
 

@@ -87,9 +87,8 @@ def of_stream(method: str, target: RequestPath) -> Access | None:
         return replace(whole, name=target.name, namespace=target.namespace or own)
     if target.name or not boolean(target.query, "watch"):
         return None
-    return access_of(
-        "watch", resource, Filter(resource.name, target.namespace, *_selectors(target))
-    )
+    filter = Filter(resource.name, target.namespace, *_selectors(target))
+    return access_of("watch", resource, filter)
 
 
 def _resource(target: RequestPath) -> Resource:

@@ -144,13 +144,11 @@ class Handler:
         # All that can fail comes before the 200, so that a watch-list that starts also ends.
         async with self._read(call, form.resource, options) as read:
             await call.caller.recheck()  # The wait for a source has no limit.
-            revision, state = await watches.take_start(read, options)
+            start = await watches.take_start(read, options)
             assert call.permit
             stream = self._stream(call.request)
             stream.response.headers.extend(self._headers(read))
-            return watches.Watch(
-                read, revision, state, call.permit, stream, options, form, self._alarms
-            )
+            return watches.Watch(read, *start, call.permit, stream, options, form, self._alarms)
 
     @contextlib.asynccontextmanager
     async def _read(

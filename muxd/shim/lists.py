@@ -91,9 +91,8 @@ async def send(
         return web.Response(body=head, headers=headers)
 
     compressor = zlib.compressobj(1, wbits=31) if gzip else None
-    await stream.open(
-        headers | {"Content-Encoding": "gzip", "Vary": "Accept-Encoding"} if gzip else headers
-    )
+    encoding = {"Content-Encoding": "gzip", "Vary": "Accept-Encoding"} if gzip else {}
+    await stream.open(headers | encoding)
     for chunk in chain([head], rest):
         await stream.write(compressor.compress(chunk) if compressor else chunk)
     if compressor:

@@ -115,9 +115,8 @@ class TableForm(Form):
     include: str = "Metadata"  # What each row carries of its object: also "Object" or "None".
 
     def body(self, body: bytes) -> bytes:
-        opening = self.list_opening(
-            "", {"resourceVersion": _decode(body).metadata.resource_version}
-        )
+        version = _decode(body).metadata.resource_version
+        opening = self.list_opening("", {"resourceVersion": version})
         return b"%b[%b]}" % (opening, self.item(body))
 
     def item(self, body: bytes) -> bytes:
@@ -143,11 +142,10 @@ class TableForm(Form):
 
 def _age(timestamp: str) -> str:
     try:
-        seconds = max(
-            0, int((datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds())
-        )
+        age = datetime.now(UTC) - datetime.fromisoformat(timestamp)
     except (TypeError, ValueError):
         return "<unknown>"
+    seconds = max(0, int(age.total_seconds()))
     return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= 2 * n), f"{seconds}s")
 
 

@@ -220,10 +220,8 @@ def _list_faults(version: str, match: str, token: str, initial: bool | None) -> 
 def _watch_faults(version: str, match: str, token: str, initial: bool | None) -> _Causes:
     causes = []
     if initial is not None and match != "NotOlderThan":
-        message = (
-            "Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan"
-        )
-        causes.append(_cause("FieldValueForbidden", message, "resourceVersionMatch"))
+        why = "Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan"
+        causes.append(_cause("FieldValueForbidden", why, "resourceVersionMatch"))
     if match and initial is None:
         causes.append(_forbidden("is forbidden for watch unless sendInitialEvents is provided"))
     if match not in ("", "NotOlderThan"):

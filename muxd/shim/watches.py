@@ -190,9 +190,8 @@ class Watch:
         """Only the last bookmark and the end have to be on time."""
         remaining = self._deadline - self._loop.time()
         if remaining - _LAST_BOOKMARK > _BOOKMARK_INTERVAL:
-            self._slot = self._alarms.add(
-                _BOOKMARK_INTERVAL * random.uniform(0.9, 0.99), self._tick
-            )
+            delay = _BOOKMARK_INTERVAL * random.uniform(0.9, 0.99)
+            self._slot = self._alarms.add(delay, self._tick)
         else:
             self._timer = self._loop.call_later(remaining - _LAST_BOOKMARK, self._last_tick)
 

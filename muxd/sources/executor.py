@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from muxd.aio.dispatch import Flag
+from muxd.api.errors import HubError
 from muxd.api.record import Record
 from muxd.api.upstream import Bookmark, UpstreamError
 from muxd.core import ask
@@ -28,8 +29,10 @@ async def drive(machine: Machine, perform: Perform) -> None:
 
         try:
             answer = await perform(request, give)
-        except UpstreamError as error:
-            answer = error.with_traceback(None)  # Its frames may hold most of a list.
+        except UpstreamError as error:  # Either one's frames may hold most of a list.
+            answer = error.with_traceback(None)
+        except HubError as error:
+            raise error.with_traceback(None) from None
         give(answer)
 
     loop, woken = asyncio.get_running_loop(), Flag()

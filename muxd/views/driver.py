@@ -132,7 +132,7 @@ class ViewDriver(SourceDriver):
         )
         build = self._build = Build(self.definition, absent, subscription, worker, self.source)
         lease = SourceLease(subscription.drivers.values())
-        lease.on_wake = self.advanced  # Their certainty is the view's, but only they are told.
+        lease.on_wake = self.attend
         self._leases = subscription, lease
         try:
             async with asyncio.TaskGroup() as tasks:

@@ -108,3 +108,17 @@ async def test_a_uid_that_muxd_may_not_read_is_not_asked_for_with_every_watch():
         await muxd.subscribe("pods")
         await asyncio.sleep(3600)
         assert len(muxd.times("kube-system")) == 2
+
+
+@virtual
+async def test_a_restore_leaves_a_source_that_holds_nothing_to_its_own_trouble():
+    async with Rig(max_stale=5) as muxd:
+        refused, restored = await muxd.subscribe("pods"), await muxd.subscribe("secrets")
+        muxd.refuse("pods", 403, 1000)
+        muxd.cluster.put("secrets", "a/lost")
+        await asyncio.sleep(30)
+        told = list(refused.events)
+        restore(muxd, 1)
+        muxd.link.end_watches("cut")
+        await asyncio.sleep(30)
+        assert (restored.resets, refused.events) == (["diverged"], told)

@@ -1,11 +1,14 @@
 """How long muxd waits, and how often it asks, while a watch goes wrong."""
 
 import asyncio
+import gc
 from itertools import pairwise
 
 import pytest
 
 from muxd.aio.tasks import now
+from muxd.api.errors import Exhausted
+from muxd.api.record import Record
 from tests.drivers.rig import Rig
 from tests.simulation.clock import virtual
 from tests.simulation.server import ApiServer
@@ -95,3 +98,24 @@ async def test_an_unused_source_stops_after_five_minutes():
         assert muxd.link.watches
         await asyncio.sleep(2)
         assert (muxd.link.watches, muxd.hub.drivers(), muxd.session.history.bytes) == ([], [], 0)
+
+
+@pytest.mark.parametrize("mode", ["works", "refused"])
+@virtual
+async def test_a_list_that_does_not_fit_is_freed_without_the_collector(mode):
+    def records():
+        return sum(type(o) is Record for c in gc.get_objects() if type(c) is list for o in c)
+
+    api = ApiServer(watch_list=mode)
+    for i in range(100):
+        api.cluster.put("pods", f"a/{i}")
+    gc.collect()
+    gc.disable()
+    try:
+        async with Rig(api, max_store_bytes=10_000) as muxd:
+            before, subscriber = records(), await muxd.subscribe("pods")
+            await asyncio.sleep(5)
+            assert isinstance(subscriber.task.exception(), Exhausted)
+            assert records() == before
+    finally:
+        gc.enable()

@@ -14,6 +14,7 @@ from muxd.api.upstream import UpstreamError
 from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, RESOURCES, Cluster
 
 _PAGE = 3  # A server may give fewer than the limit.
+_CHUNK = 20  # Of a watch-list.
 _KEEPALIVE_SECONDS = 30
 _BY_PLURAL = {resource.plural: name for name, resource in RESOURCES.items()}
 _GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old"}}'
@@ -252,7 +253,9 @@ class Watch:
     def _lines(self) -> list[bytes]:
         link, writes = self._link, self._cluster.writes(self.resource)
         if self._opening is not None:
-            lines, self._opening = self._opening, None
+            lines, self._opening = self._opening[:_CHUNK], self._opening[_CHUNK:] or None
+            if self._opening:
+                return lines
             if link.api.watch_list == "works":
                 link.loaded(self.resource, self.namespace, self._from)
                 lines.append(_bookmark(self._from, {"k8s.io/initial-events-end": "true"}))
