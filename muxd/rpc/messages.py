@@ -74,14 +74,14 @@ def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
     if form not in batch.encodings:
         cursor_at = subscription.cursor_at
         response = pb.WatchResponse(cursor=cursor_at(batch.before) if batch.before else "")
-        add = response.events.add
+        add, derived = response.events.add, any(r.derived for r in subscription.resources)
         for event in batch.events:
             message = add()
             message.type, message.revision = _TYPES[event.type], event.revision
             if event.places:
                 message.cursor = cursor_at(event.places)
             if isinstance(event, ObjectEvent):
-                _fill_object(message, event, form)
+                _fill_object(message, event, form, derived=derived)
             else:
                 message.message, message.reason = event.message, event.reason or ""
                 message.resource, message.namespace, message.source = event.about
@@ -130,16 +130,15 @@ def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
     return response.SerializeToString()
 
 
-def _fill_object(message: pb.Event, event: ObjectEvent, form: Form) -> None:
+def _fill_object(message: pb.Event, event: ObjectEvent, form: Form, *, derived: bool) -> None:
     record = event.record
     message.resource = event.resource
     message.namespace, message.name, message.uid = record.namespace, record.name, record.uid
     message.object = event.body(metadata_only=form.metadata_only)
     if event.type is EventType.DELETED:
         message.left_selector = event.left_selector
-    if any(audiences := event.audiences):
-        message.audience.extend(audiences[0])
-        message.previous_audience.extend(audiences[1])
+    if derived:
+        message.audience[:], message.previous_audience[:] = event.audiences
     if form.previous:
         message.previous = event.previous(metadata_only=form.metadata_only)
 
