@@ -79,9 +79,8 @@ class Auditor(Machine):
             case Queued(), None if now >= state.until:
                 return Reading(request=ask.Revision(source))
             case Reading(), int():  # Every read is observed, whoever asks for it.
-                return Listing(
-                    request=ask.ListIdentities(max(self._positions[0], source.log.start))
-                )
+                position = max(self._positions[0], source.log.start)
+                return Listing(request=ask.ListIdentities(position))
             case Listing(exact=exact), ask.Identities(listed, revision):
                 return self._compare(listed, revision, now, exact=exact)
             case Listing(exact=True), UpstreamError(status=code) if code in ask.NO_EXACT_LIST:
@@ -106,9 +105,8 @@ class Auditor(Machine):
         elif held is None or (revision > stream and not exact):
             self._positions[0] = self._position  # The difference may be on its way.
         elif revision > stream and all(listed.get(key) == held.get(key) for key in ours):
-            return Listing(
-                request=ask.ListIdentities(revision - 1)
-            )  # So may the rest of a shared one.
+            # So may the rest of a shared revision. The one before it must match.
+            return Listing(request=ask.ListIdentities(revision - 1))
         else:
             # A restore and a lost event look the same from here.
             self._on_mismatch(Reason.DIVERGED, f"the state at revision {revision} differs")

@@ -166,13 +166,12 @@ class Follower(Machine):
                 return self._found(found)
             case Describing(exactly=exactly), Traits() as traits:
                 if self._watch_list and not exactly and not source.health.polled_because:
-                    return Streaming(
-                        traits, [], request=ask.Watch(traits.fields, None, self._seconds())
-                    )
+                    watch_list = ask.Watch(traits.fields, None, self._seconds())
+                    return Streaming(traits, [], request=watch_list)
                 return Listing(traits, request=ask.ListObjects(traits.fields, exactly))
 
-            case Streaming() as state, ask.Opened():
-                state.opened, state.until = now, now + _PATIENCE
+            case Streaming() as streaming, ask.Opened():
+                streaming.opened, streaming.until = now, now + _PATIENCE
                 self.wake()
                 return state
             case Streaming() as streaming, list() as frames:
