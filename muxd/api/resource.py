@@ -7,6 +7,8 @@ from muxd.api.fields import BUILT_IN, Field
 from muxd.api.selectors import LabelSelector
 
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+# Nearly every name, and only those that need no escaping in a path or a selector.
+OBJECT_NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9._:]{0,252}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -60,7 +60,7 @@ def _setting(name: str, value: Value) -> object:
 def _source(value: Value) -> SourceConfig:
     if not value.is_mapping:
         return SourceConfig(resource=value.scalar(values.resource))
-    entries = value.mapping(("resource", "namespaces", "labelSelector"))
+    entries = value.mapping(("resource", "namespaces", "labelSelector", "marker"))
     if "resource" not in entries:
         raise value.error("expected the key resource")
     namespaces = entries["namespaces"].items() if "namespaces" in entries else []
@@ -69,4 +69,5 @@ def _source(value: Value) -> SourceConfig:
         resource=entries["resource"].scalar(values.resource),
         namespaces=tuple(dict.fromkeys(item.scalar(values.namespace) for item in namespaces)),
         labels=selector.scalar(LabelSelector.parse) if selector else LabelSelector(),
+        marker=entries["marker"].scalar(values.object_key) if "marker" in entries else "",
     )

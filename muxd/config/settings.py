@@ -50,6 +50,7 @@ class SourceConfig:
     resource: str
     namespaces: tuple[str, ...] = ()
     labels: LabelSelector = field(default_factory=LabelSelector)
+    marker: str = ""  # The key of an object that muxd may annotate, to prove the source.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -127,8 +128,8 @@ class Config:
     # Upstream watches are reopened at least this often, which bounds how long a silent connection
     # goes unnoticed. Events cannot be reopened cheaply, and use ten times this.
     watch_timeout: Annotated[float, Setting(duration("1s", "1h"))] = 60.0
-    # Proof requests a second, for the whole daemon.
-    proof_rate: Annotated[float, Setting(values.number(0.1, 10_000))] = 50.0
+    # Requests a second for proofs, fresh reads, audits and backfills, for the whole daemon.
+    proof_rate: Annotated[float, Setting(values.number(0.1, 10_000))] = 150.0
     # HTTP requests that need the API server fail once it has answered nobody for this long.
     unreachable_after: Annotated[float, Setting(duration("100ms", "1h"))] = 1.5
 

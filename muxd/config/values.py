@@ -8,7 +8,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
-from muxd.api.resource import NAMESPACE_NAME
+from muxd.api.resource import NAMESPACE_NAME, OBJECT_NAME
 
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
 _EXPONENT = r"[eE][+-]?[0-9]{1,2}"
@@ -128,4 +128,11 @@ def namespace(text: str) -> str:
 def resource(text: str) -> str:
     if not _RESOURCE.fullmatch(text):
         raise expected("one resource, such as configmaps or deployments.apps", text)
+    return text
+
+
+def object_key(text: str) -> str:
+    *namespaces, name = text.split("/", 1)
+    if not (OBJECT_NAME.fullmatch(name) and all(map(NAMESPACE_NAME.fullmatch, namespaces))):
+        raise expected("namespace/name, or the name of a cluster-scoped object", text)
     return text
