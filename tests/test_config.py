@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from muxd.api.selectors import LabelSelector
-from muxd.config import SETTINGS, Address, Config, ConfigError, SourceConfig, load
+from muxd.config import Address, Config, ConfigError, RelayConfig, SourceConfig, load, load_as
 from muxd.config.document import MAX_FILE_BYTES
-from muxd.config.settings import NAMES_BY_KEY, flag_of
+from muxd.config.schema import settings_of
+from muxd.config.settings import flag_of, names_by_key
 
 MANUAL = Path(__file__).parents[1] / "docs" / "configuration.md"
 
@@ -51,6 +52,15 @@ shutdownDelay: 5s
 shutdownGrace: 20s
 unreachableAfter: 5s
 writeTimeout: 10s
+etcdServers: [https://etcd-0:2379, "http://[::1]:2379"]
+etcdCafile: /etcd/ca.crt
+etcdCertfile: /etcd/client.crt
+etcdKeyfile: /etcd/client.key
+etcdPrefix: /tenant
+ledger: null
+ledgerCafile: /ledger/ca.crt
+ledgerCertfile: /ledger/tls.crt
+ledgerKeyfile: /ledger/tls.key
 sources:
   - nodes
   - resource: secrets
@@ -74,7 +84,7 @@ def read(file):
 
 
 def test_every_key(read):
-    assert set(re.findall(r"^\w+", EVERYTHING, re.MULTILINE)) == set(NAMES_BY_KEY)
+    assert set(re.findall(r"^\w+", EVERYTHING, re.MULTILINE)) == set(names_by_key(Config))
     assert read(EVERYTHING) == Config(
         kubeconfig=Path("/etc/muxd/kubeconfig"),
         context="staging",
@@ -112,6 +122,14 @@ def test_every_key(read):
         shutdown_grace=20,
         unreachable_after=5,
         write_timeout=10,
+        etcd_servers=("https://etcd-0:2379", "http://[::1]:2379"),
+        etcd_cafile=Path("/etcd/ca.crt"),
+        etcd_certfile=Path("/etcd/client.crt"),
+        etcd_keyfile=Path("/etcd/client.key"),
+        etcd_prefix="/tenant",
+        ledger_cafile=Path("/ledger/ca.crt"),
+        ledger_certfile=Path("/ledger/tls.crt"),
+        ledger_keyfile=Path("/ledger/tls.key"),
         sources=(
             SourceConfig(resource="nodes"),
             SourceConfig(
@@ -221,6 +239,15 @@ def test_units(name, text, value):
         ("grpcListen: 7070", ":1: grpcListen: expected host:port"),
         ("grpcListen: 0.0.0.0:7070", ":1: grpcListen: expected a loopback address"),
         ("httpListen: 127.0.0.1:7070", ":1: httpListen: gRPC and HTTP cannot both listen"),
+        ("etcdServers: etcd:2379", ":1: etcdServers: expected a URL such as https://"),
+        ("etcdServers: https://etcd", ":1: etcdServers: expected host:port"),
+        ("etcdServers: https://:2379", ":1: etcdServers: expected a host and a port"),
+        ("etcdServers: https://a:1,", ":1: etcdServers: expected a URL such as"),
+        ("etcdServers: https://me:pw@a:1", ":1: etcdServers: expected a URL without a user"),
+        ("etcdServers:\n- http://etcd:2379", ":2: etcdServers[0]: expected https://, or http://"),
+        ("ledger: relay:7090", ":1: ledger: expected a loopback address or unix:PATH"),
+        ("ledger: localhost:0", ":1: ledger: expected a host and a port"),
+        ("ledger: unix:a\netcdServers: https://a:1", ":1: ledger: expected either a relay or"),
         ("sources: pods", ":1: sources: expected a list, found 'pods'"),
         ("sources:\n- pods\n-\n", ":3: sources[1]: expected a single value, found null"),
         ("sources:\n- cm,secrets", ":2: sources[0]: expected one resource"),
@@ -320,9 +347,26 @@ def test_bad_addresses(text):
         Address.parse(text)
 
 
-def test_the_manual_has_every_key_and_flag():
-    flags = [flag_of(name) for name, setting in SETTINGS.items() if setting.help]
-    assert [word for word in (*NAMES_BY_KEY, *flags) if f"`{word}`" not in MANUAL.read_text()] == []
+def test_etcds_urls_may_be_one_string(read):
+    listed = read("etcdServers: [https://a:1/, unix:///run/kine.sock]")
+    assert read("etcdServers: https://a:1/, unix:///run/kine.sock") == listed
+    assert listed.etcd_servers == ("https://a:1/", "unix:///run/kine.sock")
+
+
+def test_the_relay_has_keys_of_its_own(file):
+    file.write_text("etcdServers: [https://a:1]\nlisten: unix:relay\nmaxStreams: 3")
+    assert load_as(RelayConfig, file, {"max_streams": "4"}) == RelayConfig(
+        etcd_servers=("https://a:1",), listen=Address(path="relay"), max_streams=4
+    )
+    with pytest.raises(ConfigError, match="unknown key 'listen'"):
+        load(file)
+
+
+@pytest.mark.parametrize("kind", [Config, RelayConfig])
+def test_the_manual_has_every_key_and_flag(kind):
+    flags = [flag_of(name) for name, setting in settings_of(kind).items() if setting.help]
+    words = (*names_by_key(kind), *flags)
+    assert [word for word in words if f"`{word}`" not in MANUAL.read_text()] == []
 
 
 def test_the_manuals_example_loads(read):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import yaml
 
 from muxd.config.dialect import Loader, invalid, unseen_cause
-from muxd.config.settings import ConfigError
+from muxd.config.schema import ConfigError
 from muxd.config.values import quote
 
 T = TypeVar("T")
@@ -40,6 +40,10 @@ class Value:
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
 
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
+
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.where}: {problem}")
 
@@ -52,7 +56,7 @@ class Value:
             raise self.error(str(error)) from None
 
     def items(self) -> list["Value"]:
-        if not isinstance(self.node, yaml.SequenceNode):
+        if not self.is_list:
             raise self._expected("a list")
         return [Value(n, self.file, f"{self.key}[{i}]") for i, n in enumerate(self.node.value)]
 

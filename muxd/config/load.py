@@ -4,56 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from muxd.api.selectors import LabelSelector
 from muxd.config import values
-from muxd.config.settings import (
-    NAMES_BY_KEY,
-    SETTINGS,
-    Config,
-    ConfigError,
-    SettingError,
-    SourceConfig,
-    flag_of,
-)
+from muxd.config.etcd import EtcdConfig, urls
+from muxd.config.schema import ConfigError, SettingError, settings_of
+from muxd.config.settings import Config, SourceConfig, flag_of, names_by_key
 
 if TYPE_CHECKING:
     from muxd.config.document import Value
 
+_C = TypeVar("_C", bound=EtcdConfig)
+
 
 def load(file: Path | None = None, flags: Mapping[str, str] | None = None) -> Config:
+    return load_as(Config, file, flags or {})
+
+
+def load_as(kind: type[_C], file: Path | None, flags: Mapping[str, str]) -> _C:
     """`flags` has the text of each flag that was given, by field name. Raises ConfigError."""
     settings: dict[str, Any] = {}
     origins: dict[str, str] = {}
-    for name, value in _entries(file).items() if file else ():
-        settings[name], origins[name] = _setting(name, value), value.where
-    for name, text in (flags or {}).items():
+    for name, value in _entries(kind, file).items() if file else ():
+        settings[name], origins[name] = _setting(kind, name, value), value.where
+    for name, text in flags.items():
         origins[name] = flag_of(name)
         try:
-            settings[name] = SETTINGS[name].parse(text)
+            settings[name] = settings_of(kind)[name].parse(text)
         except ValueError as error:
             raise ConfigError(f"{origins[name]}: {error}") from None
     try:
-        return Config(**settings)
+        return kind(**settings)
     except SettingError as error:
         origin = origins.get(error.name, flag_of(error.name))
         raise ConfigError(f"{origin}: {error.problem}") from None
 
 
-def _entries(file: Path) -> dict[str, Value]:
+def _entries(kind: type[EtcdConfig], file: Path) -> dict[str, Value]:
     from muxd.config.document import read_document  # Client commands need not import YAML.
 
-    document = read_document(file)
-    entries = document.mapping(NAMES_BY_KEY) if document else {}
+    document, names = read_document(file), names_by_key(kind)
+    entries = document.mapping(names) if document else {}
     # As in a manifest, null means unset. In a source it is an error, since unset selects all.
-    return {NAMES_BY_KEY[key]: value for key, value in entries.items() if not value.is_null}
+    return {names[key]: value for key, value in entries.items() if not value.is_null}
 
 
-def _setting(name: str, value: Value) -> object:
+def _setting(kind: type, name: str, value: Value) -> object:
     if name == "sources":
         return tuple(dict.fromkeys(map(_source, value.items())))
-    parsed = value.scalar(SETTINGS[name].parse)
+    if name == "etcd_servers" and value.is_list:
+        return tuple(dict.fromkeys(url for item in value.items() for url in item.scalar(urls)))
+    parsed = value.scalar(settings_of(kind)[name].parse)
     return value.file.parent / parsed if isinstance(parsed, Path) else parsed
 
 

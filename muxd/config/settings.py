@@ -1,14 +1,15 @@
-"""The settings. One field of `Config` defines a setting's default, its key and its flag."""
+"""The daemon's settings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Literal, get_type_hints
+from typing import Annotated, Literal
 
 from muxd.api.request import MAX_TOKEN_LENGTH
 from muxd.api.selectors import MAX_SELECTOR_BYTES, LabelSelector
 from muxd.config import values
 from muxd.config.address import Address
+from muxd.config.etcd import EtcdConfig, peer
+from muxd.config.schema import Setting, SettingError, require_together, settings_of
 from muxd.config.values import duration
 
 _CEILINGS = {
@@ -16,31 +17,6 @@ _CEILINGS = {
     "max_cursor_bytes": MAX_TOKEN_LENGTH,
     "max_request_bytes": 32 << 20,
 }
-
-
-class ConfigError(Exception):
-    """The daemon cannot run as configured. The message is one line."""
-
-
-class SettingError(ConfigError):
-    """A value that parses, but cannot be used. Only the loader knows where it came from."""
-
-    def __init__(self, name: str, problem: str) -> None:
-        super().__init__(f"{name}: {problem}")
-        self.name = name
-        self.problem = problem
-
-
-@dataclass(frozen=True, slots=True)
-class Setting:
-    """How a field is read from text. One with `help` is also a flag of `muxd serve`.
-
-    A flag without a `metavar` is a switch, whose value is optional.
-    """
-
-    parse: Callable[[str], object]
-    metavar: str = ""
-    help: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,8 +29,8 @@ class SourceConfig:
     marker: str = ""  # The key of an object that muxd may annotate, to prove the source.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Config:
+@dataclass(frozen=True, kw_only=True)
+class Config(EtcdConfig):
     """Durations are in seconds."""
 
     kubeconfig: Annotated[
@@ -116,6 +92,15 @@ class Config:
         bool,
         Setting(values.boolean, help="Pass writes to the HTTP API on to the API server."),
     ] = False
+    ledger: Annotated[
+        Address | None,
+        Setting(peer, "ADDR", "A `muxd ledger` relay, to follow in place of etcd itself."),
+    ] = None
+    ledger_cafile: Annotated[Path | None, Setting(values.path, "FILE", "The relay's CA.")] = None
+    ledger_certfile: Annotated[
+        Path | None, Setting(values.path, "FILE", "A client certificate for the relay.")
+    ] = None
+    ledger_keyfile: Annotated[Path | None, Setting(values.path, "FILE", "Its key.")] = None
 
     sources: tuple[SourceConfig, ...] = ()
     # Whether a request may start a source that is not listed.
@@ -158,9 +143,10 @@ class Config:
     shutdown_grace: Annotated[float, Setting(duration("0s", "10m"))] = 10.0
 
     def __post_init__(self) -> None:
-        if bool(self.tls_cert_file) != bool(self.tls_private_key_file):
-            missing = "tls_private_key_file" if self.tls_cert_file else "tls_cert_file"
-            raise SettingError(missing, "TLS needs both a certificate and its key")
+        super().__post_init__()
+        self._check_ledger()
+        problem = "TLS needs both a certificate and its key"
+        require_together(self, problem, "tls_cert_file", "tls_private_key_file")
         for name, address in ("grpc_listen", self.grpc_listen), ("http_listen", self.http_listen):
             if not (address.is_local or (self.tls_cert_file and self.auth == "kubernetes")):
                 raise SettingError(
@@ -176,13 +162,17 @@ class Config:
         if not self.on_demand and not self.sources:
             raise SettingError("on_demand", "false needs sources, or nothing could be served")
 
-
-# By field name. `sources` is not among them: it is a structure, which only the file can give.
-SETTINGS: dict[str, Setting] = {
-    name: hint.__metadata__[0]
-    for name, hint in get_type_hints(Config, include_extras=True).items()
-    if hasattr(hint, "__metadata__")
-}
+    def _check_ledger(self) -> None:
+        if self.ledger and self.etcd_servers:
+            raise SettingError("ledger", "expected either a relay or --etcd-servers, found both")
+        problem = "mutual TLS needs the relay's CA, a client certificate and its key"
+        require_together(self, problem, "ledger_cafile", "ledger_certfile", "ledger_keyfile")
+        if self.ledger and not (self.ledger.is_local or self.ledger_cafile):
+            raise SettingError(
+                "ledger",
+                f"expected a loopback address or unix:PATH, found '{self.ledger}' "
+                "(any other needs mutual TLS: --ledger-cafile and --ledger-certfile)",
+            )
 
 
 def key_of(name: str) -> str:
@@ -194,4 +184,8 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-NAMES_BY_KEY = {key_of(field.name): field.name for field in fields(Config)}
+def names_by_key(kind: type[EtcdConfig]) -> dict[str, str]:
+    return {key_of(name): name for name in (*settings_of(kind), *(f.name for f in fields(kind)))}
+
+
+SETTINGS = settings_of(Config)

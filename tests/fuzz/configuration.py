@@ -13,12 +13,13 @@ import msgspec
 import yaml
 
 from muxd.api.upstream import CredentialsError
-from muxd.config import SETTINGS, Address, ConfigError, load
+from muxd.config import SETTINGS, Address, Config, ConfigError, load
 from muxd.config.document import MAX_FILE_BYTES
-from muxd.config.settings import NAMES_BY_KEY
+from muxd.config.settings import names_by_key
 from muxd.kube.kubeconfig import choose
 from tests.fuzz.messages import assert_fit_to_show
 
+NAMES_BY_KEY = names_by_key(Config)
 _SECRET = "hunter2hunter2"
 SEEDS = [
     b"grpcListen: unix:/run/muxd.sock\nhistoryBytes: 1.5Gi\nmaxStale: 1h30m\nproofRate: .5\n",
@@ -91,6 +92,8 @@ def _check_against_plain_yaml(path, data, config):
         name = NAMES_BY_KEY[key.strip()]
         if name == "sources" and isinstance(text, list):
             assert bool(text) == bool(config.sources) and len(config.sources) <= len(text)
+        elif isinstance(text, list):
+            assert bool(text) == bool(getattr(config, name))
         elif text not in ("", "~", "null", "Null", "NULL"):
             value = SETTINGS[name].parse(text.strip())
             expected = path.parent / value if isinstance(value, Path) else value
