@@ -40,6 +40,12 @@ def old_cluster() -> Iterator[ControlPlane]:
 
 
 @pytest.fixture(scope="session")
+def kine_cluster() -> Iterator[ControlPlane]:
+    with ControlPlane(etcd="kine") as control_plane:
+        yield control_plane
+
+
+@pytest.fixture(scope="session")
 def split_cluster() -> Iterator[ControlPlane]:
     """With Events in an etcd, and so a revision domain, of their own."""
     with ControlPlane(events_etcd=True) as control_plane:

@@ -1,6 +1,7 @@
 """A real kube-apiserver and etcd on loopback. Benchmarks use it too, so it needs no pytest."""
 
 import contextlib
+import functools
 import secrets
 import shutil
 import ssl
@@ -16,6 +17,7 @@ import yaml
 from tests.harness import tools
 from tests.harness.api import Api
 from tests.harness.etcd import Etcd
+from tests.harness.kine import Kine
 from tests.harness.pki import Authority
 from tests.harness.process import Server, free_ports
 
@@ -26,10 +28,12 @@ class ControlPlane:
     There are no controllers and no nodes: Pods stay pending, nothing is garbage-collected, and a
     deleted namespace never goes away. `events_etcd` keeps Events in an etcd of their own, which
     makes them a second revision domain. One that `aggregates` can pass requests on to an add-on
-    server. `extra_args` go to kube-apiserver.
+    server. `extra_args` go to kube-apiserver. Of several `apiservers`, `urls` names all, and the
+    other members mean the first. On kine, nothing can be compacted.
     """
 
     url: str
+    urls: list[str]
     ca_file: Path
     kubeconfig: Path
     client_ca: Authority
@@ -38,14 +42,17 @@ class ControlPlane:
 
     def __init__(
         self,
-        etcd: Literal["3.6", "3.4"] = "3.6",
+        etcd: Literal["3.6", "3.4", "kine"] = "3.6",
         events_etcd: bool = False,
         extra_args: Sequence[str] = (),
         aggregates: bool = False,
+        watch_cache: bool = True,
+        apiservers: int = 1,
     ) -> None:
         self._etcd_version = etcd
         self._events_etcd = events_etcd
-        self._extra_args = extra_args
+        self._extra_args = [f"--watch-cache={watch_cache}", *extra_args]
+        self._apiserver_count = apiservers
         self._aggregates = aggregates
         self.token = secrets.token_hex(16)
         # These users may do nothing until a test grants it.
@@ -57,23 +64,29 @@ class ControlPlane:
             self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="muxd-")))
 
             names = ["etcd", "events-etcd"] if self._events_etcd else ["etcd"]
-            self._etcds: list[Etcd] = []
+            self._etcds: list[Any] = []
             for name in names:
-                etcd = Etcd(self._etcd_version, self.directory / name)
+                data, version = self.directory / name, self._etcd_version
+                etcd = Kine(data) if version == "kine" else Etcd(version, data)
                 stack.callback(etcd.stop)
                 etcd.start()
                 self._etcds.append(etcd)
 
-            [port] = free_ports(1)
-            self.url = f"https://127.0.0.1:{port}"
-            self._apiserver = Server(
-                [program, *self._flags(port), *self._create_credentials(), *self._extra_args],
-                log_file=self.directory / "kube-apiserver.log",
-                probe=self._probe,
-                name="kube-apiserver",
-            )
-            stack.callback(self._apiserver.stop)
-            self._apiserver.start()
+            flags = [*self._create_credentials(), *self._extra_args]
+            self.urls, servers = [], []
+            for number in range(self._apiserver_count):
+                [port] = free_ports(1)
+                self.urls.append(f"https://127.0.0.1:{port}")
+                server = Server(
+                    [program, *self._flags(port), *flags],
+                    log_file=self.directory / f"kube-apiserver{number or ''}.log",
+                    probe=functools.partial(self._probe, self.urls[-1]),
+                    name="kube-apiserver",
+                )
+                stack.callback(server.stop)
+                server.start()
+                servers.append(server)
+            self.url, self._apiserver = self.urls[0], servers[0]
 
             self.kubeconfig = self.write_kubeconfig(self.directory / "kubeconfig")
             self._cleanup = stack.pop_all()
@@ -88,7 +101,7 @@ class ControlPlane:
 
     @property
     def etcd(self) -> Etcd:
-        """The main one."""
+        """The main one. kine has its `url`, and can be stopped and started, but no more."""
         return self._etcds[0]
 
     def api(self) -> Api:
@@ -216,10 +229,10 @@ class ControlPlane:
             "--requestheader-group-headers=X-Remote-Group",
         ]
 
-    def _probe(self) -> None:
+    def _probe(self, url: str) -> None:
         tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.ca_file))
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
         direct.addheaders = [("Authorization", f"Bearer {self.token}")]
         # The system namespaces are created in the background, and may come after readiness.
         for path in ("readyz", "api/v1/namespaces/default", "api/v1/namespaces/kube-system"):
-            direct.open(f"{self.url}/{path}", timeout=10).close()
+            direct.open(f"{url}/{path}", timeout=10).close()

@@ -6,7 +6,7 @@ import ssl
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -102,6 +102,7 @@ class FaultProxy:
         self.requests: list[Request] = []
         self.throttled = False  # Answer each new request with 429.
         self.expired_token: str | None = None  # Answer each new request that bears it with 401.
+        self.reads_at: int | None = None  # Answer each fresh list as of this older revision.
         self._observe = observe
         self._control_plane = control_plane
         self._exchanges: set[_Exchange] = set()
@@ -217,11 +218,13 @@ class FaultProxy:
 
     async def _forward(self, incoming: web.BaseRequest, exchange: _Exchange) -> web.StreamResponse:
         body = await incoming.content.read()
-        headers = _end_to_end(incoming.headers)
+        headers = [(k, self._header(k, value)) for k, value in _end_to_end(incoming.headers)]
         if exchange.request.is_watch:
             # A compressed stream cannot be split into events.
             headers = [pair for pair in headers if pair[0].lower() != "accept-encoding"]
         url = URL(self._control_plane.url + incoming.raw_path, encoded=True)
+        if (query := self._query(exchange.request)) != exchange.request.query:
+            url = url.with_query(query)
 
         await exchange.wait_for()
         if self.throttled:
@@ -241,12 +244,28 @@ class FaultProxy:
             if exchange.request.is_watch and upstream.status == 200:
                 await self._relay_watch(upstream, response, exchange)
             else:
-                async for chunk in upstream.content.iter_any():
+                async for chunk in self._body(exchange.request, upstream.content):
                     await exchange.wait_for()
                     if upstream.status == 200:
                         exchange.observer.relayed(chunk)
                     await response.write(chunk)
             return response
+
+    def _query(self, request: Request) -> dict[str, str]:
+        query = dict(request.query)
+        is_list = request.method == "GET" and request.path.endswith(f"/{request.resource}")
+        if self.reads_at and is_list and not {"watch", "resourceVersion", "continue"} & set(query):
+            query |= {"resourceVersion": str(self.reads_at), "resourceVersionMatch": "Exact"}
+        return query
+
+    def _header(self, name: str, value: str) -> str:
+        return value
+
+    def _body(self, request: Request, content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+        return content.iter_any()
+
+    def _lines(self, request: Request, content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+        return lines(content)
 
     async def _relay_watch(
         self, upstream: aiohttp.ClientResponse, response: web.StreamResponse, watch: _Exchange
@@ -256,7 +275,7 @@ class FaultProxy:
         # Reading runs ahead of writing, or kube-apiserver would drop a held watch as too slow.
         async def read() -> aiohttp.ClientError | None:
             try:
-                async for line in lines(upstream.content):
+                async for line in self._lines(watch.request, upstream.content):
                     delay = self._delays.get(resource, _no_delay)()
                     watch.backlog.append((time.monotonic() + delay, line))
                     watch.changed.set()

@@ -65,8 +65,11 @@ def _go_install(package: str) -> Installer:
     return install
 
 
-def _build_etcd(prefix: Path) -> None:
-    _run("go", "build", "-C", ROOT / "hack" / "etcd", "-o", prefix / "bin" / "etcd", ".")
+def _go_build(directory: str) -> Installer:
+    def install(prefix: Path) -> None:
+        _run("go", "build", "-C", ROOT / directory, "-o", prefix / "bin" / Path(directory).name)
+
+    return install
 
 
 def _setup_envtest(prefix: Path) -> None:
@@ -111,7 +114,7 @@ _TOOLS = {
         program="etcd",
         prefix="etcd-3.6",
         oldest=(3, 6),
-        installers=(_build_etcd,),
+        installers=(_go_build("hack/etcd"),),
         advice="install Go, or put etcd 3.6 or later in KUBEBUILDER_ASSETS or on PATH",
     ),
     # kube-apiserver asks this one for no progress reports, so quiet watches get no bookmarks.
@@ -122,6 +125,12 @@ _TOOLS = {
         newest=(3, 4),
         installers=(_conda("etcd=3.4.16"),),
         advice="install micromamba, or put etcd 3.4.16 on PATH",
+    ),
+    "kine": _Tool(
+        program="kine",
+        prefix="kine",
+        installers=(_go_build("hack/etcd/kine"),),
+        advice="install Go and a C compiler",
     ),
     "grpcurl": _Tool(
         program="grpcurl",
