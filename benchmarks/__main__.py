@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import fnmatch
 import os
 import resource
@@ -12,7 +13,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks import results
-from benchmarks.case import Case, Invalid, Run
+from benchmarks.case import Case, Invalid, Run, Shared
 from benchmarks.cases import CASES
 from benchmarks.report import page, text
 from benchmarks.results import Result
@@ -24,7 +25,7 @@ def parse() -> tuple[list[Case], argparse.Namespace]:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {case.name:<20}{case.about}" for case in CASES),
+        epilog="cases:\n" + "\n".join(f"  {case.name:<30}{case.about}" for case in CASES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -49,9 +50,13 @@ def parse() -> tuple[list[Case], argparse.Namespace]:
     return list(chosen.values()), options
 
 
-async def measure(case: Case, options: argparse.Namespace, done: dict[str, Result]) -> Result:
+async def measure(
+    case: Case, options: argparse.Namespace, done: dict[str, Result], shared: Shared
+) -> Result:
     if missing := [needed.name for needed in case.needs if needed.name not in done]:
         raise Invalid(f"it needs {' and '.join(missing)}")
+    if not case.shares:
+        await shared.aclose()
     began, load_average = time.monotonic(), os.getloadavg()[0]
     samples: dict[str, list[float]] = {}
     with tempfile.TemporaryDirectory(prefix="muxd-bench-") as directory:
@@ -60,6 +65,7 @@ async def measure(case: Case, options: argparse.Namespace, done: dict[str, Resul
             directory=Path(directory),
             profile=options.profile and options.profile.resolve() / case.name,
             earlier=[done[needed.name].samples for needed in case.needs],
+            shared=shared,
         )
         async for figures in case.measure(run):
             for name, value in figures.items():
@@ -84,18 +90,21 @@ async def main(cases: list[Case], options: argparse.Namespace) -> int:
     print(results.machine())
     done: dict[str, Result] = {}
     failed = []
-    for case in cases:
-        print(f"\n{case.name}: {case.about}", flush=True)
-        try:
-            done[case.name] = await measure(case, options, done)
-        except* (Invalid, Missing, ProcessError) as problems:
-            print(f"  NOT MEASURED: {problems.exceptions[0]}")
-        except* Exception:  # One broken case should not cost a long run the rest.
-            traceback.print_exc()
-        if case.name not in done or not show(case, done[case.name]):
-            failed.append(case.name)
-        if options.json:
-            results.update(options.json, case.name, done.get(case.name))
+    async with contextlib.aclosing(Shared()) as shared:
+        for case in cases:
+            print(f"\n{case.name}: {case.about}", flush=True)
+            try:
+                done[case.name] = await measure(case, options, done, shared)
+            except* (Invalid, Missing, ProcessError) as problems:
+                print(f"  NOT MEASURED: {problems.exceptions[0]}")
+            except* Exception:  # One broken case should not cost a long run the rest.
+                traceback.print_exc()
+            if case.name not in done:
+                await shared.aclose()  # It may be what broke.
+            if case.name not in done or not show(case, done[case.name]):
+                failed.append(case.name)
+            if options.json:
+                results.update(options.json, case.name, done.get(case.name))
     if options.publish and done:
         page.publish(results.read(options.json))
     print(f"\nFailed: {', '.join(failed)}" if failed else "\nNo target was missed.")

@@ -1,9 +1,10 @@
 """What a benchmark is, and what it reports."""
 
+import contextlib
 import math
 import statistics
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,6 +18,18 @@ class Invalid(Exception):
     """The run went wrong, so its figures would mean nothing."""
 
 
+class Shared:
+    """Set-up that is too slow to repeat, which one case leaves for the next."""
+
+    def __init__(self) -> None:
+        self.kept: object = None
+        self.cleanup = contextlib.AsyncExitStack()
+
+    async def aclose(self) -> None:
+        self.kept = None
+        await self.cleanup.aclose()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """What a case is given."""
@@ -25,6 +38,7 @@ class Run:
     directory: Path  # Its own, and removed afterwards.
     profile: Path | None = None  # Where the daemon's profiles go, if they are wanted.
     earlier: Sequence[Samples] = ()  # Of the cases that it `needs`.
+    shared: Shared = field(default_factory=Shared)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +47,7 @@ class Row:
 
     ours: str
     peers: tuple[str, ...] = ()
+    price: tuple[str, ...] = ()  # What muxd's figure costs.
     judged: str = ""  # The figure that the target is for, if not muxd's own.
     at_most: float | None = None
     at_least: float | None = None
@@ -61,6 +76,7 @@ class Case:
     measure: Callable[[Run], AsyncIterator[Figures]]
     rows: Sequence[Row]
     needs: Sequence["Case"] = ()
+    shares: bool = False  # Otherwise, whatever earlier cases have left running is stopped first.
 
 
 def percentiles(name: str, seconds: Iterable[float]) -> dict[str, float]:

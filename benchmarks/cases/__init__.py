@@ -3,6 +3,7 @@
 from benchmarks.cases import (
     capacity,
     fan_out,
+    fresh,
     growth,
     grpc_fan_out,
     hold,
@@ -13,7 +14,6 @@ from benchmarks.cases import (
     memory,
     mirror,
     nodes,
-    proofs,
     views,
 )
 
@@ -26,7 +26,7 @@ CASES = (
     nodes.CASE,
     latency.CASE,
     *hold.CASES,
-    *proofs.CASES,
+    fresh.CASE,
     memory.FULL,
     idle.PLAIN,
     idle.TLS,

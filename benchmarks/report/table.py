@@ -35,7 +35,8 @@ def _cells(row: Row, samples: Samples) -> Iterator[str]:
             return f"{label}: not measured"
         return f"{label}: {text.summary(samples[figure], text.split(figure)[1])}"
 
-    yield cell(text.split(row.ours)[0].removeprefix("muxd "), row.ours)
+    ours = cell(text.split(row.ours)[0].removeprefix("muxd "), row.ours)
+    yield "<br>".join([ours, *(cell(text.split(figure)[0], figure) for figure in row.price)])
     yield "<br>".join(cell(peer_name(row, peer), peer) for peer in row.peers)
     if row.judged:
         yield f"{text.target(row)} {row.judged}<br>measured: {text.summary(samples[row.judged])}"

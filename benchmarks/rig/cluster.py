@@ -23,9 +23,9 @@ class Cluster(ControlPlane):
         address = self.url.removeprefix("https://")
         return Endpoint(self.apiserver, address, ca_file=self.ca_file, token=self.token)
 
-    async def add_pods(self, api: Api, count: int) -> None:
+    async def add_pods(self, api: Api, indexes: range) -> None:
         """Create one, and copy its stored bytes in etcd. The API would take minutes for 20,000."""
-        first = (await api.create("pods", objects.pod(0)))["metadata"]
+        first = (await api.create("pods", objects.pod(indexes[0])))["metadata"]
         prefix = "/registry/pods/default/"
         async with aiohttp.ClientSession(self.etcd.url, raise_for_status=True) as etcd:
             async with etcd.post("/v3/kv/range", json={"key": _b64(prefix + first["name"])}) as got:
@@ -38,14 +38,17 @@ class Cluster(ControlPlane):
                 value = value.replace(first["uid"].encode(), str(uuid.uuid4()).encode())
                 return {"requestPut": {"key": _b64(prefix + name), "value": _b64(value)}}
 
-            for start in range(1, count, _PER_TRANSACTION):
-                puts = [copy(i) for i in range(start, min(start + _PER_TRANSACTION, count))]
+            for start in range(1, len(indexes), _PER_TRANSACTION):
+                puts = [copy(i) for i in indexes[start : start + _PER_TRANSACTION]]
                 async with etcd.post("/v3/kv/txn", json={"success": puts}) as answer:
                     await answer.read()
 
-        last = f"metadata.name={objects.name_of(count - 1)}"
+        last = {
+            "resourceVersion": 0,
+            "fieldSelector": f"metadata.name={objects.name_of(indexes[-1])}",
+        }
         async with asyncio.timeout(PATIENCE):
-            while not (await api.list("pods", resourceVersion=0, fieldSelector=last))["items"]:
+            while not (await api.list("pods", "default", **last))["items"]:
                 await asyncio.sleep(0.2)
 
 

@@ -1,68 +1,127 @@
-"""A busy resource beside a quiet one, so that every event in revision order needs a proof."""
+"""A busy resource beside quiet ones, so that every event in revision order needs a proof."""
 
 import asyncio
 import contextlib
-import itertools
 import random
 import time
-from collections.abc import AsyncIterator, Iterator
-from typing import Literal
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from benchmarks.case import Invalid, Run
-from benchmarks.rig.cluster import Cluster
-from benchmarks.rig.daemon import Daemon, serving
+from benchmarks.case import Invalid
+from benchmarks.rig.daemon import Daemon
+from benchmarks.rig.plane import BUSY, COUNTER, Plane
 from muxd_client import AsyncWatch, EventType, Selection
-from tests.harness.api import Api, revision_of
+from tests.harness.api import revision_of
 from tests.harness.process import PATIENCE, Process
 
-BUSY, QUIET, UNWATCHED = "configmaps", "pods", "serviceaccounts"
+RATE = 25  # Several writes to each proof, so that one is nearly always wanted.
 
 # Revisions, each with the time at which it was seen, in that order.
 Timeline = list[tuple[int, float]]
 
 
-class Scene:
-    def __init__(self, api: Api, apiserver: Process, muxd: Daemon, quiet: int) -> None:
-        self.api = api
-        self.apiserver = apiserver
-        self.muxd = muxd
-        self._quiet = quiet
-        self._counts = itertools.count()
+class Reading(NamedTuple):
+    """Of every meter, at one moment."""
 
-    async def subscribe(self) -> tuple[AsyncWatch, int]:
-        """To both resources. Reads past the snapshot, and returns its revision too."""
-        watch, seen = self.muxd.client.watch(Selection(BUSY, namespaces="default"), QUIET), 0
-        async with asyncio.timeout(PATIENCE):
-            while (event := await anext(watch)).type is not EventType.SYNCED:
-                seen += event.type is EventType.ADDED and event.resource == QUIET
-        if seen != self._quiet:
-            raise Invalid(f"the snapshot has {seen} quiet objects, not {self._quiet}")
-        return watch, event.revision
-
-    async def write(self) -> tuple[int, float]:
-        """Returns the watched revision, and when it was sent."""
-        change = {"metadata": {"labels": {"count": str(next(self._counts))}}}
-        # This takes a revision that muxd never sees, so only a proof can release the next.
-        await self.api.patch(UNWATCHED, "counter", change)
-        sent = time.monotonic()
-        return revision_of(await self.api.patch(BUSY, "counter", change)), sent
-
-    async def proof_requests(self) -> int:
-        sources = (await self.muxd.client.status()).sources
-        return sum(sum(source.proofs.values()) for source in sources)
+    time: float
+    writes: int
+    audit: int
+    cpu: dict[str, float]
 
 
-@contextlib.asynccontextmanager
-async def scene(
-    run: Run, quiet: int, *, etcd: Literal["3.6", "3.4"] = "3.6", proofs: str = "all"
-) -> AsyncIterator[Scene]:
-    with Cluster(etcd=etcd) as cluster:
-        async with cluster.api() as api:
-            await cluster.add_pods(api, quiet)
-            for resource in BUSY, UNWATCHED:
-                await api.apply(resource, "counter")
-            async with serving(run, cluster.kubeconfig, proofs=proofs) as muxd:
-                yield Scene(api, cluster.endpoint.server, muxd, quiet)
+class Spent(NamedTuple):
+    """Between two readings."""
+
+    seconds: float
+    writes: int
+    requests: Counter[str]
+    cpu: dict[str, float]
+
+
+class Writer:
+    """Writes to the busy resource at random times, and watches it directly."""
+
+    def __init__(self, plane: Plane, processes: Mapping[str, Process]) -> None:
+        self.written: Timeline = []
+        self.seen: Timeline = []
+        self._plane = plane
+        self._processes = processes
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        start = await self._plane.api.revision()
+        async with asyncio.TaskGroup() as tasks:
+            jobs = tasks.create_task(self._write()), tasks.create_task(self._watch(start))
+            yield
+            for job in jobs:
+                job.cancel()
+
+    def read(self) -> Reading:
+        cpu = {name: process.cpu() for name, process in self._processes.items()}
+        return Reading(time.monotonic(), len(self.written), self._plane.audit.mark(), cpu)
+
+    def spent(self, first: Reading, last: Reading) -> Spent:
+        return Spent(
+            last.time - first.time,
+            last.writes - first.writes,
+            self._plane.audit.between(first.audit, last.audit),
+            {name: last.cpu[name] - first.cpu[name] for name in last.cpu},
+        )
+
+    async def _write(self) -> None:
+        # It never waits for a delivery, which would lock the writes to the proofs' rhythm.
+        chance, due = random.Random(0), time.monotonic()
+        while True:
+            due += chance.expovariate(RATE)
+            await asyncio.sleep(due - time.monotonic())
+            self.written.append(await self._plane.write())
+
+    async def _watch(self, start: int) -> None:
+        only = f"metadata.name={COUNTER}"
+        watch = self._plane.api.watch(BUSY, "default", resourceVersion=start, fieldSelector=only)
+        async with contextlib.aclosing(watch) as events:
+            async for event in events:
+                if event["type"] != "MODIFIED":
+                    raise Invalid(f"the direct watch sent {event}")
+                self.seen.append((revision_of(event["object"]), time.monotonic()))
+        raise Invalid("the direct watch ended")
+
+
+class Subscriber:
+    """Of the busy resource and some quiet ones, in revision order."""
+
+    def __init__(self, watch: AsyncWatch) -> None:
+        self.watch = watch
+        self.released: Timeline = []
+        self._changes = self._busy_changes()
+
+    async def receive(self, count: int) -> None:
+        """Until it has that many in all."""
+        try:
+            while len(self.released) < count:
+                async with asyncio.timeout(PATIENCE):
+                    self.released.append((await anext(self._changes), time.monotonic()))
+        except (TimeoutError, StopAsyncIteration):
+            raise Invalid(f"a watch stopped after {len(self.released)} events") from None
+
+    async def _busy_changes(self) -> AsyncGenerator[int]:
+        async for event in self.watch:
+            if event.type not in (EventType.MODIFIED, EventType.BOOKMARK, EventType.STATUS):
+                raise Invalid(f"muxd sent {event}")
+            if event.type is EventType.MODIFIED and event.name == COUNTER:  # Not a marker.
+                yield event.revision
+
+
+async def subscribe(muxd: Daemon, plane: Plane, quiet: Sequence[Selection]) -> Subscriber:
+    """Reads past the snapshot."""
+    watch, seen = muxd.client.watch(Selection(BUSY, namespaces="default"), *quiet), 0
+    async with asyncio.timeout(PATIENCE):
+        while (event := await anext(watch)).type is not EventType.SYNCED:
+            seen += event.type is EventType.ADDED and event.resource != BUSY
+    if seen != (stored := sum(plane.objects[selection.resource] for selection in quiet)):
+        raise Invalid(f"the snapshot has {seen} quiet objects, not {stored}")
+    return Subscriber(watch)
 
 
 def uneven_gaps() -> Iterator[float]:
@@ -70,25 +129,6 @@ def uneven_gaps() -> Iterator[float]:
     chance = random.Random(0)
     while True:
         yield 0.001 * 250 ** chance.random()
-
-
-async def changes(watch: AsyncWatch) -> AsyncIterator[int]:
-    async for event in watch:
-        if event.type is EventType.MODIFIED:
-            yield event.revision
-        elif event.type not in (EventType.BOOKMARK, EventType.STATUS):
-            raise Invalid(f"muxd sent {event}")
-
-
-async def record(revisions: AsyncIterator[int], count: int) -> Timeline:
-    arrivals: Timeline = []
-    try:
-        while len(arrivals) < count:
-            async with asyncio.timeout(30):
-                arrivals.append((await anext(revisions), time.monotonic()))
-    except (TimeoutError, StopAsyncIteration):
-        raise Invalid(f"a watch stopped after {len(arrivals)} of {count} events") from None
-    return arrivals
 
 
 def delays(earlier: Timeline, later: Timeline) -> list[float]:

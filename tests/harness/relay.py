@@ -4,7 +4,12 @@ import asyncio
 import contextlib
 import socket
 import struct
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
+
+from tests.harness.process import Server, free_ports, knock
 
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
@@ -100,3 +105,17 @@ class Relay:
                 await writer.drain()
         if writer in self._live:  # A dead path does not carry even the end.
             writer.close()
+
+
+class LedgerRelay(Server):
+    """`muxd ledger` in a process of its own, without TLS. `module` is what `python -m` runs."""
+
+    def __init__(self, directory: Path, etcd_url: str, module: Sequence[str] = ("muxd",)) -> None:
+        self.address = f"127.0.0.1:{free_ports(1)[0]}"
+        flags = f"--etcd-servers={etcd_url}", f"--listen={self.address}"
+        super().__init__(
+            [sys.executable, "-m", *module, "ledger", *flags],
+            log_file=directory / "ledger.log",
+            probe=lambda: knock(self.address),
+            name="muxd ledger",
+        )
