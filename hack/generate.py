@@ -12,15 +12,18 @@ from grpc_tools import protoc
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / "clients/python/muxd_client/v1"
 GO = ROOT / "clients/go"
+LEDGER = "muxd/ledger/v1"
 
 
-def compile_proto(kinds: tuple[str, ...], *flags: str) -> dict[str, str]:
+def compile_proto(
+    kinds: tuple[str, ...], *flags: str, file: str = "muxd/v1/muxd.proto"
+) -> dict[str, str]:
     """Return the text of each generated file, by its name."""
     with tempfile.TemporaryDirectory() as out:
         outputs = [f"--{kind}_out={out}" for kind in kinds]
-        if protoc.main(["protoc", f"-I{ROOT / 'proto'}", *flags, *outputs, "muxd/v1/muxd.proto"]):
+        if protoc.main(["protoc", f"-I{ROOT / 'proto'}", *flags, *outputs, file]):
             sys.exit("protoc failed")
-        return {file.name: file.read_text() for file in Path(out).rglob("*") if file.is_file()}
+        return {path.name: path.read_text() for path in Path(out).rglob("*") if path.is_file()}
 
 
 def python_code() -> dict[Path, str]:
@@ -30,6 +33,14 @@ def python_code() -> dict[Path, str]:
             "'muxd.v1.muxd_pb2'", "'muxd_client.v1.muxd_pb2'"
         )
         for name, text in compile_proto(("python", "pyi", "grpc_python")).items()
+    }
+
+
+def ledger_code() -> dict[Path, str]:
+    return {
+        ROOT / LEDGER / name: text
+        for file in ("etcd.proto", "ledger.proto")
+        for name, text in compile_proto(("python", "pyi"), file=f"{LEDGER}/{file}").items()
     }
 
 
@@ -56,7 +67,7 @@ def go_tool(name: str) -> str:
 
 
 def main() -> None:
-    for path, text in (python_code() | go_code()).items():
+    for path, text in (python_code() | ledger_code() | go_code()).items():
         if path.exists() and path.read_text() == text:
             continue
         if "--check" in sys.argv:

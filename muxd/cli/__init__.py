@@ -17,6 +17,7 @@ from muxd.cli.output import warn
 # Each is the `command` of the module with its name, in this package.
 COMMANDS = (
     "serve",
+    "ledger",
     "watch",
     "list",
     "status",

@@ -1,6 +1,5 @@
 """How one field of a dataclass defines a setting's default, its key and its flag."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_type_hints
@@ -31,7 +30,6 @@ class Setting:
     help: str = ""
 
 
-@functools.cache
 def settings_of(kind: type) -> dict[str, Setting]:
     """By field name, inherited ones last. A structure, which only a file can give, has none."""
     hints = get_type_hints(kind, include_extras=True)

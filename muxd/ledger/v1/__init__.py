@@ -1,0 +1,1 @@
+"""Generated from proto/muxd/ledger/v1 by `make generate`."""
