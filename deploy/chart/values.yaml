@@ -3,6 +3,7 @@
 #     resource: deployments        # The plural.
 #     namespaces: [shop, billing]  # Optional. Grants Roles there, and nothing cluster-wide.
 #     labelSelector: tier=web      # Optional. Narrows the source; RBAC cannot express it.
+#     marker: shop/muxd-marker     # Optional. An object to annotate for proofs. Grants patch on it.
 sources: []
 
 # Required: one of the two.
@@ -21,6 +22,19 @@ replicas: 2
 
 # More keys for muxd's configuration file, such as historyBytes.
 config: {}
+
+# The relay of deploy/ledger, which makes proofs cost the API server nothing.
+ledger:
+  # Such as muxd-ledger.muxd-ledger.svc:7090. Default: no ledger.
+  address: ""
+  # A Secret in the release's namespace, with muxd's tls.crt and tls.key, and the relay's ca.crt.
+  secretName: muxd-ledger-client
+
+# A FlowSchema and a priority level, so that proofs do not queue behind other workloads.
+flowControl:
+  enabled: false
+  # Of the API server's concurrency. The built-in levels have 245 between them.
+  shares: 30
 
 shutdown:
   # Time for the Service to stop sending new connections.

@@ -42,6 +42,7 @@ def shared(target, tmp_path_factory):
     values = EXAMPLE | {
         "sources": [*EXAMPLE["sources"], custom],
         "statusReaders": [{"kind": "User", "name": "carol"}],
+        "flowControl": {"enabled": True},
         "config": {"historyBytes": "64Mi", "maxStreams": 2_000_000},
     }
     resources = "--resource=configmaps,secrets,pods,deployments.apps,releases.deploy.example"

@@ -80,7 +80,10 @@ def run_pod(cluster: ControlPlane, objects: list[dict], root: Path) -> Iterator[
     account's token.
     """
     kinds = "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"
-    apply(cluster, of_kind(objects, *kinds))
+    apply(cluster, of_kind(objects, *kinds, "PriorityLevelConfiguration", "FlowSchema"))
+    for schema in of_kind(objects, "FlowSchema"):
+        name = schema["metadata"]["name"]
+        cluster.kubectl("wait", "--for=condition=Dangling=False", "flowschema", name)
     [deployment] = of_kind(objects, "Deployment")
     spec = deployment["spec"]["template"]["spec"]
     containers = spec.get("initContainers", []) + spec["containers"]

@@ -3,12 +3,14 @@ from urllib.error import HTTPError
 
 import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from muxd import __version__
 from muxd.api.resource import BUILT_IN_GROUPS
 from muxd_client import Client, MuxdError
 from tests.deploy.manifests import EXAMPLE, Refused, apply, chart, get, of_kind
 
+PODS = {"apiVersion": "v1", "resource": "pods", "namespaces": ["a"]}
 EVERYTHING = EXAMPLE | {
     "tls": {"issuerRef": {"kind": "ClusterIssuer", "name": "internal"}},
     "image": {"tag": "7", "pullSecrets": [{"name": "pull"}]},
@@ -18,6 +20,8 @@ EVERYTHING = EXAMPLE | {
     "nodeSelector": {"pool": "system"},
     "tolerations": [{"operator": "Exists"}],
     "priorityClassName": "high",
+    "ledger": {"address": "[fd00::1]:7090"},
+    "flowControl": {"enabled": True, "shares": 5},
 }
 
 
@@ -61,6 +65,21 @@ def test_sources_decide_the_rights():
     }
 
 
+def test_a_marker_may_be_patched_and_nothing_else():
+    sources = [
+        {"apiVersion": "v1", "resource": "secrets", "namespaces": ["a", "b"], "marker": "b/m"},
+        {"apiVersion": "apps/v1", "resource": "deployments", "marker": "010/n"},
+        {"apiVersion": "v1", "resource": "nodes", "marker": "o"},
+    ]
+    plain = [{key: value for key, value in s.items() if key != "marker"} for s in sources]
+    with_markers, without = (grants(chart(EXAMPLE | {"sources": s})) for s in (sources, plain))
+    assert with_markers ^ without == {
+        ("b", "patch", "secrets", "m"),
+        ("010", "patch", "deployments", "n"),
+        ("*", "patch", "nodes", "o"),
+    }
+
+
 def test_built_in_groups_need_no_definitions():
     sources = [{"apiVersion": f"{g}/v1".lstrip("/"), "resource": "things"} for g in BUILT_IN_GROUPS]
     granted = grants(chart(EXAMPLE | {"sources": sources}))
@@ -75,6 +94,11 @@ def test_built_in_groups_need_no_definitions():
         ({"sources": [{"apiVersion": "apps", "resource": "deployments"}]}, "apiVersion"),
         ({"sources": [{"apiVersion": "v1", "resource": "pods", "namespace": "a"}]}, "namespace"),
         ({"sources": [{"apiVersion": "v1", "resource": "pods", "namespaces": []}]}, "namespaces"),
+        ({"sources": [PODS | {"marker": "a/b/c"}]}, "marker"),
+        ({"sources": [PODS | {"marker": "b/m"}]}, "marker b/m is in none of the namespaces"),
+        ({"sources": [PODS | {"marker": "m"}]}, "marker m is in none of the namespaces"),
+        ({"ledger": {"address": "https://relay:7090"}}, "address"),
+        ({"config": {"ledger": "relay:7090"}}, "config.ledger"),
         ({"tls": {}}, "exactly one"),
         ({"tls": {"existingSecret": "a", "issuerRef": {"name": "b"}}}, "exactly one"),
         ({"config": {"onDemand": True}}, "config.onDemand"),
@@ -140,3 +164,14 @@ def test_status_is_for_its_readers(target, shared, tmp_path):
         pytest.raises(MuxdError, match="/muxd/status"),
     ):
         alice.status()
+
+
+def test_its_requests_have_a_priority_level_of_their_own(target, shared):
+    def dispatched():
+        families = text_string_to_metric_families(target.kubectl("get", "--raw", "/metrics"))
+        [family] = [f for f in families if f.name == "apiserver_flowcontrol_dispatched_requests"]
+        return {(s.labels["flow_schema"], s.labels["priority_level"]) for s in family.samples}
+
+    # muxd is this cluster's only service account, so any request left out would show here.
+    assert ("muxd.muxd", "muxd.muxd") in (levels := dispatched())
+    assert ("service-accounts", "workload-low") not in levels

@@ -54,7 +54,7 @@ storagemigration.k8s.io
 {{- end }}
 
 {{- define "muxd.config" -}}
-{{- $owned := list "sources" "onDemand" "shutdownDelay" "shutdownGrace" "auth" "kubeconfig" "context" "grpcListen" "httpListen" "adminListen" "tlsCertFile" "tlsPrivateKeyFile" -}}
+{{- $owned := list "sources" "onDemand" "shutdownDelay" "shutdownGrace" "auth" "kubeconfig" "context" "grpcListen" "httpListen" "adminListen" "tlsCertFile" "tlsPrivateKeyFile" "ledger" "ledgerCafile" "ledgerCertfile" "ledgerKeyfile" -}}
 {{- range $key, $_ := .Values.config -}}
 {{- if has $key $owned }}{{ fail (printf "config.%s is the chart's to set" $key) }}{{ end -}}
 {{- end -}}

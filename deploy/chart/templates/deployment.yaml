@@ -39,6 +39,12 @@ spec:
             - --grpc-listen={{ .Values.bindAddress }}:7070
             - --http-listen={{ .Values.bindAddress }}:7080
             - --admin-listen={{ .Values.bindAddress }}:7090
+            {{- with (.Values.ledger).address }}
+            - {{ printf "--ledger=%s" . | quote }}
+            - --ledger-cafile=/etc/muxd/ledger/ca.crt
+            - --ledger-certfile=/etc/muxd/ledger/tls.crt
+            - --ledger-keyfile=/etc/muxd/ledger/tls.key
+            {{- end }}
           ports:
             - {name: grpc, containerPort: 7070}
             - {name: https, containerPort: 7080}
@@ -64,11 +70,18 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/muxd/config, readOnly: true}
             - {name: tls, mountPath: /etc/muxd/tls, readOnly: true}
+            {{- if (.Values.ledger).address }}
+            - {name: ledger, mountPath: /etc/muxd/ledger, readOnly: true}
+            {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "muxd.name" . }}}
         - name: tls
           secret: {secretName: {{ include "muxd.tlsSecret" . | quote }}, defaultMode: 288}  # 0440
+        {{- if (.Values.ledger).address }}
+        - name: ledger
+          secret: {secretName: {{ quote .Values.ledger.secretName }}, defaultMode: 288}
+        {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

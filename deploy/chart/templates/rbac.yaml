@@ -13,6 +13,16 @@
   {{- else }}
     {{- $everywhere = append $everywhere $rule }}
   {{- end }}
+  {{- if .marker }}
+    {{- $patch := dict "apiGroups" (list $group) "resources" (list .resource) "resourceNames" (list (base .marker)) "verbs" (list "patch") }}
+    {{- if and .namespaces (not (has (dir .marker) .namespaces)) }}
+      {{- fail (printf "the marker %s is in none of the namespaces of %s" .marker .resource) }}
+    {{- else if contains "/" .marker }}
+      {{- $_ := set $byNamespace (dir .marker) (append (get $byNamespace (dir .marker) | default list) $patch) }}
+    {{- else }}
+      {{- $everywhere = append $everywhere $patch }}
+    {{- end }}
+  {{- end }}
   {{- if and (contains "." $group) (not (has $group $builtIn)) }}
     {{- $apiServices = append $apiServices (printf "%s.%s" (base .apiVersion) $group) }}
     {{- $definitions = append $definitions (printf "%s.%s" .resource $group) }}
