@@ -62,6 +62,16 @@ class Observer:
         """The request is over, however it went."""
 
 
+@dataclass
+class StepBack:
+    revision: int
+    seconds: float
+    reads: list[float] = field(default_factory=list)  # When each was answered so.
+
+    def applies(self, now: float) -> bool:
+        return not self.reads or now < self.reads[0] + self.seconds
+
+
 @dataclass(eq=False)
 class _Exchange:
     """A request that is being answered."""
@@ -102,12 +112,12 @@ class FaultProxy:
         self.requests: list[Request] = []
         self.throttled = False  # Answer each new request with 429.
         self.expired_token: str | None = None  # Answer each new request that bears it with 401.
-        self.reads_at: int | None = None  # Answer each fresh list as of this older revision.
         self._observe = observe
         self._control_plane = control_plane
         self._exchanges: set[_Exchange] = set()
         self._held: set[str | None] = set()
         self._delays: dict[str | None, Callable[[], float]] = {}
+        self._steps: dict[str | None, StepBack] = {}
         self._offline = False
         self._blackholed = False
 
@@ -163,6 +173,11 @@ class FaultProxy:
             watch.garbled = True
             watch.backlog.appendleft((0, _GARBAGE))
             watch.changed.set()
+
+    def step_back(self, resource: str, revision: int, *, seconds: float) -> StepBack:
+        """Answer its fresh lists as of an older revision, for so long after the first of them."""
+        self._steps[resource] = StepBack(revision, seconds)
+        return self._steps[resource]
 
     def offline(self) -> None:
         """Abort every request, open or future, until `online`."""
@@ -252,10 +267,12 @@ class FaultProxy:
             return response
 
     def _query(self, request: Request) -> dict[str, str]:
-        query = dict(request.query)
+        query, step, now = dict(request.query), self._steps.get(request.resource), time.monotonic()
         is_list = request.method == "GET" and request.path.endswith(f"/{request.resource}")
-        if self.reads_at and is_list and not {"watch", "resourceVersion", "continue"} & set(query):
-            query |= {"resourceVersion": str(self.reads_at), "resourceVersionMatch": "Exact"}
+        is_fresh = not {"watch", "resourceVersion", "continue"} & set(query)
+        if is_list and is_fresh and step and step.applies(now):
+            step.reads.append(now)
+            query |= {"resourceVersion": str(step.revision), "resourceVersionMatch": "Exact"}
         return query
 
     def _header(self, name: str, value: str) -> str:
