@@ -22,8 +22,9 @@ logging.getLogger("grpc._cython.cygrpc").addFilter(
 
 GRPC_OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or two daemons would share one port unnoticed.
-    # Free the streams of a peer that has gone without closing, and let clients do the same.
-    ("grpc.keepalive_time_ms", 30_000),
+    # Free the streams of a peer that has gone without closing, and let clients do the same. The
+    # pings also keep a quiet stream open through a proxy that allows 20 s of silence.
+    ("grpc.keepalive_time_ms", 15_000),
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),  # The one that recent versions go by.
     ("grpc.keepalive_permit_without_calls", 1),

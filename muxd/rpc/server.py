@@ -2,10 +2,7 @@
 
 import asyncio
 import contextlib
-import logging
-import urllib.parse
 from collections.abc import AsyncIterator
-from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -15,28 +12,11 @@ from grpc_reflection.v1alpha import reflection
 from muxd import listen
 from muxd.aio.tasks import Supervisor
 from muxd.auth import Certificate, Gate
-from muxd.config import Address, Config
+from muxd.config import Config
 from muxd.hub import Hub
+from muxd.listen import GRPC_OPTIONS as _OPTIONS
 from muxd.rpc.service import SERVICE_NAME, Service
 from muxd.views import Views
-
-# grpcio would log a traceback for each client that leaves while its answer is being sent.
-_LEFT = (grpc.aio.InternalError, asyncio.CancelledError)
-logging.getLogger("grpc._cython.cygrpc").addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], _LEFT))
-)
-
-_OPTIONS = (
-    ("grpc.so_reuseport", 0),  # Or two daemons would share one port unnoticed.
-    # Free the streams of a peer that has gone without closing, and let clients do the same. The
-    # pings also keep a quiet stream open through a proxy that allows 20 s of silence.
-    ("grpc.keepalive_time_ms", 15_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
-    ("grpc.http2.ping_timeout_ms", 20_000),  # The one that recent versions go by.
-    ("grpc.keepalive_permit_without_calls", 1),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-)
 
 
 @contextlib.asynccontextmanager
@@ -71,7 +51,8 @@ async def serve(
         # Clients are sent GOAWAY. The open calls are ended well within this, by the hub.
         tasks.spawn(server.stop(grace=config.shutdown_grace + 60), "gRPC shutdown")
 
-    address = _bind(server, config.grpc_listen, tls)
+    credentials = _reloading(tls) if tls and not config.grpc_listen.path else None
+    address = listen.bind_grpc(server, config.grpc_listen, credentials)
     await report(health_pb2.HealthCheckResponse.NOT_SERVING)
     tasks.keep(report_readiness, "gRPC health")
     await server.start()
@@ -82,21 +63,6 @@ async def serve(
         # grpcio does not wait for its handlers, and prints a traceback for any that the loop ends.
         if service.calls:
             await asyncio.wait(service.calls, timeout=1)
-
-
-def _bind(server: grpc.aio.Server, address: Address, certificate: Certificate | None) -> Address:
-    # gRPC does not say why it cannot bind, and replaces a Unix socket that is in use.
-    with listen.bind(address, "gRPC") as probe:
-        found = replace(listen.address_of(probe), port=address.port)
-    try:
-        if found.path:
-            server.add_insecure_port(f"unix:{urllib.parse.quote(found.path)}")
-            return found
-        if certificate:
-            return replace(found, port=server.add_secure_port(str(found), _reloading(certificate)))
-        return replace(found, port=server.add_insecure_port(str(found)))
-    except RuntimeError:
-        raise listen.StartError(f"cannot listen for gRPC on {address}") from None
 
 
 def _reloading(certificate: Certificate) -> grpc.ServerCredentials:
