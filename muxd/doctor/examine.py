@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from muxd import __version__
 from muxd.aio.tasks import Supervisor
-from muxd.api.resource import Scope
+from muxd.api.resource import Resource, Scope
 from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.config import Config, ConfigError, SourceConfig
 from muxd.doctor.domains import number_domains
@@ -29,10 +29,8 @@ async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
         raise ConfigError(str(error)) from None
     async with Client(credentials, user_agent=f"muxd-doctor/{__version__}") as client:
         await client.get("/api", timeout=10)  # One error, rather than one for each resource.
-        findings, permissions = await asyncio.gather(
-            _try_sources(client, config, sources),
-            check_permissions(client, auth=config.auth == "kubernetes"),
-        )
+        findings, resources = await _try_sources(client, config, sources)
+        permissions = await check_permissions(client, resources, auth=config.auth == "kubernetes")
     objects = sum(finding.memory_bytes or 0 for finding in findings)
     return Report(
         server=client.server,
@@ -50,7 +48,7 @@ async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
 
 async def _try_sources(
     client: Client, config: Config, sources: Sequence[SourceConfig]
-) -> list[Finding]:
+) -> tuple[list[Finding], list[Resource]]:
     discovery = Discovery(client, Supervisor())
     resolved = await asyncio.gather(
         *(discovery.resolve(source.resource) for source in sources), return_exceptions=True
@@ -73,7 +71,7 @@ async def _try_sources(
     trials = Trials(discovery, config)
     members = await asyncio.gather(*(trials.run(c, findings[n]) for n, c in collections.items()))
     await number_domains([member for member in members if member])
-    return list(findings.values())
+    return list(findings.values()), [c.resource for c in collections.values()]
 
 
 def _problems(

@@ -1,23 +1,19 @@
 """Asks the API server about the permissions that muxd uses besides list and watch."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from muxd.api.resource import BUILT_IN_GROUPS, Resource
 from muxd.api.upstream import UpstreamError
 from muxd.doctor.report import Permission
 from muxd.kube.client import Client
 
 _PATH = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 _AUTH = "--auth=kubernetes"
-# Verb, resource, object and purpose.
-_WANTED = (
-    ("get", "namespaces", "kube-system", "telling a cursor from another cluster"),
-    ("get", "apiservices.apiregistration.k8s.io", "", "cheaper proofs for custom resources"),
-    ("get", "customresourcedefinitions.apiextensions.k8s.io", "", "selectable fields of CRDs"),
-    ("create", "tokenreviews.authentication.k8s.io", "", _AUTH),
-    ("create", "subjectaccessreviews.authorization.k8s.io", "", _AUTH),
-)
+_Wanted = tuple[str, str, str, str]  # Verb, resource, object and purpose.
 
 
 class _Verdict(msgspec.Struct):
@@ -28,7 +24,20 @@ class _Review(msgspec.Struct):
     status: _Verdict
 
 
-async def check_permissions(client: Client, *, auth: bool) -> list[Permission]:
+def _wanted(resources: Iterable[Resource]) -> Iterator[_Wanted]:
+    yield "get", "namespaces", "kube-system", "telling a cursor from another cluster"
+    for resource in resources:  # By name, as the daemon asks and the chart grants.
+        if resource.group not in BUILT_IN_GROUPS:
+            service = f"{resource.version}.{resource.group}"
+            yield "get", "apiservices.apiregistration.k8s.io", service, "cheaper proofs"
+            yield "get", _DEFINITIONS, resource.name, "its selectable fields"
+    yield "create", "tokenreviews.authentication.k8s.io", "", _AUTH
+    yield "create", "subjectaccessreviews.authorization.k8s.io", "", _AUTH
+
+
+async def check_permissions(
+    client: Client, resources: Iterable[Resource], *, auth: bool
+) -> list[Permission]:
     async def check(verb: str, resource: str, name: str, purpose: str) -> Permission:
         return Permission(
             name=f"{verb} {resource}" + (f"/{name}" if name else ""),
@@ -37,7 +46,7 @@ async def check_permissions(client: Client, *, auth: bool) -> list[Permission]:
             allowed=await _allowed(client, verb, resource, name),
         )
 
-    return await asyncio.gather(*(check(*wanted) for wanted in _WANTED))
+    return await asyncio.gather(*(check(*wanted) for wanted in dict.fromkeys(_wanted(resources))))
 
 
 async def _allowed(client: Client, verb: str, resource: str, name: str) -> bool | None:
