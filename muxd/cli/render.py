@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from muxd.cli.output import printable
 
 GAP = "   "
+_MAX_ADVICE = 10
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -13,6 +14,19 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [header, *([printable(str(cell)) or "-" for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(GAP.join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def advice(by_source: Iterable[tuple[str, str]]) -> str:
+    """A line for each piece of advice, since many sources get the same."""
+    names: dict[str, list[str]] = {}
+    for name, text in by_source:
+        if text:
+            names.setdefault(text, []).append(name)
+    lines = []
+    for text, (first, *others) in list(names.items())[:_MAX_ADVICE]:
+        more = f" and {count(len(others), 'other')}" if others else ""
+        lines.append(printable(f"To improve {first}{more}: {text}"))
+    return "\n".join(lines)
 
 
 def count(number: int, noun: str) -> str:

@@ -20,10 +20,10 @@ from muxd.config.settings import key_of
 
 if TYPE_CHECKING:
     from muxd.cli.replicas import Answer
-    from muxd_client import SourceStatus, Status, SubscriptionStatus, ViewStatus
+    from muxd_client import LedgerStatus, SourceStatus, Status, SubscriptionStatus, ViewStatus
 
 _TROUBLE = ("stalled", "stale", "missing", "forbidden")
-_REVISIONS = ("frontier", "history_start", "revision")
+_REVISIONS = ("frontier", "history_start", "revision", "through")
 _MAX_SOURCES = 50
 _MAX_GROUPS = 20
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -46,6 +46,7 @@ def command(
 ) -> None:
     """Show sources, subscriptions and what holds them.
 
+    For each source, it gives the proof in use, the hold to expect, and what would improve it.
     Exits 1 if a source is stalled, stale, missing or forbidden, or a replica does not answer.
     """
     import asyncio
@@ -127,18 +128,24 @@ def _sections(status: Status) -> Iterator[str]:
         f"muxd {status.version} on {status.upstream}: {render.count(len(status.sources), 'source')}"
         f", {render.count(len(status.subscriptions), 'subscription')}"
     )
+    if status.ledger:
+        yield printable(_ledger_line(status.ledger))
     held: dict[str, list[float]] = defaultdict(list)
     for subscription in status.subscriptions:
         for name in subscription.held_by:
             held[name].append(subscription.held_seconds)
     # Trouble comes first, so that cutting a long table short never hides it.
-    sources = sorted(status.sources, key=lambda s: (s.state not in _TROUBLE, s.name not in held))
+    sources = sorted(
+        status.sources, key=lambda s: (s.state not in _TROUBLE, not s.troubles, s.name not in held)
+    )
     if sources:
         header = ("SOURCE", "STATE", "FRONTIER", "OBJECTS", "SIZE", "HISTORY", "SUBSCRIBERS")
         rows = [_source_row(source, held[source.name]) for source in sources]
-        yield _short_table((*header, "HOLDING"), rows, _MAX_SOURCES)
+        yield _short_table((*header, "PROOF", "HOLD", "HOLDING"), rows, _MAX_SOURCES)
     if notes := [note for source in sources[:_MAX_SOURCES] for note in _notes(source)]:
         yield "\n".join(printable(remote.in_flags(note)) for note in notes)
+    if advice := render.advice((source.name, source.advice) for source in sources):
+        yield advice
     yield from _view_sections(status.views)
     if status.subscriptions:
         header = ("SUBSCRIPTION", "COUNT", "ORDER", "REVISION", "LAG", "HELD BY", "CALLER")
@@ -146,6 +153,11 @@ def _sections(status: Status) -> Iterator[str]:
         yield _short_table(header, rows, _MAX_GROUPS)
     if status.resets:
         yield printable("Resets: " + ", ".join(f"{n} {why}" for why, n in status.resets.items()))
+
+
+def _ledger_line(ledger: LedgerStatus) -> str:
+    state = f"in trouble: {ledger.trouble}" if ledger.trouble else f"at revision {ledger.through}"
+    return f"The ledger, {ledger.address}, is {state}"
 
 
 def _view_sections(views: Sequence[ViewStatus]) -> Iterator[str]:
@@ -174,6 +186,8 @@ def _source_row(source: SourceStatus, holds: Sequence[float]) -> Sequence[object
         render.size(source.object_bytes),
         render.size(source.history_bytes),
         source.subscribers,
+        source.proof,
+        render.duration(source.hold_seconds) if source.hold_seconds else "",
         f"{len(holds)} for {render.duration(max(holds))}" if holds else "",
     )
 
@@ -183,6 +197,7 @@ def _notes(source: SourceStatus) -> Iterator[str]:
         yield f"{source.name} is {source.state}: {source.message}"
     if source.last_error not in source.message:
         yield f"{source.name} last failed with: {source.last_error}"
+    yield from (f"{source.name}: {trouble}" for trouble in source.troubles)
     if source.late_events:
         yield f"{source.name} had {render.count(source.late_events, 'late event')}"
 

@@ -58,3 +58,24 @@ async def test_a_thousand_subscriptions_fit_a_screen(muxd):
     assert lines[3].endswith("400 for 39s")
     assert lines[6] == "cm, po 400 revision - 399 po for 39s peer399 +399"
     assert lines[-1] == "... and 581 more; -o json shows all"
+
+
+async def test_proofs_advice_and_trouble_with_a_ledger_or_a_marker(muxd):
+    slow = {"state": "SOURCE_STATE_LIVE", "proof": "list", "hold_seconds": 0.12, "advice": "do\ax"}
+    sources = [pb.SourceStatus(name=f"pods in n{n}", **slow) for n in range(60)]
+    sources[-1].troubles.append("the marker n59/\x1b does not exist")
+    ledger = pb.LedgerStatus(address="relay:7090", through=2**63, trouble="it is\nstalled")
+    async with StandIn(*[pb.StatusResponse(sources=sources, ledger=ledger)] * 2) as server:
+        out = await (await muxd("status", "--server", server.address)).output()
+        as_json = await (await muxd("status", "-o", "json", "--server", server.address)).output()
+    lines = [" ".join(line.split()) for line in out.splitlines() if line]
+    assert lines[1] == r"The ledger, relay:7090, is in trouble: it is\nstalled"
+    assert lines[3] == "pods in n59 live - 0 0 0 0 list 120ms -"
+    assert lines[-2:] == [
+        r"pods in n59: the marker n59/\x1b does not exist",
+        r"To improve pods in n59 and 59 others: do\x07x",
+    ]
+    status = json.loads(as_json)
+    assert status["ledger"]["through"] == str(2**63)
+    expected = {"proof": "list", "holdSeconds": 0.12, "advice": "do\ax", "troubles": []}
+    assert expected.items() <= status["sources"][0].items()

@@ -1601,7 +1601,9 @@ type StatusResponse struct {
 	// RESET events sent since the start, by Event.reason.
 	Resets map[string]uint64 `protobuf:"bytes,5,rep,name=resets,proto3" json:"resets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Each is among the sources too.
-	Views         []*ViewStatus `protobuf:"bytes,6,rep,name=views,proto3" json:"views,omitempty"`
+	Views []*ViewStatus `protobuf:"bytes,6,rep,name=views,proto3" json:"views,omitempty"`
+	// Unset if none is configured.
+	Ledger        *LedgerStatus `protobuf:"bytes,7,opt,name=ledger,proto3" json:"ledger,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1678,6 +1680,77 @@ func (x *StatusResponse) GetViews() []*ViewStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetLedger() *LedgerStatus {
+	if x != nil {
+		return x.Ledger
+	}
+	return nil
+}
+
+// LedgerStatus describes the watch of etcd's keys, which proves sources without the API server.
+type LedgerStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of etcd, or of the relay.
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// The revision through which it has reported.
+	Through uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	// Why it is not being used. Empty while it works.
+	Trouble       string `protobuf:"bytes,3,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LedgerStatus) Reset() {
+	*x = LedgerStatus{}
+	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LedgerStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LedgerStatus) ProtoMessage() {}
+
+func (x *LedgerStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LedgerStatus.ProtoReflect.Descriptor instead.
+func (*LedgerStatus) Descriptor() ([]byte, []int) {
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *LedgerStatus) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *LedgerStatus) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *LedgerStatus) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
 // SourceStatus describes one backing watch.
 type SourceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1697,17 +1770,26 @@ type SourceStatus struct {
 	Subscribers  uint32 `protobuf:"varint,10,opt,name=subscribers,proto3" json:"subscribers,omitempty"`
 	// Its most recent failure, even if it has recovered.
 	LastError string `protobuf:"bytes,11,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
-	// Requests made for proofs since it started, by kind: "list", "exact", "bookmark", "revision".
+	// Proofs sought since it started, by kind: "ledger", "marker", "list", "exact", "bookmark" and
+	// "revision".
 	Proofs map[string]uint64 `protobuf:"bytes,12,rep,name=proofs,proto3" json:"proofs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Events that arrived at or below the frontier.
-	LateEvents    uint64 `protobuf:"varint,13,opt,name=late_events,json=lateEvents,proto3" json:"late_events,omitempty"`
+	LateEvents uint64 `protobuf:"varint,13,opt,name=late_events,json=lateEvents,proto3" json:"late_events,omitempty"`
+	// What proves it while it is quiet: "ledger", "marker", "list", "bookmark" or "none".
+	Proof string `protobuf:"bytes,14,opt,name=proof,proto3" json:"proof,omitempty"`
+	// An estimate of how long another source's change waits for that proof. Zero if there is none.
+	HoldSeconds float64 `protobuf:"fixed64,15,opt,name=hold_seconds,json=holdSeconds,proto3" json:"hold_seconds,omitempty"`
+	// For people: the one change that would most shorten the hold. Empty if none would.
+	Advice string `protobuf:"bytes,16,opt,name=advice,proto3" json:"advice,omitempty"`
+	// For people: why a configured marker or ledger does not prove it.
+	Troubles      []string `protobuf:"bytes,17,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1801,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1814,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{16}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SourceStatus) GetName() string {
@@ -1826,6 +1908,34 @@ func (x *SourceStatus) GetLateEvents() uint64 {
 	return 0
 }
 
+func (x *SourceStatus) GetProof() string {
+	if x != nil {
+		return x.Proof
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetHoldSeconds() float64 {
+	if x != nil {
+		return x.HoldSeconds
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetTroubles() []string {
+	if x != nil {
+		return x.Troubles
+	}
+	return nil
+}
+
 // SubscriptionStatus describes one open Watch.
 type SubscriptionStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1849,7 +1959,7 @@ type SubscriptionStatus struct {
 
 func (x *SubscriptionStatus) Reset() {
 	*x = SubscriptionStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1971,7 @@ func (x *SubscriptionStatus) String() string {
 func (*SubscriptionStatus) ProtoMessage() {}
 
 func (x *SubscriptionStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1984,7 @@ func (x *SubscriptionStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionStatus.ProtoReflect.Descriptor instead.
 func (*SubscriptionStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{17}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubscriptionStatus) GetId() uint64 {
@@ -1956,7 +2066,7 @@ type ViewStatus struct {
 
 func (x *ViewStatus) Reset() {
 	*x = ViewStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2078,7 @@ func (x *ViewStatus) String() string {
 func (*ViewStatus) ProtoMessage() {}
 
 func (x *ViewStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2091,7 @@ func (x *ViewStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewStatus.ProtoReflect.Descriptor instead.
 func (*ViewStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{18}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ViewStatus) GetName() string {
@@ -2052,7 +2162,7 @@ type DeriveRequest struct {
 
 func (x *DeriveRequest) Reset() {
 	*x = DeriveRequest{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2174,7 @@ func (x *DeriveRequest) String() string {
 func (*DeriveRequest) ProtoMessage() {}
 
 func (x *DeriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2187,7 @@ func (x *DeriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeriveRequest.ProtoReflect.Descriptor instead.
 func (*DeriveRequest) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{19}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeriveRequest) GetDefinition() *ViewDefinition {
@@ -2126,7 +2236,7 @@ type ViewDefinition struct {
 
 func (x *ViewDefinition) Reset() {
 	*x = ViewDefinition{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2138,7 +2248,7 @@ func (x *ViewDefinition) String() string {
 func (*ViewDefinition) ProtoMessage() {}
 
 func (x *ViewDefinition) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2151,7 +2261,7 @@ func (x *ViewDefinition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewDefinition.ProtoReflect.Descriptor instead.
 func (*ViewDefinition) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{20}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ViewDefinition) GetGroup() string {
@@ -2238,7 +2348,7 @@ type ViewInput struct {
 
 func (x *ViewInput) Reset() {
 	*x = ViewInput{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2250,7 +2360,7 @@ func (x *ViewInput) String() string {
 func (*ViewInput) ProtoMessage() {}
 
 func (x *ViewInput) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2263,7 +2373,7 @@ func (x *ViewInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewInput.ProtoReflect.Descriptor instead.
 func (*ViewInput) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{21}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ViewInput) GetSelection() *Selection {
@@ -2303,7 +2413,7 @@ type DeriveResponse struct {
 
 func (x *DeriveResponse) Reset() {
 	*x = DeriveResponse{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2315,7 +2425,7 @@ func (x *DeriveResponse) String() string {
 func (*DeriveResponse) ProtoMessage() {}
 
 func (x *DeriveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2328,7 +2438,7 @@ func (x *DeriveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeriveResponse.ProtoReflect.Descriptor instead.
 func (*DeriveResponse) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{22}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeriveResponse) GetObjects() [][]byte {
@@ -2377,7 +2487,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2499,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2512,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{23}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Task) GetId() uint64 {
@@ -2460,7 +2570,7 @@ type Found struct {
 
 func (x *Found) Reset() {
 	*x = Found{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2582,7 @@ func (x *Found) String() string {
 func (*Found) ProtoMessage() {}
 
 func (x *Found) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2595,7 @@ func (x *Found) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Found.ProtoReflect.Descriptor instead.
 func (*Found) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{24}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Found) GetInput() string {
@@ -2516,7 +2626,7 @@ type TaskResult struct {
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2638,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2651,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{25}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TaskResult) GetId() uint64 {
@@ -2587,7 +2697,7 @@ type Lookup struct {
 
 func (x *Lookup) Reset() {
 	*x = Lookup{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2709,7 @@ func (x *Lookup) String() string {
 func (*Lookup) ProtoMessage() {}
 
 func (x *Lookup) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2722,7 @@ func (x *Lookup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lookup.ProtoReflect.Descriptor instead.
 func (*Lookup) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{26}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Lookup) GetInput() string {
@@ -2658,7 +2768,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2670,7 +2780,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2683,7 +2793,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{27}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Output) GetObject() []byte {
@@ -2712,7 +2822,7 @@ type ViewProblem struct {
 
 func (x *ViewProblem) Reset() {
 	*x = ViewProblem{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2724,7 +2834,7 @@ func (x *ViewProblem) String() string {
 func (*ViewProblem) ProtoMessage() {}
 
 func (x *ViewProblem) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2737,7 +2847,7 @@ func (x *ViewProblem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewProblem.ProtoReflect.Descriptor instead.
 func (*ViewProblem) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{28}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ViewProblem) GetPrimary() string {
@@ -2766,7 +2876,7 @@ type ViewBuilt struct {
 
 func (x *ViewBuilt) Reset() {
 	*x = ViewBuilt{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2778,7 +2888,7 @@ func (x *ViewBuilt) String() string {
 func (*ViewBuilt) ProtoMessage() {}
 
 func (x *ViewBuilt) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2791,7 +2901,7 @@ func (x *ViewBuilt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewBuilt.ProtoReflect.Descriptor instead.
 func (*ViewBuilt) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{29}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ViewBuilt) GetRevision() uint64 {
@@ -2915,17 +3025,22 @@ const file_muxd_v1_muxd_proto_rawDesc = "" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\".\n" +
 	"\x10ProgressResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\"\x0f\n" +
-	"\rStatusRequest\"\xdd\x02\n" +
+	"\rStatusRequest\"\x8c\x03\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
 	"\bupstream\x18\x02 \x01(\tR\bupstream\x12/\n" +
 	"\asources\x18\x03 \x03(\v2\x15.muxd.v1.SourceStatusR\asources\x12A\n" +
 	"\rsubscriptions\x18\x04 \x03(\v2\x1b.muxd.v1.SubscriptionStatusR\rsubscriptions\x12;\n" +
 	"\x06resets\x18\x05 \x03(\v2#.muxd.v1.StatusResponse.ResetsEntryR\x06resets\x12)\n" +
-	"\x05views\x18\x06 \x03(\v2\x13.muxd.v1.ViewStatusR\x05views\x1a9\n" +
+	"\x05views\x18\x06 \x03(\v2\x13.muxd.v1.ViewStatusR\x05views\x12-\n" +
+	"\x06ledger\x18\a \x01(\v2\x15.muxd.v1.LedgerStatusR\x06ledger\x1a9\n" +
 	"\vResetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xff\x03\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\\\n" +
+	"\fLedgerStatus\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x18\n" +
+	"\atrouble\x18\x03 \x01(\tR\atrouble\"\xec\x04\n" +
 	"\fSourceStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12*\n" +
@@ -2942,7 +3057,11 @@ const file_muxd_v1_muxd_proto_rawDesc = "" +
 	"last_error\x18\v \x01(\tR\tlastError\x129\n" +
 	"\x06proofs\x18\f \x03(\v2!.muxd.v1.SourceStatus.ProofsEntryR\x06proofs\x12\x1f\n" +
 	"\vlate_events\x18\r \x01(\x04R\n" +
-	"lateEvents\x1a9\n" +
+	"lateEvents\x12\x14\n" +
+	"\x05proof\x18\x0e \x01(\tR\x05proof\x12!\n" +
+	"\fhold_seconds\x18\x0f \x01(\x01R\vholdSeconds\x12\x16\n" +
+	"\x06advice\x18\x10 \x01(\tR\x06advice\x12\x1a\n" +
+	"\btroubles\x18\x11 \x03(\tR\btroubles\x1a9\n" +
 	"\vProofsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xec\x01\n" +
@@ -3071,7 +3190,7 @@ func file_muxd_v1_muxd_proto_rawDescGZIP() []byte {
 }
 
 var file_muxd_v1_muxd_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_muxd_v1_muxd_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_muxd_v1_muxd_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_muxd_v1_muxd_proto_goTypes = []any{
 	(Order)(0),                 // 0: muxd.v1.Order
 	(EventType)(0),             // 1: muxd.v1.EventType
@@ -3093,22 +3212,23 @@ var file_muxd_v1_muxd_proto_goTypes = []any{
 	(*ProgressResponse)(nil),   // 17: muxd.v1.ProgressResponse
 	(*StatusRequest)(nil),      // 18: muxd.v1.StatusRequest
 	(*StatusResponse)(nil),     // 19: muxd.v1.StatusResponse
-	(*SourceStatus)(nil),       // 20: muxd.v1.SourceStatus
-	(*SubscriptionStatus)(nil), // 21: muxd.v1.SubscriptionStatus
-	(*ViewStatus)(nil),         // 22: muxd.v1.ViewStatus
-	(*DeriveRequest)(nil),      // 23: muxd.v1.DeriveRequest
-	(*ViewDefinition)(nil),     // 24: muxd.v1.ViewDefinition
-	(*ViewInput)(nil),          // 25: muxd.v1.ViewInput
-	(*DeriveResponse)(nil),     // 26: muxd.v1.DeriveResponse
-	(*Task)(nil),               // 27: muxd.v1.Task
-	(*Found)(nil),              // 28: muxd.v1.Found
-	(*TaskResult)(nil),         // 29: muxd.v1.TaskResult
-	(*Lookup)(nil),             // 30: muxd.v1.Lookup
-	(*Output)(nil),             // 31: muxd.v1.Output
-	(*ViewProblem)(nil),        // 32: muxd.v1.ViewProblem
-	(*ViewBuilt)(nil),          // 33: muxd.v1.ViewBuilt
-	nil,                        // 34: muxd.v1.StatusResponse.ResetsEntry
-	nil,                        // 35: muxd.v1.SourceStatus.ProofsEntry
+	(*LedgerStatus)(nil),       // 20: muxd.v1.LedgerStatus
+	(*SourceStatus)(nil),       // 21: muxd.v1.SourceStatus
+	(*SubscriptionStatus)(nil), // 22: muxd.v1.SubscriptionStatus
+	(*ViewStatus)(nil),         // 23: muxd.v1.ViewStatus
+	(*DeriveRequest)(nil),      // 24: muxd.v1.DeriveRequest
+	(*ViewDefinition)(nil),     // 25: muxd.v1.ViewDefinition
+	(*ViewInput)(nil),          // 26: muxd.v1.ViewInput
+	(*DeriveResponse)(nil),     // 27: muxd.v1.DeriveResponse
+	(*Task)(nil),               // 28: muxd.v1.Task
+	(*Found)(nil),              // 29: muxd.v1.Found
+	(*TaskResult)(nil),         // 30: muxd.v1.TaskResult
+	(*Lookup)(nil),             // 31: muxd.v1.Lookup
+	(*Output)(nil),             // 32: muxd.v1.Output
+	(*ViewProblem)(nil),        // 33: muxd.v1.ViewProblem
+	(*ViewBuilt)(nil),          // 34: muxd.v1.ViewBuilt
+	nil,                        // 35: muxd.v1.StatusResponse.ResetsEntry
+	nil,                        // 36: muxd.v1.SourceStatus.ProofsEntry
 }
 var file_muxd_v1_muxd_proto_depIdxs = []int32{
 	4,  // 0: muxd.v1.WatchRequest.selections:type_name -> muxd.v1.Selection
@@ -3126,43 +3246,44 @@ var file_muxd_v1_muxd_proto_depIdxs = []int32{
 	9,  // 12: muxd.v1.GetRequest.consistency:type_name -> muxd.v1.Consistency
 	10, // 13: muxd.v1.GetResponse.objects:type_name -> muxd.v1.Object
 	4,  // 14: muxd.v1.ProgressRequest.selections:type_name -> muxd.v1.Selection
-	20, // 15: muxd.v1.StatusResponse.sources:type_name -> muxd.v1.SourceStatus
-	21, // 16: muxd.v1.StatusResponse.subscriptions:type_name -> muxd.v1.SubscriptionStatus
-	34, // 17: muxd.v1.StatusResponse.resets:type_name -> muxd.v1.StatusResponse.ResetsEntry
-	22, // 18: muxd.v1.StatusResponse.views:type_name -> muxd.v1.ViewStatus
-	2,  // 19: muxd.v1.SourceStatus.state:type_name -> muxd.v1.SourceState
-	35, // 20: muxd.v1.SourceStatus.proofs:type_name -> muxd.v1.SourceStatus.ProofsEntry
-	0,  // 21: muxd.v1.SubscriptionStatus.order:type_name -> muxd.v1.Order
-	32, // 22: muxd.v1.ViewStatus.problems:type_name -> muxd.v1.ViewProblem
-	24, // 23: muxd.v1.DeriveRequest.definition:type_name -> muxd.v1.ViewDefinition
-	29, // 24: muxd.v1.DeriveRequest.results:type_name -> muxd.v1.TaskResult
-	4,  // 25: muxd.v1.ViewDefinition.primary:type_name -> muxd.v1.Selection
-	25, // 26: muxd.v1.ViewDefinition.inputs:type_name -> muxd.v1.ViewInput
-	4,  // 27: muxd.v1.ViewInput.selection:type_name -> muxd.v1.Selection
-	27, // 28: muxd.v1.DeriveResponse.tasks:type_name -> muxd.v1.Task
-	32, // 29: muxd.v1.DeriveResponse.problems:type_name -> muxd.v1.ViewProblem
-	33, // 30: muxd.v1.DeriveResponse.built:type_name -> muxd.v1.ViewBuilt
-	3,  // 31: muxd.v1.Task.type:type_name -> muxd.v1.TaskType
-	28, // 32: muxd.v1.Task.related:type_name -> muxd.v1.Found
-	30, // 33: muxd.v1.TaskResult.lookups:type_name -> muxd.v1.Lookup
-	31, // 34: muxd.v1.TaskResult.outputs:type_name -> muxd.v1.Output
-	5,  // 35: muxd.v1.MuxdService.Watch:input_type -> muxd.v1.WatchRequest
-	11, // 36: muxd.v1.MuxdService.List:input_type -> muxd.v1.ListRequest
-	14, // 37: muxd.v1.MuxdService.Get:input_type -> muxd.v1.GetRequest
-	16, // 38: muxd.v1.MuxdService.Progress:input_type -> muxd.v1.ProgressRequest
-	23, // 39: muxd.v1.MuxdService.Derive:input_type -> muxd.v1.DeriveRequest
-	18, // 40: muxd.v1.MuxdService.Status:input_type -> muxd.v1.StatusRequest
-	6,  // 41: muxd.v1.MuxdService.Watch:output_type -> muxd.v1.WatchResponse
-	12, // 42: muxd.v1.MuxdService.List:output_type -> muxd.v1.ListResponse
-	15, // 43: muxd.v1.MuxdService.Get:output_type -> muxd.v1.GetResponse
-	17, // 44: muxd.v1.MuxdService.Progress:output_type -> muxd.v1.ProgressResponse
-	26, // 45: muxd.v1.MuxdService.Derive:output_type -> muxd.v1.DeriveResponse
-	19, // 46: muxd.v1.MuxdService.Status:output_type -> muxd.v1.StatusResponse
-	41, // [41:47] is the sub-list for method output_type
-	35, // [35:41] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	21, // 15: muxd.v1.StatusResponse.sources:type_name -> muxd.v1.SourceStatus
+	22, // 16: muxd.v1.StatusResponse.subscriptions:type_name -> muxd.v1.SubscriptionStatus
+	35, // 17: muxd.v1.StatusResponse.resets:type_name -> muxd.v1.StatusResponse.ResetsEntry
+	23, // 18: muxd.v1.StatusResponse.views:type_name -> muxd.v1.ViewStatus
+	20, // 19: muxd.v1.StatusResponse.ledger:type_name -> muxd.v1.LedgerStatus
+	2,  // 20: muxd.v1.SourceStatus.state:type_name -> muxd.v1.SourceState
+	36, // 21: muxd.v1.SourceStatus.proofs:type_name -> muxd.v1.SourceStatus.ProofsEntry
+	0,  // 22: muxd.v1.SubscriptionStatus.order:type_name -> muxd.v1.Order
+	33, // 23: muxd.v1.ViewStatus.problems:type_name -> muxd.v1.ViewProblem
+	25, // 24: muxd.v1.DeriveRequest.definition:type_name -> muxd.v1.ViewDefinition
+	30, // 25: muxd.v1.DeriveRequest.results:type_name -> muxd.v1.TaskResult
+	4,  // 26: muxd.v1.ViewDefinition.primary:type_name -> muxd.v1.Selection
+	26, // 27: muxd.v1.ViewDefinition.inputs:type_name -> muxd.v1.ViewInput
+	4,  // 28: muxd.v1.ViewInput.selection:type_name -> muxd.v1.Selection
+	28, // 29: muxd.v1.DeriveResponse.tasks:type_name -> muxd.v1.Task
+	33, // 30: muxd.v1.DeriveResponse.problems:type_name -> muxd.v1.ViewProblem
+	34, // 31: muxd.v1.DeriveResponse.built:type_name -> muxd.v1.ViewBuilt
+	3,  // 32: muxd.v1.Task.type:type_name -> muxd.v1.TaskType
+	29, // 33: muxd.v1.Task.related:type_name -> muxd.v1.Found
+	31, // 34: muxd.v1.TaskResult.lookups:type_name -> muxd.v1.Lookup
+	32, // 35: muxd.v1.TaskResult.outputs:type_name -> muxd.v1.Output
+	5,  // 36: muxd.v1.MuxdService.Watch:input_type -> muxd.v1.WatchRequest
+	11, // 37: muxd.v1.MuxdService.List:input_type -> muxd.v1.ListRequest
+	14, // 38: muxd.v1.MuxdService.Get:input_type -> muxd.v1.GetRequest
+	16, // 39: muxd.v1.MuxdService.Progress:input_type -> muxd.v1.ProgressRequest
+	24, // 40: muxd.v1.MuxdService.Derive:input_type -> muxd.v1.DeriveRequest
+	18, // 41: muxd.v1.MuxdService.Status:input_type -> muxd.v1.StatusRequest
+	6,  // 42: muxd.v1.MuxdService.Watch:output_type -> muxd.v1.WatchResponse
+	12, // 43: muxd.v1.MuxdService.List:output_type -> muxd.v1.ListResponse
+	15, // 44: muxd.v1.MuxdService.Get:output_type -> muxd.v1.GetResponse
+	17, // 45: muxd.v1.MuxdService.Progress:output_type -> muxd.v1.ProgressResponse
+	27, // 46: muxd.v1.MuxdService.Derive:output_type -> muxd.v1.DeriveResponse
+	19, // 47: muxd.v1.MuxdService.Status:output_type -> muxd.v1.StatusResponse
+	42, // [42:48] is the sub-list for method output_type
+	36, // [36:42] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_muxd_v1_muxd_proto_init() }
@@ -3188,7 +3309,7 @@ func file_muxd_v1_muxd_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muxd_v1_muxd_proto_rawDesc), len(file_muxd_v1_muxd_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,7 +28,7 @@ from muxd_client._mirror.indexes import Index
 from muxd_client._mirror.store import Change, View
 from muxd_client._query import Consistency, Order, Reference, Selection
 from muxd_client._results import GetResult, Key, ListResult, Object, Resource
-from muxd_client._status import SourceStatus, Status, SubscriptionStatus, ViewStatus
+from muxd_client._status import LedgerStatus, SourceStatus, Status, SubscriptionStatus, ViewStatus
 
 __all__ = [
     "AsyncClient",
@@ -48,6 +48,7 @@ __all__ = [
     "InvalidArgumentError",
     "Key",
     "KeyQueue",
+    "LedgerStatus",
     "ListResult",
     "Mirror",
     "MuxdError",

@@ -23,8 +23,21 @@ class SourceStatus:
     history_bytes: int
     subscribers: int
     last_error: str  # Even if it has recovered.
-    proofs: Mapping[str, int]  # Requests made for proofs, by kind.
+    proofs: Mapping[str, int]  # Proofs sought, by kind.
     late_events: int
+    proof: str = ""  # While it is quiet: "ledger", "marker", "list", "bookmark" or "none".
+    hold_seconds: float = 0  # About how long another source's change waits for that.
+    advice: str = ""  # The one change that would most shorten the hold.
+    troubles: tuple[str, ...] = ()  # Why a configured marker or ledger does not prove it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LedgerStatus:
+    """The watch of etcd's keys."""
+
+    address: str  # Of etcd, or of the relay.
+    through: int  # It has reported through this revision.
+    trouble: str  # Empty while it works.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +78,7 @@ class Status:
     subscriptions: tuple[SubscriptionStatus, ...]
     resets: Mapping[str, int]  # RESET events sent, by reason.
     views: tuple[ViewStatus, ...] = ()
+    ledger: LedgerStatus | None = None  # If one is configured.
 
 
 def decode_status(status: pb.StatusResponse) -> Status:
@@ -75,7 +89,12 @@ def decode_status(status: pb.StatusResponse) -> Status:
         subscriptions=tuple(map(_subscription, status.subscriptions)),
         resets=dict(sorted(status.resets.items())),
         views=tuple(map(_view, status.views)),
+        ledger=_ledger(status.ledger) if status.HasField("ledger") else None,
     )
+
+
+def _ledger(ledger: pb.LedgerStatus) -> LedgerStatus:
+    return LedgerStatus(address=ledger.address, through=ledger.through, trouble=ledger.trouble)
 
 
 def _view(view: pb.ViewStatus) -> ViewStatus:
@@ -106,6 +125,10 @@ def _source(source: pb.SourceStatus) -> SourceStatus:
         last_error=source.last_error,
         proofs=dict(sorted(source.proofs.items())),
         late_events=source.late_events,
+        proof=source.proof,
+        hold_seconds=source.hold_seconds,
+        advice=source.advice,
+        troubles=tuple(source.troubles),
     )
 
 

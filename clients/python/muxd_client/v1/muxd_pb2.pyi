@@ -268,7 +268,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets", "views")
+    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets", "views", "ledger")
     class ResetsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -282,16 +282,28 @@ class StatusResponse(_message.Message):
     SUBSCRIPTIONS_FIELD_NUMBER: _ClassVar[int]
     RESETS_FIELD_NUMBER: _ClassVar[int]
     VIEWS_FIELD_NUMBER: _ClassVar[int]
+    LEDGER_FIELD_NUMBER: _ClassVar[int]
     version: str
     upstream: str
     sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
     subscriptions: _containers.RepeatedCompositeFieldContainer[SubscriptionStatus]
     resets: _containers.ScalarMap[str, int]
     views: _containers.RepeatedCompositeFieldContainer[ViewStatus]
-    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ..., views: _Optional[_Iterable[_Union[ViewStatus, _Mapping]]] = ...) -> None: ...
+    ledger: LedgerStatus
+    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ..., views: _Optional[_Iterable[_Union[ViewStatus, _Mapping]]] = ..., ledger: _Optional[_Union[LedgerStatus, _Mapping]] = ...) -> None: ...
+
+class LedgerStatus(_message.Message):
+    __slots__ = ("address", "through", "trouble")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    THROUGH_FIELD_NUMBER: _ClassVar[int]
+    TROUBLE_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    through: int
+    trouble: str
+    def __init__(self, address: _Optional[str] = ..., through: _Optional[int] = ..., trouble: _Optional[str] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
-    __slots__ = ("name", "resource", "state", "message", "frontier", "history_start", "objects", "object_bytes", "history_bytes", "subscribers", "last_error", "proofs", "late_events")
+    __slots__ = ("name", "resource", "state", "message", "frontier", "history_start", "objects", "object_bytes", "history_bytes", "subscribers", "last_error", "proofs", "late_events", "proof", "hold_seconds", "advice", "troubles")
     class ProofsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -312,6 +324,10 @@ class SourceStatus(_message.Message):
     LAST_ERROR_FIELD_NUMBER: _ClassVar[int]
     PROOFS_FIELD_NUMBER: _ClassVar[int]
     LATE_EVENTS_FIELD_NUMBER: _ClassVar[int]
+    PROOF_FIELD_NUMBER: _ClassVar[int]
+    HOLD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
+    TROUBLES_FIELD_NUMBER: _ClassVar[int]
     name: str
     resource: str
     state: SourceState
@@ -325,7 +341,11 @@ class SourceStatus(_message.Message):
     last_error: str
     proofs: _containers.ScalarMap[str, int]
     late_events: int
-    def __init__(self, name: _Optional[str] = ..., resource: _Optional[str] = ..., state: _Optional[_Union[SourceState, str]] = ..., message: _Optional[str] = ..., frontier: _Optional[int] = ..., history_start: _Optional[int] = ..., objects: _Optional[int] = ..., object_bytes: _Optional[int] = ..., history_bytes: _Optional[int] = ..., subscribers: _Optional[int] = ..., last_error: _Optional[str] = ..., proofs: _Optional[_Mapping[str, int]] = ..., late_events: _Optional[int] = ...) -> None: ...
+    proof: str
+    hold_seconds: float
+    advice: str
+    troubles: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., resource: _Optional[str] = ..., state: _Optional[_Union[SourceState, str]] = ..., message: _Optional[str] = ..., frontier: _Optional[int] = ..., history_start: _Optional[int] = ..., objects: _Optional[int] = ..., object_bytes: _Optional[int] = ..., history_bytes: _Optional[int] = ..., subscribers: _Optional[int] = ..., last_error: _Optional[str] = ..., proofs: _Optional[_Mapping[str, int]] = ..., late_events: _Optional[int] = ..., proof: _Optional[str] = ..., hold_seconds: _Optional[float] = ..., advice: _Optional[str] = ..., troubles: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SubscriptionStatus(_message.Message):
     __slots__ = ("id", "caller", "selections", "order", "revision", "lag", "held_by", "held_seconds")
