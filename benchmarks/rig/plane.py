@@ -126,8 +126,7 @@ async def of(run: Run, build: Build, pods: int = 0) -> Plane:
     await run.shared.aclose()
     directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="muxd-bench-")))
     audit = Audit(directory, [FREE, CONFINED])
-    flags = [*audit.flags, f"--watch-cache={build.watch_cache}"]
-    cluster = cleanup.enter_context(Cluster(etcd=build.etcd, extra_args=flags))
+    cluster = cleanup.enter_context(Cluster(**build._asdict(), extra_args=audit.flags))
     plane = Plane(build, cluster, await cleanup.enter_async_context(cluster.api()), audit)
     await plane.prepare()
     run.shared.kept = plane
