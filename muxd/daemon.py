@@ -5,7 +5,7 @@ import contextlib
 import logging
 from typing import Self
 
-from muxd import __version__, rpc, shim
+from muxd import __version__, ledger, rpc, shim
 from muxd.aio.tasks import Supervisor
 from muxd.api.upstream import CredentialsError
 from muxd.auth import Certificate, Gate
@@ -44,6 +44,7 @@ class Daemon:
 
         async with contextlib.AsyncExitStack() as stack:
             enter = stack.enter_async_context
+            await enter(ledger.connect(config))
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
             session = ClusterSession(client, config, await enter(tasks))
             hub = self.hub = Hub(session)

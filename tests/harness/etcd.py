@@ -2,7 +2,7 @@
 
 import json
 import urllib.request
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -65,10 +65,6 @@ class Etcd(Server):
     def put(self, key: str | bytes, value: str | bytes = "") -> int:
         reply = self._call("kv/put", key=_encode(key), value=_encode(value))
         return int(reply["header"]["revision"])
-
-    def keys(self, prefix: str) -> list[str]:
-        found = self._call("kv/range", **_range(prefix), keys_only=True).get("kvs", [])
-        return [b64decode(kv["key"]).decode() for kv in found]
 
     def delete_prefix(self, prefix: str) -> int:
         """Delete many keys in one revision, as the end of a lease does."""
