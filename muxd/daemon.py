@@ -44,9 +44,9 @@ class Daemon:
 
         async with contextlib.AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            await enter(ledger.connect(config))
+            etcd = await enter(ledger.connect(config))
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
-            session = ClusterSession(client, config, await enter(tasks))
+            session = ClusterSession(client, config, await enter(tasks), etcd)
             hub = self.hub = Hub(session)
             await hub.start()
             gate, views = Gate(client, config, tasks), Views(hub, session)

@@ -77,7 +77,7 @@ class FreshRead(Generic[_T]):
     ) -> None:
         self.began = -math.inf  # When the latest read did.
         self._read = read
-        self._spawn = partial(tasks.spawn, name=read.__qualname__, expected=expected)
+        self._spawn = partial(tasks.spawn, name="a shared read", expected=expected)
         self._pause = pause  # From the start of one read to that of the next.
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[_T] | None = None

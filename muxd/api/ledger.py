@@ -15,6 +15,25 @@ _RENAMED = {
 }
 # Served by parts of kube-apiserver that name their keys as for custom resources.
 _NAMED_BY_GROUP = ("apiextensions.k8s.io", "apiregistration.k8s.io")
+# Besides the renamed ones: directories that are some built-in resource's, or no resource's.
+_KNOWN = frozenset(
+    [
+        *_RENAMED.values(),
+        *("masterleases", "peerserverleases", "ranges/serviceips", "ranges/servicenodeports"),
+        *("configmaps", "events", "limitranges", "namespaces", "persistentvolumeclaims"),
+        *("persistentvolumes", "pods", "podtemplates", "resourcequotas", "secrets"),
+        *("serviceaccounts", "controllerrevisions", "daemonsets", "deployments", "replicasets"),
+        *("statefulsets", "cronjobs", "jobs", "horizontalpodautoscalers", "poddisruptionbudgets"),
+        *("leases", "leasecandidates", "endpointslices", "ingressclasses", "ipaddresses"),
+        *("networkpolicies", "servicecidrs", "clusterrolebindings", "clusterroles", "rolebindings"),
+        *("roles", "certificatesigningrequests", "csidrivers", "csinodes", "csistoragecapacities"),
+        *("storageclasses", "volumeattachments", "volumeattributesclasses", "flowschemas"),
+        *("prioritylevelconfigurations", "priorityclasses", "runtimeclasses", "deviceclasses"),
+        *("resourceclaims", "resourceclaimtemplates", "resourceslices"),
+        *("mutatingwebhookconfigurations", "validatingwebhookconfigurations"),
+        *("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
+    ]
+)
 _NESTED = ("services", "ranges")
 
 
@@ -66,6 +85,11 @@ def directory_of(resource: Resource) -> str:
     if resource.group in BUILT_IN_GROUPS and resource.group not in _NAMED_BY_GROUP:
         return _RENAMED.get(resource.name, resource.plural)
     return f"{resource.group}/{resource.plural}"
+
+
+def is_known(directory: str) -> bool:
+    """Whether only the resource that `directory_of` gives it for can be stored there."""
+    return directory in _KNOWN or "." in directory
 
 
 def entry_of(revision: int, key: str, secret: bytes) -> Entry:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 MAX_REVISION = 2**64 - 1
+MARKER_ANNOTATION = "muxd.io/marker"
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from muxd.api.fields import BUILT_IN, Field
 from muxd.api.selectors import LabelSelector
@@ -84,6 +85,25 @@ class Scope:
     def __str__(self) -> str:
         namespace = f" in {self.namespace}" if self.namespace else ""
         return f"{namespace} where {self.labels}" if self.labels else namespace
+
+
+class Part(NamedTuple):
+    """Of a source: a namespace or one object, which can be listed, and so proved, by itself."""
+
+    namespace: str = ""
+    name: str = ""
+
+    @property
+    def wider(self) -> "Part":
+        return Part(self.namespace) if self.name else WHOLE
+
+    @property
+    def within(self) -> tuple["Part", ...]:
+        """Itself, and each part that contains it."""
+        return (self,) if self == WHOLE else (self, *self.wider.within)
+
+
+WHOLE = Part()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

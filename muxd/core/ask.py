@@ -1,11 +1,13 @@
 """What a machine can ask of upstream, and the answers that it may get."""
 
+import enum
 from collections.abc import Callable
 from typing import NamedTuple
 
 from muxd.api.fields import Field
+from muxd.api.ledger import Entries, Witness
 from muxd.api.record import Record
-from muxd.api.resource import Resource, Traits
+from muxd.api.resource import WHOLE, Part, Resource, Traits
 from muxd.api.upstream import Frame, UpstreamError
 from muxd.core.cache import Listed
 from muxd.core.source import Source
@@ -14,6 +16,14 @@ from muxd.core.source import Source
 SOLICITING_SECONDS = 3
 # What a server answers that cannot list at exactly a revision, or no longer can.
 NO_EXACT_LIST = (400, 410, 422)
+TOO_LARGE = 413
+
+
+class Line(enum.Enum):
+    """A connection apart. Behind one address may be several servers, each with its own caches."""
+
+    BOOKMARK = enum.auto()
+    BACKFILL = enum.auto()
 
 
 class Find(NamedTuple):
@@ -35,6 +45,14 @@ class ListIdentities(NamedTuple):
     """Gives Identities."""
 
     exactly: int = 0
+    part: Part = WHOLE
+
+
+class ListAcross(NamedTuple):
+    """Gives the Identities of a narrowed source's resource in all namespaces, or TOO_LARGE."""
+
+    source: Source
+    most: int
 
 
 class Watch(NamedTuple):
@@ -43,12 +61,47 @@ class Watch(NamedTuple):
     fields: tuple[Field, ...]
     after: int | None
     seconds: int
+    line: Line | None = None
 
 
 class Revision(NamedTuple):
     """Gives the current revision of a source's store, from a read that begins after this."""
 
     source: Source
+
+
+class Prime(NamedTuple):
+    """As Revision. It brings up to date the watch cache of the server at the end of a line."""
+
+    line: Line
+
+
+class Current(NamedTuple):
+    """As Revision, but from the ledger where that can be trusted."""
+
+
+class Annotate(NamedTuple):
+    """Sets the marker's annotation on an object, and gives the object's revision."""
+
+    key: str
+    value: str
+
+
+class LedgerRevision(NamedTuple):
+    """Gives etcd's current revision."""
+
+
+class WatchLedger(NamedTuple):
+    """Gives Entries."""
+
+    after: int
+    secret: bytes
+
+
+class Holds(NamedTuple):
+    """Gives Held. Without a witness, the namespace kube-system is one."""
+
+    witness: Witness | None
 
 
 class Readiness(NamedTuple):
@@ -69,6 +122,10 @@ class Identities(NamedTuple):
     revision: int
 
 
+class Held(NamedTuple):
+    held: bool
+
+
 class Opened: ...
 
 
@@ -76,6 +133,10 @@ class Done: ...
 
 
 Frames = list[Frame]
-Request = Find | Describe | ListObjects | ListIdentities | Watch | Revision | Readiness | Identify
-Answer = Resource | Traits | Objects | Identities | int | Opened | Frames | Done | UpstreamError
+Following = Find | Describe | ListObjects | Watch | Readiness | Identify
+Proving = ListIdentities | ListAcross | Revision | Prime | Current | Annotate
+OfLedger = LedgerRevision | WatchLedger | Holds
+Request = Following | Proving | OfLedger
+Found = Resource | Traits | Objects | Identities | int | Held
+Answer = Found | Opened | Frames | Entries | Done | UpstreamError
 Give = Callable[[Answer], None]

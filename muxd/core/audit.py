@@ -4,7 +4,7 @@ After etcd is restored, a watch from the old position is either silent or carrie
 history, and neither looks wrong. So a source is audited after each broken watch, and when lists
 keep differing from it: the cluster must have reached its position, and have the same state there.
 
-    Idle --> Queued --> Reading --> Listing --> Pausing --> Idle
+    Idle --> Reading --> Listing --> Pausing --> Idle
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from muxd.api.events import Reason
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
+from muxd.core.budget import Ticket
 from muxd.core.cache import Listed
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.source import Source
@@ -20,9 +21,6 @@ from muxd.core.source import Source
 # The rest after an audit, so that a flapping watch does not keep the API server listing.
 _PAUSE_SECONDS = 5.0
 _PAUSE_PER_OBJECT = 0.0005
-
-
-class Queued(State): ...
 
 
 class Reading(State): ...
@@ -41,6 +39,7 @@ class Auditor(Machine):
         self, source: Source, rules: Rules, on_mismatch: Callable[[Reason, str], None]
     ) -> None:
         super().__init__(Idle(), rules)
+        self.ticket = Ticket(Auditor)  # All audits together take one subscription's share.
         self._source = source
         self._on_mismatch = on_mismatch
         self._epoch = 0
@@ -59,25 +58,21 @@ class Auditor(Machine):
             self._positions[1:] = [self._position]
             self.wake()
 
-    def observe(self, current: int, epoch: int, head: int) -> None:
-        """Take a fresh read's revision, with the source's epoch and head from before it."""
-        if self._source.semantics.audited and self._source.epoch == epoch and current < head:
-            why = f"the cluster has gone back from revision {head} to {current}"
-            self._on_mismatch(Reason.RESTORED, why)
+    def went_back(self, head: int, current: int) -> None:
+        why = f"the cluster has gone back from revision {head} to {current}"
+        self._on_mismatch(Reason.RESTORED, why)
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
         source, health = self._source, self._source.health
         self._forget_old_epoch()
         match state, answer:
-            case Queued() | Reading() | Listing(), _ if not self._positions:
+            case Reading() | Listing(), _ if not self._positions:
                 return Idle()
             # After a first failure the watch is reopened first. A 410 would make this needless.
             case Idle(), None if self._positions and health.failures != 1:
-                return Queued(until=self._rules.rate.turn(now))
+                return Reading(request=ask.Revision(source))
             case Pausing(outage=outage), None if now >= state.until or outage > health.failures:
                 return Idle()
-            case Queued(), None if now >= state.until:
-                return Reading(request=ask.Revision(source))
             case Reading(), int():  # Every read is observed, whoever asks for it.
                 position = max(self._positions[0], source.log.start)
                 return Listing(request=ask.ListIdentities(position))

@@ -4,15 +4,17 @@ A temporary source starts from a list at exactly the revision wanted, and follow
 where the shared log begins. Only that stream can prove the gap complete: a list's blind spot would
 span all of it. The changes then join the shared log, so one backfill serves every later place too.
 
-    Idle --> Filling (a turn, a list, a read, a watch) --> Idle, or after a failure, Refusing
+    Idle --> Filling (a turn, a list, a read, a watch) --> Resting, or after a failure, Refusing
 """
 
 from collections.abc import Collection
 from itertools import islice
 
+from muxd.api.resource import WHOLE
 from muxd.api.upstream import Bookmark, Frame, UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
+from muxd.core.budget import Ticket
 from muxd.core.cache import HistoryBudget
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.need import Waiter, Want, unmet_needs
@@ -30,6 +32,10 @@ class Filling(State):
     gap: Source
 
 
+class Resting(State):
+    """Or a client that resumes from ever older revisions would keep the API server listing."""
+
+
 class Refusing(State):
     """Resets those who were waiting, and any who come soon after."""
 
@@ -43,9 +49,14 @@ class Backfiller(Machine):
     ) -> None:
         """The first few in the queue, which all sources share, have a turn."""
         super().__init__(Idle(), rules)
+        self.ticket: Ticket = Ticket()
         self._source = source
         self._waiters = waiters
         self._queue = queue
+
+    @property
+    def is_filling(self) -> bool:
+        return isinstance(self.state, Filling)
 
     def leave_queue(self) -> None:
         if isinstance(self.state, Filling):
@@ -60,6 +71,7 @@ class Backfiller(Machine):
         match state:
             case Idle() if start := self._oldest_wanted():
                 self._queue[self] = None
+                self.ticket.restart()
                 budget = HistoryBudget(self._rules.backfill_bytes)
                 gap = Source(source.resource, source.scope, budget, Observer())
                 return Filling(source.epoch, start, source.log.start, gap, until=now + _SECONDS)
@@ -67,7 +79,9 @@ class Backfiller(Machine):
                 try:
                     if not self._fill(state, answer, now):
                         return state
-                    after: State = Idle()
+                    size = source.cache.size(WHOLE)
+                    pace = self._rules.costs.interval(*size, self.ticket.seconds)
+                    after: State = Resting(until=min(self.ticket.began, now) + pace)
                 except (UpstreamError, Contradiction) as error:
                     source.observer.note(f"cannot backfill: {error}")
                     after = Refusing(state.epoch, source.recoverable_after, until=now + _PAUSE)
@@ -75,6 +89,8 @@ class Backfiller(Machine):
                 self.leave_queue()
                 source.observer.changed()
                 return after
+            case Resting() if now >= state.until:
+                return Idle()
             case Refusing() if now >= state.until:
                 if source.epoch == state.epoch:
                     source.recoverable_after = state.recoverable_after
@@ -85,9 +101,11 @@ class Backfiller(Machine):
         source = self._source
         if not source.may_recover(source.log.start):
             return 0
-        unmet = unmet_needs(source, self._waiters)
-        wanted = (need.revision for _, need in unmet if need.want is Want.HISTORY)
-        return min(filter(source.may_recover, wanted), default=0)
+        unmet = [
+            pair for pair in unmet_needs(source, self._waiters) if pair[1].want is Want.HISTORY
+        ]
+        self.ticket.payers = dict.fromkeys(waiter.payer for waiter, _ in unmet)
+        return min(filter(source.may_recover, (need.revision for _, need in unmet)), default=0)
 
     def _fill(self, state: Filling, answer: Answer | None, now: float) -> bool:
         """Take the next step, and say whether that was the last."""
@@ -101,10 +119,11 @@ class Backfiller(Machine):
                 state.request = ask.ListObjects(source.traits.fields, state.start)
             case ask.Objects(records, revision):
                 gap.load(records, revision, source.semantics)
-                # It brings the watch cache, and so its bookmark, up to date.
-                state.request = ask.Revision(source)
+                state.request = ask.Prime(ask.Line.BACKFILL)  # For the watch's bookmark.
             case int():
-                state.request = ask.Watch(source.traits.fields, state.start, ask.SOLICITING_SECONDS)
+                seconds, line = ask.SOLICITING_SECONDS, ask.Line.BACKFILL
+                state.request = ask.Watch(source.traits.fields, state.start, seconds, line)
+                self._rules.budget.charge(self.ticket, 1)
             case list() as frames:
                 return self._replay(state, frames)
             case ask.Done():

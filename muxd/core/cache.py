@@ -2,17 +2,19 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, takewhile
 from operator import attrgetter
 
 import msgspec
 from sortedcontainers import SortedList
 
 from muxd.api.events import EventType
-from muxd.api.record import Record
+from muxd.api.record import MARKER_ANNOTATION, Record, key_of
+from muxd.api.resource import WHOLE, Part
 
 # What an entry costs besides its bodies, so that tiny objects cannot outgrow the budget.
 _ENTRY_BYTES = 512
+_MARKED = f'"{MARKER_ANNOTATION}":'.encode()
 _revision = attrgetter("revision")
 
 
@@ -28,6 +30,11 @@ class Change(msgspec.Struct, gc=False):
         if self.deleted:
             return EventType.DELETED
         return EventType.MODIFIED if self.previous else EventType.ADDED
+
+    @property
+    def is_mark(self) -> bool:
+        """Whether it may be only a marker's write, by this replica or any other."""
+        return self.kind is EventType.MODIFIED and _MARKED in self.record.body
 
     @property
     def size(self) -> int:
@@ -76,6 +83,10 @@ class Log:
         changes = self._changes
         first = bisect_right(changes, revision, key=_revision)
         return map(changes.__getitem__, range(first, len(changes)))
+
+    def backwards(self, revision: int) -> Iterator[Change]:
+        """As `after`, newest first."""
+        return takewhile(lambda change: change.revision > revision, reversed(self._changes))
 
     def count_after(self, revision: int) -> int:
         return len(self._changes) - bisect_right(self._changes, revision, key=_revision)
@@ -237,9 +248,26 @@ class Cache:
         then = {key: self.store.get(key) for key in keys} | undone
         return (r for key in sorted(then) if (r := then[key]) and r.fields.get(NODE) == node)
 
-    def identities(self, revision: int) -> Listed:
+    def within(
+        self, revision: int, part: Part, after: str = "", node: str = ""
+    ) -> Iterator[Record]:
+        """As `objects`, of one part."""
+        if not part.name:
+            return self.objects(revision, part.namespace, after, node)
+        record = self.get(key_of(*part), revision)
+        return iter([record] if record and record.key > after else [])
+
+    def identities(self, revision: int, part: Part = WHOLE) -> Listed:
         """What a metadata list at a revision should show."""
-        return {record.key: (record.uid, record.revision) for record in self.objects(revision)}
+        return {record.key: (record.uid, record.revision) for record in self.within(revision, part)}
+
+    def size(self, part: Part) -> tuple[int, int]:
+        """How many objects a list of a part has the server read, and about how many bytes."""
+        store = self.store
+        if part == WHOLE or not store:
+            return len(store), store.bytes
+        objects = 1 if part.name else store.count(*_bounds(part.namespace, ""))
+        return objects, store.bytes * objects // len(store)
 
     def count(self, revision: int, namespace: str = "", after: str = "") -> int:
         """How many `objects` would give."""

@@ -12,13 +12,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from muxd.api.events import Reason
 from muxd.api.record import MAX_REVISION, Record
-from muxd.api.resource import Resource, Scope, Traits
+from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.cache import HistoryBudget
 from muxd.core.machine import Idle, Machine, Rules, State
-from muxd.core.need import Need, Unmet, Waiter, Want, tell_unreached, unmet_needs
+from muxd.core.need import REREAD_SECONDS, Need, Unmet, Unreached, Waiter, Want, unmet_needs
 from muxd.core.progress import Semantics
 from muxd.core.source import Observer, Source
 
@@ -81,13 +81,14 @@ class DerivedSource(Source):
     def align(self, revision: int) -> int:
         return revision - revision % _TAGS + self.tag if revision else 0
 
-    def is_certain(self, revision: int) -> bool:
+    def is_certain(self, revision: int, part: Part = WHOLE) -> bool:
         at = input_revision(revision)
         return revision <= self.progress.sure or all(s.is_certain(at) for s in self.inputs)
 
 
 class Reading(State):
     unmet: Unmet
+    sent: float
 
 
 class Demand(Machine):
@@ -99,6 +100,8 @@ class Demand(Machine):
         super().__init__(Idle(), rules)
         self._view = view
         self._waiters = waiters
+        self._unreached = Unreached(waiters)
+        self._not_before = 0.0
         self._wait_for, self._owe_bookmark = inputs
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
@@ -109,14 +112,17 @@ class Demand(Machine):
                 for waiter in [w for w in self._waiters if any(n.met for n in w.needs_of(view))]:
                     waiter.wake()
                 unmet = unmet_needs(view, self._waiters)
-                if any(n.revision > view.progress.head or self._is_lost(n) for _, n in unmet):
-                    return Reading(unmet, request=ask.Revision(view))
-                self._pass_on([need for _, need in unmet])
-                state.until = now + _REMINDER_SECONDS if unmet else math.inf
-            case Reading(unmet=unmet), int() as current:
+                unsure = any(n.revision > view.progress.head or self._is_lost(n) for _, n in unmet)
+                if unsure and now >= self._not_before:
+                    return Reading(unmet, now, request=ask.Revision(view))
+                self._pass_on([need for _, need in unmet if need.revision <= view.progress.head])
+                reminder = now + _REMINDER_SECONDS if unmet else math.inf
+                state.until = self._not_before if unsure else reminder
+            case Reading(unmet=unmet, sent=sent), int() as current:
                 self._backoff.reset()
                 view.progress.reached(current)
-                tell_unreached(unmet, self._waiters, current)
+                if self._unreached.judge(unmet, current, sent, now):
+                    self._not_before = now + REREAD_SECONDS
                 if lost := [need.revision for _, need in unmet if self._is_lost(need)]:
                     # The view moves on first, or the client would start again from the same place.
                     self._owe_bookmark(view.inputs[0], input_revision(current))

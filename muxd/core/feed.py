@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Protocol
 
@@ -110,10 +111,13 @@ class Batch(msgspec.Struct):
 
 # Readers who are not in step with the rest are seldom at more places than this.
 _STEPS = 8
+# Past this many parts or narrowed sources of one resource, one wider list serves better.
+MANY = 8
 
 # For each lane, the revision through which a reader may take it to be complete. None: leave it.
 Frontiers = tuple[int | None, ...]
 Epochs = tuple[tuple[Source, int], ...]
+Versions = Epochs  # With each source's version in place of its epoch.
 
 
 class Step(NamedTuple):
@@ -125,7 +129,8 @@ class Step(NamedTuple):
 class _Taken(NamedTuple):
     step: Step
     frontiers: Frontiers
-    epochs: Epochs
+    versions: Versions
+    repeatable: bool
 
 
 class Identity(Protocol):
@@ -137,6 +142,8 @@ class Feed:
 
     def __init__(self, lanes: Sequence[Lane], *, ordered: bool, cluster: Identity) -> None:
         self.lanes = sorted(lanes, key=_key_order)
+        for _, group in groupby(self.lanes, lambda lane: lane.filter.resource):
+            _share_lists(list(group))
         self.ordered = ordered
         # Per-source order is revision order with each lane in a merge of its own.
         count = len(self.lanes)
@@ -146,6 +153,7 @@ class Feed:
         self._tokens: tuple[str, Tokens] | None = None
         self._memory = 1
         self._epochs: Epochs = ()
+        self._versions: Versions = ()
         self._taken: dict[Places, _Taken] = {}
 
     @property
@@ -176,6 +184,13 @@ class Feed:
             self._epochs = epochs
         return self._epochs
 
+    @property
+    def versions(self) -> Versions:
+        versions = tuple([(lane.source, lane.source.version) for lane in self.lanes])
+        if versions != self._versions:
+            self._versions = versions
+        return self._versions
+
     def changed(self) -> None:
         """Whoever attaches the lanes calls this after one notifies, and then wakes every reader.
 
@@ -183,25 +198,25 @@ class Feed:
         """
         self._taken.clear()
 
-    def step(self, places: Places, frontiers: Frontiers) -> Step:
+    def step(self, places: Places, frontiers: Frontiers, *, repeatable: bool) -> Step:
         """The next events after some places, and the places after those."""
-        taken, epochs = self._taken.pop(places, None), self.epochs
-        if taken is None or taken.frontiers != frontiers or taken.epochs != epochs:
-            taken = _Taken(self._merge(places, frontiers), frontiers, epochs)
+        taken, conditions = self._taken.pop(places, None), (frontiers, self.versions, repeatable)
+        if taken is None or taken[1:] != conditions:
+            taken = _Taken(self._merge(places, frontiers), *conditions)
         self._taken[places] = taken
         while len(self._taken) > self._memory:
             del self._taken[next(iter(self._taken))]
         return taken.step
 
-    def repeat(self, places: Places, epochs: Epochs) -> Step | None:
+    def repeat(self, places: Places, versions: Versions) -> Step | None:
         """A step that was taken from these places, if it leaves nothing to wait for or to check."""
         if (taken := self._taken.get(places)) is None:
             return None
-        step, frontiers, then = taken
-        if step.held or then != epochs or None in frontiers:
+        step, _, then, repeatable = taken
+        if step.held or then != versions or not repeatable:
             return None
-        for source, epoch in epochs:
-            if source.epoch != epoch or not source.serving:
+        for source, version in versions:
+            if source.version != version or not source.serving:
                 return None
         return step
 
@@ -256,6 +271,17 @@ def _key_order(lane: Lane) -> tuple[str, ...]:
     """Lists go lane by lane, so lanes sort as their keys do. Cursors depend on this order too."""
     resource, namespace, *selectors = lane.filter.spelling
     return resource, f"{namespace}/", *selectors
+
+
+def _share_lists(lanes: list[Lane]) -> None:
+    """Of one resource."""
+    many = len({lane.source for lane in lanes}) >= MANY
+    while len({lane.part for lane in lanes}) > MANY:
+        named = any(lane.part.name for lane in lanes)
+        for lane in lanes:
+            lane.part = lane.part.wider if lane.part.name or not named else lane.part
+    for lane in lanes:
+        lane.among_many = many
 
 
 def _at_least(place: Place, revision: int) -> Place:

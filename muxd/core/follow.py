@@ -29,6 +29,7 @@ _GRACE = 5.0
 _SETTLING = 0.5
 # One that breaks later than this was working, as far as anyone can tell of a quiet resource.
 _BRIEF = 3.0
+_SHORTEST_IDLE_LIMIT, _IDLE_TOLERANCE = 2.5, 0.1
 # After this many watches in a row that give nothing or garbage, the revision may be to blame.
 _FRUITLESS_WATCHES = 6
 # This many states in a row, each soon spoiled by revisions out of order, and it is polled.
@@ -76,6 +77,7 @@ class Watching(State):
     opened: float
     stream: int  # The source's, when it opened.
     ends: float  # When the server should end it.
+    heard: float  # When it last sent anything.
     settled: bool = False
 
 
@@ -112,18 +114,19 @@ class Follower(Machine):
         self._fruitless = 0
         self._barren: list[float] = []  # How long the last watches lived that brought nothing.
         self._disorders: list[float] = []
+        self._now = 0.0  # Of its last step.
+        self._silence = 0.0  # How long the last watch had been silent, if it was cut.
 
-    def reopen(self, seconds: int | None = None) -> ask.Watch | None:
+    def reopen(self, *, soliciting: bool = False) -> ask.Watch | None:
         """Replace the watch, if there is one, through no fault of its own."""
         if not isinstance(self.state, Opening | Watching):
             return None
         self._on_end(None)
-        watch = self._watch(seconds)
+        watch = self._watch()
+        if soliciting:
+            watch = watch._replace(seconds=ask.SOLICITING_SECONDS, line=ask.Line.BOOKMARK)
         self._enter(Opening(request=watch))
         return watch
-
-    def solicit(self) -> ask.Watch | None:
-        return self.reopen(ask.SOLICITING_SECONDS)
 
     def relist(self, revision: int, why: str) -> None:
         """Try once to start again, at exactly a revision if upstream still has it."""
@@ -153,7 +156,7 @@ class Follower(Machine):
         self._enter(self._contradicted(contradiction, now))
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
-        source = self.source
+        source, self._now = self.source, now
         match state, answer:
             case Watching() as watching, list() as frames:
                 return self._follow(watching, frames, now)
@@ -195,6 +198,9 @@ class Follower(Machine):
                 return state
             case Watching() as watching, None:
                 return self._broken(watching, UpstreamError("the watch went silent"), now)
+            case Watching() as cut, UpstreamError(status=0) | ask.Done() if self._idled(cut, now):
+                self._on_end(None)
+                return self._begin()
             case Watching() as watching, UpstreamError() as error:
                 return self._broken(watching, error, now)
             case Watching() as watching, ask.Done():
@@ -222,16 +228,19 @@ class Follower(Machine):
             return Listing(source.traits, request=ask.ListObjects(source.traits.fields))
         return Opening(request=self._watch())
 
-    def _watch(self, seconds: int | None = None) -> ask.Watch:
+    def _watch(self) -> ask.Watch:
         """From what the stream itself has proved, never from a list's revision."""
         source = self.source
-        return ask.Watch(source.traits.fields, source.progress.stream, seconds or self._seconds())
+        return ask.Watch(source.traits.fields, source.progress.stream, self._seconds())
 
     def _seconds(self) -> int:
         """A watch's timeout, which bounds how long a dead connection goes unnoticed."""
         # Events have no watch cache: reopening a quiet watch soon meets etcd's compaction.
         longest = self._rules.watch_timeout * (10 if self.source.storage == "events" else 1)
-        return math.ceil(longest * (1 - 0.3 * self._rules.chance()))
+        seconds = math.ceil(longest * (1 - 0.3 * self._rules.chance()))
+        lore = self._rules.lore
+        limited = self._now < lore.idle_limit_until
+        return min(seconds, max(2, int(0.85 * lore.idle_limit))) if limited else seconds
 
     def _found(self, found: Resource) -> State:
         known = self.source.resource
@@ -313,11 +322,11 @@ class Follower(Machine):
         until = now + min(settling, watch.seconds + _GRACE)
         stream = self.source.progress.stream
         ends = watch.seconds + (state.opened if isinstance(state, Streaming) else now)
-        return Watching(now, stream, ends, request=watch, until=until)
+        return Watching(now, stream, ends, now, request=watch, until=until)
 
     def _follow(self, state: Watching, frames: list[Frame], now: float) -> State:
         progress, error = self.source.progress, None
-        before = progress.stream
+        before, state.heard = progress.stream, now
         try:
             self.source.follow(frames)
         except Contradiction as contradiction:
@@ -336,6 +345,21 @@ class Follower(Machine):
         self._backoff.reset()
         self.source.serving = True
         self.source.health.report(events.State.LIVE)
+
+    def _idled(self, state: Watching, now: float) -> bool:
+        """Whether a proxy cut it for its silence. Two cuts after the same silence show a limit."""
+        lore, before = self._rules.lore, self._silence
+        silence = self._silence = now - state.heard if now < state.ends - 0.25 else 0
+        if silence < _SHORTEST_IDLE_LIMIT:
+            return False
+        if not math.isclose(silence, lore.idle_limit, rel_tol=_IDLE_TOLERANCE):
+            if not math.isclose(silence, before, rel_tol=_IDLE_TOLERANCE):
+                return False
+            lore.idle_limit = min(silence, before)
+            why = f"something cuts them after {silence:.0f}s of silence"
+            self.source.observer.note(f"shortening watches, because {why}")
+        lore.idle_limit_until = now + 60 * lore.idle_limit
+        return True
 
     def _ended(self, state: Watching, now: float) -> State:
         if self.source.progress.stream == state.stream and now - state.opened < _SETTLING:
@@ -356,7 +380,6 @@ class Follower(Machine):
 
     def _contradicted(self, contradiction: Contradiction, now: float) -> State:
         health = self.source.health
-        health.late_events += contradiction.reason is Reason.LATE
         health.complain(f"relisting, because {contradiction}")
         health.report(events.State.SYNCING)
         self.footing = min(self.footing, Footing.LOST)

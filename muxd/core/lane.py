@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile, islice
 
 from muxd.api.events import EventType
-from muxd.api.record import Record, key_of
+from muxd.api.record import Record
 from muxd.api.request import Filter
+from muxd.api.resource import NAMESPACE_NAME, OBJECT_NAME, Part
 from muxd.core.cache import NODE, Change
 from muxd.core.cursor import Place
 from muxd.core.index import Term
@@ -26,6 +27,8 @@ class Lane:
         self.source = source
         self.filter = filter
         self.term = _narrowest_term(filter)
+        self.part = source.part_of(*_listable(filter))  # A list of this much proves it.
+        self.among_many = False  # Its feed has many other sources of its resource.
         self._selective = bool(filter.labels or filter.fields)
         self._unfiltered = not (filter.namespace or self._selective)
         self._notify: Callable[[], None] | None = None
@@ -64,6 +67,26 @@ class Lane:
         """The last revision that concerned it, if any has since it was attached."""
         return self._marks[-1] if self._marks else 0
 
+    @property
+    def frontier(self) -> int:
+        return self.source.frontier_of(self.part)
+
+    def concerns(self, revision: int) -> bool:
+        """Whether the filter admits a change at a revision. If nothing tells any more, it does."""
+        if (marks := self._marks_after(revision - 1)) is not None:
+            return marks[:1] == [revision]
+        log = self.source.log
+        return revision <= log.start or any(map(self.transition, log.at(revision)))
+
+    def newest_news(self, place: Place) -> int:
+        """The revision of its last change after a place that is no marker's, or zero."""
+        log, marks = self.source.log, self._marks_after(place.complete)
+        if marks is None:
+            changes = log.backwards(place.complete)
+        else:
+            changes = chain.from_iterable(map(log.at, reversed(marks)))
+        return next((c.revision for c in changes if self.transition(c) and not c.is_mark), 0)
+
     def transition(self, change: Change) -> EventType | None:
         """What a change looks like through the filter: entering is ADDED, leaving is DELETED."""
         everything, matches = self._unfiltered, self.filter.matches
@@ -93,10 +116,16 @@ class Lane:
         """In key order, the objects as of a revision that no index rules out. See `admits`."""
         exact = self.filter.fields.exact
         namespace = self.filter.namespace or exact("metadata.namespace") or ""
-        if namespace and (name := exact("metadata.name")):
-            record = self.source.cache.get(key_of(namespace, name), revision)
-            return iter([record] if record and record.key > after else [])
-        return self.source.cache.objects(revision, namespace, after, exact(NODE) or "")
+        part = Part(namespace, namespace and (exact("metadata.name") or ""))
+        return self.source.cache.within(revision, part, after, exact(NODE) or "")
+
+    def estimate(self, sample: int) -> int:
+        """About how many objects it selects, judging by the first few."""
+        first = list(islice(self.candidates(self.source.log.newest), sample))
+        admitted = sum(map(self.admits, first))
+        if len(first) < sample:
+            return admitted
+        return admitted * self.source.cache.size(self.part)[0] // sample
 
     def admits(self, candidate: Record) -> bool:
         return not self._selective or self.filter.matches(candidate)
@@ -105,6 +134,16 @@ class Lane:
         if self._notify is None or revision < self._marked_after:
             return None
         return self._marks[bisect_right(self._marks, revision) :]
+
+
+def _listable(filter: Filter) -> tuple[str, str]:
+    """The namespace and the name that it is confined to, as far as they are safe in a request."""
+    namespace = filter.namespace or filter.fields.exact("metadata.namespace") or ""
+    name = filter.fields.exact("metadata.name") or ""
+    return (
+        namespace if NAMESPACE_NAME.fullmatch(namespace) else "",
+        name if OBJECT_NAME.fullmatch(name) else "",
+    )
 
 
 def _narrowest_term(filter: Filter) -> Term | None:

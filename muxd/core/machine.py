@@ -8,11 +8,12 @@ machine only leaves the state: an answer to any request but the current one is d
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
 from muxd.core.ask import Answer, Request
+from muxd.core.budget import Budget, Costs, Ticket
 
 
 class State(msgspec.Struct, eq=False, kw_only=True):
@@ -41,18 +42,13 @@ class Backoff:
         return max(self._ceiling * (1 - self._chance() / 2), retry_after or 0)
 
 
-class RateLimit:
-    """Gives out turns at a steady rate, with up to a second's worth saved up."""
+@dataclass(slots=True)
+class Lore:
+    """What one source has found out about the way to the cluster, for all of them."""
 
-    def __init__(self, rate: float) -> None:
-        self._interval = 1 / rate
-        self.due = -math.inf  # When the next turn is.
-
-    def turn(self, now: float) -> float:
-        """Take a turn. It begins at the time returned."""
-        turn = max(self.due, now - 1)
-        self.due = turn + self._interval
-        return turn
+    bookmarks_work: bool = False
+    idle_limit: float = math.inf  # A proxy cuts a watch that has been silent for this long.
+    idle_limit_until: float = 0  # Then it is put to the test again, in case it was a coincidence.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,7 +56,9 @@ class Rules:
     """What the machines of one cluster go by."""
 
     chance: Callable[[], float]  # Uniform from 0 to 1.
-    rate: RateLimit  # Of proofs and audits.
+    budget: Budget
+    costs: Costs
+    lore: Lore = field(default_factory=Lore)
     lists: bool  # Whether a list may be a proof.
     watch_timeout: float
     resync_interval: float
@@ -70,6 +68,8 @@ class Rules:
 
 
 class Machine(ABC):
+    ticket: Ticket | None = None  # If its requests take turns of the budget.
+
     def __init__(self, state: State, rules: Rules) -> None:
         self.state = state
         self._rules, self._backoff = rules, Backoff(rules.chance)
@@ -98,3 +98,15 @@ class Machine(ABC):
     @abstractmethod
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
         """The table. Without an answer it is only a look, and may come at any time."""
+
+
+class Turnstile(Machine):
+    """Gives out the budget's turns as they fall due."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(Idle(), rules)
+        rules.budget.on_queued = self.wake
+
+    def _next(self, state: State, answer: Answer | None, now: float) -> State:
+        state.until = self._rules.budget.give_turns(now)
+        return state

@@ -1,12 +1,18 @@
 """What readers wait for. Proofs are requested only to meet these."""
 
 import enum
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from muxd.api.errors import HubError
+from muxd.api.request import Filter
+from muxd.api.resource import WHOLE, Part
 from muxd.core.lane import Lane
 from muxd.core.source import Source
+
+# kine can answer a read with a revision that trails by its poll of one second.
+TRAILING_SECONDS = 1.2
+REREAD_SECONDS = 0.45
 
 
 class Want(enum.Enum):
@@ -16,7 +22,8 @@ class Want(enum.Enum):
     EXISTS = enum.auto()  # The cluster has reached the revision.
     CERTAIN = enum.auto()  # Its state at exactly the revision is known to be true.
     FRONTIER = enum.auto()  # It is complete through the revision.
-    SNAPSHOT = enum.auto()  # The same, and worth a relist if it cannot be proved.
+    SURE = enum.auto()  # The same, and without resting on a list.
+    SNAPSHOT = enum.auto()  # Complete, and worth a relist if it cannot be proved.
     READ = enum.auto()  # It can be read as of the revision, even if its log has gaps below that.
 
 
@@ -26,6 +33,14 @@ class Need(NamedTuple):
     revision: int = 0
     peer: Source | None = None
     blocking: bool = True  # Events or a snapshot are held until it is met.
+    part: Part = WHOLE
+    among_many: bool = False  # Its waiter needs the same of many sources of this resource.
+    worth_a_write: bool = True  # Not if only markers' events wait, or they would never stop.
+
+    @property
+    def wants_frontier(self) -> bool:
+        """Whether a fresh list can meet it."""
+        return self.want in (Want.FRONTIER, Want.SNAPSHOT, Want.READ)
 
     @property
     def met(self) -> bool:
@@ -40,14 +55,18 @@ class Need(NamedTuple):
             case Want.EXISTS:
                 return source.progress.head >= self.revision
             case Want.CERTAIN:
-                return source.is_certain(self.revision)
+                return source.is_certain(self.revision, self.part)
             case Want.FRONTIER | Want.SNAPSHOT:
-                return source.progress.frontier >= self.revision
+                return source.frontier_of(self.part) >= self.revision
+            case Want.SURE:
+                return source.progress.sure >= self.revision
             case Want.READ:
-                return source.is_readable(self.revision)
+                return source.is_readable(self.revision, self.part)
 
 
 class Waiter(Protocol):
+    payer: Hashable  # Whose turns its proofs take.
+
     def needs_of(self, source: Source) -> Iterable[Need]: ...
 
     def blocked_for(self, source: Source, now: float) -> float: ...
@@ -68,11 +87,34 @@ def unmet_needs(source: Source, waiters: Iterable[Waiter]) -> Unmet:
     return [(w, n) for w in waiters for n in w.needs_of(source) if n.revision and not n.met]
 
 
-def tell_unreached(unmet: Unmet, waiters: Collection[Waiter], current: int) -> None:
-    """Judge needs by a revision that was read after they arose."""
-    for waiter, source in {w: need.source for w, need in unmet if need.revision > current}.items():
-        if waiter in waiters:
-            waiter.not_reached(source, current)
+def is_more_of_the_same(needs: list[Need], earlier: list[Need]) -> bool:
+    """Whether a proof that is already being sought will lead on to these, with no prompting."""
+    if len(needs) != 1 or len(earlier) != 1:
+        return False
+    (need,), (before,) = needs, earlier
+    same = need.want is before.want is Want.FRONTIER and need[3:] == before[3:]
+    return same and not before.met
+
+
+class Unreached:
+    """Tells waiters that the cluster has not come so far, once reads have said so for a while."""
+
+    def __init__(self, waiters: Collection[Waiter]) -> None:
+        self._waiters = waiters
+        self._since: dict[tuple[Waiter, Need], float] = {}
+
+    def __contains__(self, wanted: tuple[Waiter, Need]) -> bool:
+        return wanted in self._since
+
+    def judge(self, unmet: Unmet, current: int, sent: float, now: float) -> bool:
+        """By a revision that was read after the needs arose. Says whether any was beyond it."""
+        beyond = [pair for pair in unmet if pair[1].revision > current]
+        self._since = {pair: self._since.get(pair, now) for pair in beyond}
+        due = {w: n.source for (w, n), t in self._since.items() if sent - t > TRAILING_SECONDS}
+        for waiter, source in due.items():
+            if waiter in self._waiters:
+                waiter.not_reached(source, current)
+        return bool(beyond)
 
 
 def merge_needs(lanes: Sequence[Lane]) -> list[Need]:
@@ -92,15 +134,32 @@ def frontier_needs(lanes: Sequence[Lane], want: Want, revision: int) -> list[Nee
     """What stands in the way of the lanes' watermark reaching a revision."""
     return merge_needs(lanes) or [
         need
-        for source in dict.fromkeys(lane.source for lane in lanes)
+        for source, part, many in dict.fromkeys((n.source, n.part, n.among_many) for n in lanes)
         if not source.semantics.polled
-        and not (need := Need(source, want, source.align(revision))).met
+        and not (need := Need(source, want, source.align(revision), None, True, part, many)).met
     ]
 
 
 def snapshot_needs(lanes: Sequence[Lane], minimum: int) -> list[Need]:
-    """What stands in the way of a snapshot at the lanes' watermark."""
+    """What stands in the way of a snapshot at `snapshot_revision`."""
+    lanes = _for_snapshot(lanes)
     return frontier_needs(lanes, Want.SNAPSHOT, floor(lanes, minimum))
+
+
+def snapshot_revision(lanes: Sequence[Lane]) -> int:
+    return watermark(_for_snapshot(lanes))
+
+
+def _for_snapshot(lanes: Sequence[Lane]) -> Sequence[Lane]:
+    """One source is shown just where one list ended, since the state there is the true one."""
+    first = lanes[0]
+    if len(lanes) > 1 and is_one_source(lanes):
+        return [Lane(first.source, Filter(first.filter.resource))]
+    return lanes
+
+
+def is_one_source(lanes: Sequence[Lane]) -> bool:
+    return all(lane.source is lanes[0].source for lane in lanes)
 
 
 def floor(lanes: Sequence[Lane], minimum: int) -> int:
@@ -111,4 +170,4 @@ def floor(lanes: Sequence[Lane], minimum: int) -> int:
 
 
 def watermark(lanes: Sequence[Lane]) -> int:
-    return min(lane.source.progress.frontier for lane in lanes)
+    return min(lane.frontier for lane in lanes)

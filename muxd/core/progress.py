@@ -1,10 +1,14 @@
 """What a source's revisions mean, and how far it is proved complete."""
 
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from muxd.api.resource import WHOLE, Part
 
 # A frontier further behind than this needs another proof anyway.
 REMEMBERED_REVISIONS = 4096
+_MAX_PARTS = 1024
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,21 +46,33 @@ class Claims:
         return revision
 
 
+class Lists:
+    """What lists of one part have proved."""
+
+    def __init__(self) -> None:
+        self.frontier = 0  # A late event takes this back.
+        self.passed = 0  # The highest that it has been.
+        self.matched: deque[int] = deque(maxlen=1024)
+
+
 class Progress:
-    """Four revisions, none of which falls within an epoch: stream <= sure <= frontier <= head.
+    """Four revisions: stream <= sure <= frontier <= head.
 
     stream    Proved by the source's own events and bookmarks. Its watch is reopened from here.
-    sure      Also by other resources' events. Nothing at or below it can be missing.
+    sure      Also by other resources' events and the ledger. Nothing up to it can be missing.
     frontier  Also by lists. A list cannot see an object that came and went while the stream
-              lagged, so an event may still turn up at or below this. That ends the epoch.
+              lagged, so an event may still turn up at or below this, and take it back to `sure`.
+              A part that was listed by itself has a frontier of its own, further on.
     head      The cluster is known to have reached it.
     """
 
     def __init__(self, revision: int) -> None:
         self.stream = self.sure = self.frontier = self.head = revision
         self.compacted = 0  # Upstream could not list at this revision.
-        self.matched: deque[int] = deque(maxlen=1024)  # Where lists have proved it.
-        self.readable: deque[int] = deque(maxlen=64)  # Where lists that prove nothing matched.
+        self.parts: dict[Part, Lists] = {}
+        self.last_listed = 0
+        # Where lists that prove nothing matched.
+        self.readable: deque[tuple[Part, int]] = deque(maxlen=64)
 
     def streamed(self, revision: int) -> bool:
         if revision <= self.stream:
@@ -69,17 +85,47 @@ class Progress:
                 self.reached(revision)
         return True
 
-    def listed(self, revision: int) -> None:
-        self.matched.append(revision)
-        self.frontier = max(self.frontier, revision)
+    def listed(self, revision: int, part: Part) -> None:
+        listed = self.parts.setdefault(part, Lists())
+        listed.matched.append(revision)
+        listed.frontier = max(listed.frontier, revision)
+        self.last_listed = max(self.last_listed, revision)
+        if part == WHOLE:
+            self.frontier = max(self.frontier, revision)
         self.reached(revision)
+
+    def lists_of(self, part: Part) -> list[Lists]:
+        """Those that cover a part."""
+        return [self.parts[p] for p in part.within if p in self.parts] if self.parts else []
+
+    def retract(self, part: Part, revision: int) -> int:
+        """Withdraw the list proofs that missed an event. How far they went, or zero if none did."""
+        if whole := self.parts.get(WHOLE):
+            whole.frontier = self.frontier
+        passed = 0
+        for listed in self.lists_of(part):
+            listed.passed = max(listed.passed, listed.frontier)
+            if revision <= listed.passed:
+                listed.frontier, passed = 0, max(passed, listed.passed)
+        self.frontier = self.sure if revision <= self.frontier else self.frontier
+        return passed
+
+    def has_room(self) -> bool:
+        """For another part. One can be forgotten once the whole source is proved as far."""
+        if len(self.parts) >= _MAX_PARTS:
+            for part, listed in list(self.parts.items()):
+                if part != WHOLE and max(listed.frontier, listed.passed) <= self.frontier:
+                    del self.parts[part]
+        return len(self.parts) < _MAX_PARTS
 
     def reached(self, revision: int) -> None:
         if revision > self.head:
             self.head = revision
 
-    def skip(self, claims: Claims, storage: str) -> None:
-        """Carry each proof as far as other resources' events take it."""
-        self.sure = claims.past(self.sure, storage)
-        self.frontier = claims.past(max(self.frontier, self.sure), storage)
+    def carry(self, past: Callable[[int], int]) -> bool:
+        """Move each proof over the revisions that are known to be others'."""
+        before = self.sure, self.frontier
+        self.sure = past(self.sure)
+        self.frontier = past(max(self.frontier, self.sure))
         self.reached(self.frontier)
+        return before != (self.sure, self.frontier)

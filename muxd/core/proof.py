@@ -1,323 +1,216 @@
-"""Asks upstream for proofs of one source, only while someone waits, once for all who wait.
+"""Gives each need of a source to the cheapest way of meeting it. `Prover._route` is the choice.
 
-Idle --> Queued --plan--> Listing --(it differs)--> Lagging --> Idle
-                    |---> Reading
-                    +---> [Hoping] --> Reading --> Soliciting --> Idle
+Each way is a machine of its own, so a slow one holds up only the needs that it was given.
 """
 
-import enum
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable
 
-import msgspec
+from muxd.api.resource import WHOLE, Part
+from muxd.core.account import Account
+from muxd.core.ask import Answer, Identities
+from muxd.core.intake import Effort, Intake, Mark
+from muxd.core.lane import Lane
+from muxd.core.lists import Family, Lister
+from muxd.core.machine import Finished, Idle, Machine, Rules, State
+from muxd.core.marker import Marker
+from muxd.core.need import Need, Unmet, Want, unmet_needs
+from muxd.core.outlook import Means, is_cheap
+from muxd.core.solicit import Scout, Solicitor
 
-from muxd.api.upstream import UpstreamError
-from muxd.core import ask
-from muxd.core.ask import Answer
-from muxd.core.audit import Auditor
-from muxd.core.follow import Follower
-from muxd.core.machine import Backoff, Idle, Machine, Rules, State
-from muxd.core.need import Need, Unmet, Waiter, Want, tell_unreached, unmet_needs
-from muxd.core.source import Contradiction, Source
-
-# A list costs upstream up to about 20 µs an object, so this pace takes under a tenth of a core.
-MIN_INTERVAL = 0.1
-INTERVAL_PER_OBJECT = 0.00026
-# At this size the pace is about the second that a solicited bookmark takes.
-LARGE_SOURCE = 5000
-# How long a busy source gets to prove itself, before its watch is reopened for a bookmark.
-_GRACE = 0.25
-# How often the revision is read again, if need be, while a bookmark is awaited.
-_REREAD = 0.3
-# How long lists may differ, with nothing arriving, before the watch is reopened. It doubles,
-# or a stream that is merely slow would be cut every time.
-_PATIENCE = 4.0
-# A snapshot that has waited this long is worth resetting the source's other subscribers.
-_RELIST_AFTER = 10.0
-_LAGGING = "the API server has changes that its watch has not delivered"
-_FRONTIERS = (Want.FRONTIER, Want.SNAPSHOT, Want.READ)
-
-
-class Proof(enum.Enum):
-    LIST = enum.auto()  # A fresh list.
-    EXACT = enum.auto()  # A list at exactly a revision.
-    BOOKMARK = enum.auto()
-    REVISION = enum.auto()  # No proof: it only shows whether the cluster has come so far.
-
-
-class Pace(msgspec.Struct):
-    """The times before which no attempt, bookmark or exact list is asked for."""
-
-    attempt: float = 0
-    bookmark: float = 0
-    exact: float = 0
-    exact_is_next: bool = False  # It alternates with the rest, so that neither starves the other.
-
-
-def plan(source: Source, needs: list[Need], pace: Pace, now: float, *, lists: bool) -> Proof | None:
-    """The one attempt that helps most."""
-    frontier = any(need.want in _FRONTIERS for need in needs)
-    exact = _exact_revisions(source, needs, lists=lists)
-    # One bookmark settles every resumed subscriber, where each would need its own list.
-    lists_are_dear = len(source.cache.store) > LARGE_SOURCE or len(exact) > 3
-    if (frontier or exact) and (lists_are_dear or not lists) and now >= pace.bookmark:
-        return Proof.BOOKMARK
-    unknown = any(need.revision > source.progress.head for need in needs)
-    other = Proof.LIST if frontier and lists else Proof.REVISION if unknown else None
-    if exact and now >= pace.exact and (pace.exact_is_next or not other):
-        return Proof.EXACT
-    return other
-
-
-def _exact_revisions(source: Source, needs: list[Need], *, lists: bool) -> set[int]:
-    """Where lists prove nothing, one may still show what the state at a revision is."""
-    want, progress = Want.CERTAIN if lists else Want.READ, source.progress
-    wanted = (need.revision for need in needs if need.want is want)
-    return {revision for revision in wanted if progress.compacted < revision <= progress.head}
-
-
-class Mark(NamedTuple):
-    """A source as it stood when a request was sent."""
-
-    time: float
-    epoch: int
-    stream: int
-    head: int
-
-
-class Queued(State): ...
-
-
-class Listing(State):
-    unmet: Unmet  # Only a read that begins after a need arose can show it to be impossible.
-    sent: Mark
-
-
-class Reading(State):
-    unmet: Unmet
-    solicit: bool
-
-
-class Hoping(State):
-    unmet: Unmet
-
-
-class Soliciting(State):
-    watch: ask.Watch
-    revision: int
-    since: float
-
-
-class Lagging(State):
-    stream: int
+_MOST_LISTERS = 32
+# One bookmark settles every resumed subscriber, where each would need its own list.
+_MOST_EXACT_LISTS = 3
+# In requests' worth of objects: a fresh read lists up to the first, and is better left to the
+# API server if its proof would list more than the second.
+_SMALL, _LARGE = 4, 20
+_SAMPLE = 500
+_REVIEW_SECONDS = 0.5
 
 
 class Prover(Machine):
+    """It asks for nothing itself."""
+
     def __init__(
-        self, follower: Follower, auditor: Auditor, waiters: Collection[Waiter], rules: Rules
+        self,
+        intake: Intake,
+        account: Account | None,
+        family: Family | None,
+        rules: Rules,
+        launch: Callable[[Machine], None],
     ) -> None:
         super().__init__(Idle(), rules)
-        self._source, self._health = follower.source, follower.source.health
-        self._follower = follower
-        self._auditor = auditor
-        self._waiters = waiters
-        # Events get no bookmarks, and reopening their watch to find that out invites a 410.
-        self._pace = Pace(bookmark=math.inf if self._source.storage == "events" else 0)
-        self._exact_backoff = Backoff(rules.chance)
-        self._epoch = self._newest_at_last_bookmark = self._last_read = 0
-        self._next_read = 0.0
-        self._behind: tuple[int, float, float] | None = None  # The stream, since when, patience.
+        self._intake, self._source = intake, intake.source
+        self._account, self._family, self._launch = account, family, launch
+        self.marker = Marker(intake, lambda now: self._routes(now)[self.marker], rules)
+        self.solicitor = Solicitor(intake, lambda now: self._routes(now)[self.solicitor], rules)
+        self.scout = Scout(intake, lambda now: self._routes(now)[self.scout], rules)
+        self._listers: dict[Part, Lister] = {}
+        self._whole = self._add_lister(WHOLE)
 
-    def begin_read(self, now: float) -> Mark:
-        """Anyone's read of the current revision passes through here and `end_read`."""
-        if self._health.read_error and now < self._next_read:
-            raise self._health.read_error.with_traceback(None)
-        return self._mark("revision", now)
+    @property
+    def efforts(self) -> list[Effort]:
+        return [self.marker, self.solicitor, self.scout, *self._listers.values()]
 
-    def end_read(self, sent: Mark, answer: int | UpstreamError, now: float) -> None:
-        self._health.proof_seconds["revision"] += now - sent.time
-        if isinstance(answer, UpstreamError):
-            self._health.read_error, self._next_read = answer, now + (answer.retry_after or 0)
-            return
-        self._health.read_error, self._last_read = None, answer
-        self._follower.hurry()
-        self._auditor.observe(answer, sent.epoch, sent.head)
-        if self._source.epoch == sent.epoch:
-            self._source.progress.reached(answer)
+    @property
+    def troubles(self) -> list[str]:
+        of_ledger = self._account.trouble if self._account else ""
+        return [trouble for trouble in (of_ledger, self.marker.trouble) if trouble]
+
+    def means(self, now: float) -> Means:
+        account, asker = self._account, self.asker(now)
+        return Means(
+            lists=self._rules.lists,
+            list_interval=asker.interval
+            if isinstance(asker, Family)
+            else self._whole.interval(now),
+            list_seconds=self._whole.durations.usual(now),
+            bookmarks=self.solicitor.works,
+            ledger=bool(account and account.is_usable and account.is_exact),
+            marker=self.marker.is_usable,
+            trouble=next(iter(self.troubles), ""),
+        )
+
+    def asker(self, now: float) -> Machine:
+        """Whose turns its proofs have been taking."""
+        family = self._family
+        return family if family and family.interval and family.is_usable(now) else self
+
+    def fresh_list(self, part: Part) -> Part | None:
+        """What to list in place of reading the revision, since it costs about the same."""
+        source, request = self._source, self._rules.costs.request
+        if not (self._rules.lists and source.serving and source.progress.has_room()):
+            return None
+        part = WHOLE if len(source.cache.store) <= request else self._listable(part)
+        size = source.cache.size(part)
+        small = size[0] <= _SMALL * request and self._rules.costs.is_light(*size)
+        return part if small else None
+
+    def take_fresh_list(self, sent: Mark, part: Part, answer: Identities, now: float) -> None:
+        """Beside a marker it serves only the read, so no subscriber meets the blind spot."""
+        self._intake.take_list(sent, part, answer, now, as_proof=not self.marker.is_usable)
+
+    def is_dearer_than_asking(self, lane: Lane) -> bool:
+        """Whether a fresh read of a lane would cost the API server far more than its answer."""
+        source, account = self._source, self._account
+        if (account and account.is_usable) or self.marker.is_usable:
+            return False
+        proved, _ = source.cache.size(lane.part if self._rules.lists else WHOLE)
+        if proved <= _LARGE * self._rules.costs.request:
+            return False
+        return lane.estimate(_SAMPLE) * 10 < proved
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
-        source = self._source
-        if self._epoch != source.epoch:  # What was asked about another says nothing of this one.
-            self._epoch = source.epoch
-            return Idle()
-        match state, answer:
-            case Idle(), None:
-                return self._idle(state, now)
-            case Queued(), None if now >= state.until:
-                return self._attempt(now)
-            case Listing() as listing, ask.Identities() | UpstreamError() as outcome:
-                return self._listed(listing, outcome, now)
-            case Lagging(stream=stream), None:
-                if now >= state.until or source.progress.stream != stream or not self._unmet():
-                    return Idle()
-            case Hoping(unmet=unmet), None:
-                if all(need.met for _, need in unmet):
-                    return Idle()
-                if now >= state.until:
-                    return Reading(unmet, True, request=ask.Revision(source))
-            case Reading(unmet=unmet, solicit=solicit), int() as current:
-                self._backoff.reset()
-                tell_unreached(unmet, self._waiters, current)
-                return self._solicit(current, now) if solicit else Idle()
-            case Reading(), UpstreamError() as error:
-                return self._failed(error, now)
-            case Soliciting() as soliciting, _:
-                return self._await_bookmark(soliciting, answer is not None, now)
-        return state
-
-    def _unmet(self) -> Unmet:
-        source = self._source
-        if not source.serving or source.semantics.polled:
-            return []
-        return [pair for pair in unmet_needs(source, self._waiters) if self._can_help(pair[1])]
-
-    def _can_help(self, need: Need) -> bool:
-        progress = self._source.progress
-        if need.want is not Want.CERTAIN or need.revision > progress.head:
-            return need.want is not Want.HISTORY
-        # Certainty is only permission to rely on lists.
-        return self._rules.lists and need.revision > progress.compacted
-
-    def _idle(self, state: State, now: float) -> State:
-        pace, lists = self._pace, self._rules.lists
-        if now < pace.attempt:
-            state.until = pace.attempt
-            return state
-        needs = [need for _, need in self._unmet()]
-        if not needs:
-            self._behind, self._health.unproved_because = None, ""
-        elif not lists and now < pace.bookmark and any(n.want in _FRONTIERS for n in needs):
+        intake, source, account = self._intake, self._source, self._account
+        if account:
+            account.settle(now)
+        if source.marker:
+            self.marker.report()
+        routes = self._routes(now)
+        for effort in self.efforts:
+            if routes.get(effort) or not isinstance(effort.state, Idle):
+                effort.wake()
+        if self._family and (unmet := routes.get(self._family)):
+            self._family.want(waiter.payer for waiter, _ in unmet)
+        if account and account.is_open and (unmet := routes.get(account)):
+            if account.owes(source.progress.sure, max(need.revision for _, need in unmet)):
+                intake.behind(now)
+                intake.relist_for_snapshots(unmet, now)
+            else:
+                intake.health.unproved_because = "the ledger has not come so far"
+        if not self._rules.lists and self.solicitor.is_hopeless and self._lacks_proof(routes):
             why = "it sends no bookmarks, so --proofs=stream cannot order it"
-            self._health.unproved_because = why
-            self._relist_for_snapshots(now, after=-1)
-        if plan(self._source, needs, pace, now, lists=lists):
-            return Queued(until=self._rules.rate.turn(now))
-        state.until = now + 1 if needs else math.inf
+            intake.health.unproved_because = why
+            intake.relist_for_snapshots(routes[None], now, after=-1)
+        if source.only_lists != (only_lists := self._has_only_lists()):
+            source.only_lists = only_lists
+            source.observer.changed()
+        if not routes:
+            intake.health.unproved_because = ""
+        state.until = now + _REVIEW_SECONDS if routes else math.inf
         return state
 
-    def _attempt(self, now: float) -> State:
-        source, pace, lists, unmet = self._source, self._pace, self._rules.lists, self._unmet()
-        needs = [need for _, need in unmet]
-        proof = plan(source, needs, pace, now, lists=lists)
-        pace.exact_is_next = proof is not Proof.EXACT
-        match proof:
-            case Proof.LIST | Proof.EXACT:
-                at = 0 if proof is Proof.LIST else min(_exact_revisions(source, needs, lists=lists))
-                objects = len(source.cache.store)
-                pace.attempt = now + max(MIN_INTERVAL, objects * INTERVAL_PER_OBJECT)
-                sent = self._mark("exact" if at else "list", now)
-                return Listing(unmet, sent, request=ask.ListIdentities(at))
-            case Proof.BOOKMARK:
-                busy = source.log.newest > max(self._newest_at_last_bookmark, source.log.start)
-                self._newest_at_last_bookmark = source.log.newest
-                return Hoping(unmet, until=now + _GRACE * busy)
-            case Proof.REVISION:
-                pace.attempt = now + MIN_INTERVAL
-                return Reading(unmet, False, request=ask.Revision(source))
-        return Idle()
+    def _lacks_proof(self, routes: dict[Machine | None, Unmet]) -> bool:
+        unmet = [*routes.get(None, ()), *routes.get(self._whole, ())]
+        return any(need.want is not Want.CERTAIN for _, need in unmet)
 
-    def _listed(self, state: Listing, answer: ask.Identities | UpstreamError, now: float) -> State:
-        assert isinstance(state.request, ask.ListIdentities)
-        source, sent, exactly = self._source, state.sent, state.request.exactly
-        self._health.proof_seconds["exact" if exactly else "list"] += now - sent.time
-        if isinstance(answer, UpstreamError):
-            return self._failed(answer, now, exactly)
-        (self._exact_backoff if exactly else self._backoff).reset()
-        if not exactly:
-            self._auditor.observe(answer.revision, sent.epoch, sent.head)
-        try:
-            if source.epoch != sent.epoch:
-                return Idle()
-            matched = source.compare(*answer, as_proof=self._rules.lists)
-        except Contradiction as contradiction:
-            self._follower.contradicted(contradiction, now)
-            return Idle()
-        if not exactly:
-            tell_unreached(state.unmet, self._waiters, answer.revision)
-        if matched:
-            self._behind, self._health.unproved_because = None, ""
-            return Idle()
-        # The missing events should be on their way. Another list is useless until they come.
-        self._health.unproved_because = _LAGGING
-        if not exactly:
-            self._relist_for_snapshots(now)
-        if self._behind is None or self._behind[0] != sent.stream:
-            self._behind = sent.stream, now, _PATIENCE
-        elif now - self._behind[1] > self._behind[2]:
-            self._behind = sent.stream, now, min(self._behind[2] * 2, 60)
-            self._follower.reopen()
-            self._auditor.suspect()
-        return Lagging(sent.stream, until=now + 1)
+    def _has_only_lists(self) -> bool:
+        account = self._account
+        exact = self.marker.is_usable or (account and account.is_usable and account.is_exact)
+        return self._rules.lists and self.solicitor.is_hopeless and not exact
 
-    def _solicit(self, current: int, now: float) -> State:
-        """The read has also brought upstream's watch cache, and so its bookmark, up to date."""
-        if not self._unmet() or self._source.progress.stream >= current:
-            return Idle()
-        health, self._pace.attempt = self._health, now + 1
-        health.unproved_because = "the API server has not sent the bookmark that was asked for"
-        if (watch := self._follower.solicit()) is None:
-            return Idle()
-        health.proofs["bookmark"] += 1
-        return Soliciting(watch, current, now, until=now + _REREAD)
+    def _routes(self, now: float) -> defaultdict[Machine | None, Unmet]:
+        source, routes = self._source, defaultdict[Machine | None, Unmet](list)
+        if not source.serving or source.semantics.polled:
+            return routes
+        unmet = unmet_needs(source, self._intake.waiters)
+        crowd = len({n.revision for _, n in unmet if n.want is Want.CERTAIN}) > _MOST_EXACT_LISTS
+        chosen: dict[Need, Machine | None] = {}
+        for pair in unmet:
+            if (need := pair[1]).want is Want.HISTORY:
+                continue
+            if need.want is Want.EXISTS or need.revision > source.known:
+                routes[self.scout].append(pair)
+                # A list does no harm meanwhile, and most such revisions have just been written.
+                if not (self._rules.lists and need.wants_frontier) or pair in self.scout.unreached:
+                    continue
+                if self._account or source.marker:
+                    continue
+            if need not in chosen:
+                chosen[need] = self._route(need, now, crowd=crowd)
+            routes[chosen[need]].append(pair)
+            if need.worth_a_write and self.marker.is_retrying and chosen[need] is not self._account:
+                routes[self.marker].append(pair)
+        return routes
 
-    def _await_bookmark(self, state: Soliciting, reread: bool, now: float) -> State:
-        rate = self._rules.rate
-        if self._source.progress.stream >= state.revision:
-            self._health.unproved_because = ""
-        elif self._follower.ran_out is state.watch:
-            self._pace.bookmark = now + (300 if self._rules.lists else 10)
-        elif self._follower.state.request is not state.watch:
-            self._relist_for_snapshots(now)
-        else:
-            if reread:
-                state.request = None
-            elif now >= state.until:
-                state.until = now + _REREAD
-                # So that the bookmark on its way also serves those who have begun to wait since.
-                newer = any(need.revision > self._last_read for _, need in self._unmet())
-                if newer and not state.request and rate.due <= now:
-                    rate.turn(now)
-                    state.request = ask.Revision(self._source)
-            return state
-        self._health.proof_seconds["bookmark"] += now - state.since
-        return Idle()
+    def _route(self, need: Need, now: float, *, crowd: bool) -> Machine | None:
+        """None if nothing can meet it for now."""
+        source, lists, marker = self._source, self._rules.lists, self.marker
+        bookmark = self.solicitor if self.solicitor.is_available(now) else None
+        listable = need.revision > source.progress.compacted
+        if need.want is Want.CERTAIN and not lists:
+            return None  # Certainty is only permission to rely on lists.
+        if self._account and self._account.covers(need, now):
+            return self._account
+        if marker.is_usable and need.worth_a_write:
+            return marker
+        if marker.is_usable and now < marker.active_until:
+            return self  # Left for now.
+        if need.want is Want.SURE:
+            return bookmark
+        if not lists:
+            return bookmark or (self._whole if need.want is Want.READ and listable else None)
+        if need.want is Want.CERTAIN and (crowd or not listable):
+            return (bookmark or self._whole) if listable else None
+        family = self._family
+        if family and need.among_many and family.is_usable(now) and not self._intake.is_behind:
+            return family
+        lister = self._lister_of(need.part, now)
+        return lister if is_cheap(lister.interval(now)) else bookmark or lister
 
-    def _failed(self, error: UpstreamError, now: float, exactly: int = 0) -> State:
-        pace, progress = self._pace, self._source.progress
-        self._health.unproved_because = str(error)
-        if not exactly:
-            pace.attempt = max(pace.attempt, now + self._backoff.delay(error.retry_after))
-        elif error.status in ask.NO_EXACT_LIST:
-            progress.compacted = max(progress.compacted, exactly)
-            self._source.observer.changed()
-        else:  # Only those who want this revision wait for it, so this slows no other proof.
-            pace.exact = now + self._exact_backoff.delay(error.retry_after)
-        return Idle()
+    def _lister_of(self, part: Part, now: float) -> Lister:
+        """A part gets a lister of its own while those cost less, together, than the whole would."""
+        source, costs = self._source, self._rules.costs
+        if (part := self._listable(part)) == WHOLE:
+            return self._whole
+        self._listers = {
+            p: m for p, m in self._listers.items() if not isinstance(m.state, Finished)
+        }
+        if part in self._listers:
+            return self._listers[part]
+        whole, size = len(source.cache.store), source.cache.size(part)
+        room = len(self._listers) <= min(_MOST_LISTERS, whole // costs.request)
+        if room and size[0] + costs.request <= whole and source.progress.has_room():
+            self._launch(lister := self._add_lister(part))
+            return lister
+        return self._listers.get(part.wider, self._whole)
 
-    def _relist_for_snapshots(self, now: float, after: float = _RELIST_AFTER) -> None:
-        source = self._source
-        floors = [
-            need.revision
-            for waiter, need in self._unmet()
-            if need.want is Want.SNAPSHOT and need.revision <= source.progress.head
-            if waiter.blocked_for(source, now) > after
-        ]
-        if floors and not self._health.failures:
-            # At exactly that revision: a later one would leave the other sources behind in turn.
-            self._follower.relist(max(floors), "a snapshot needed more than could be proved")
+    def _listable(self, part: Part) -> Part:
+        """Only kube-apiserver is known to list by name."""
+        return part.wider if part.name and not self._source.semantics.exclusive else part
 
-    def _mark(self, kind: str, now: float) -> Mark:
-        self._health.proofs[kind] += 1
-        progress = self._source.progress
-        return Mark(now, self._source.epoch, progress.stream, progress.head)
+    def _add_lister(self, part: Part) -> Lister:
+        lister = Lister(part, self._intake, lambda now: self._routes(now)[lister], self._rules)
+        self._listers[part] = lister
+        return lister

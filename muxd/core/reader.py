@@ -10,7 +10,7 @@ Most readers, most of the time, are settled: they only repeat the step that the 
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -26,8 +26,17 @@ from muxd.core.feed import (
     Notice,
     ObjectEvent,
     Step,
+    Versions,
 )
-from muxd.core.need import Need, Want, frontier_needs, merge_needs, snapshot_needs, watermark
+from muxd.core.need import (
+    Need,
+    Want,
+    frontier_needs,
+    is_one_source,
+    merge_needs,
+    snapshot_needs,
+    snapshot_revision,
+)
 from muxd.core.source import Source
 
 # A snapshot pauses, with an empty batch, after looking at this many objects.
@@ -59,6 +68,13 @@ class Resuming(Phase):
 class Following(Phase): ...
 
 
+class Owed(NamedTuple):
+    """A bookmark."""
+
+    revision: int
+    by_lists: bool
+
+
 class Reader:
     def __init__(self, feed: Feed, places: Places, *, skip_snapshot: bool = False) -> None:
         self.feed = feed
@@ -73,10 +89,13 @@ class Reader:
         self._resets: tuple[Event, ...] = ()  # Yet to be read.
         # By merge: the last revision that the subscriber was shown, and one it must be shown.
         self._shown = [self._highest(merge) for merge in feed.merges]
-        self._owed: dict[range, int] = {}
+        self._owed: dict[range, Owed] = {}
         # Of the last step: the first event held back, and whether the next can be a repeat.
         self._held = 0
-        self._settled: Epochs | None = None
+        self._settled = False
+        # The merges of one source that have gone by a list's proof since their snapshots.
+        self._exposed: tuple[range, ...] = ()
+        self._versions: Versions = ()  # The sources', when it last looked for late events.
 
     @classmethod
     def resume(cls, feed: Feed, places: Places) -> "Reader":
@@ -98,13 +117,13 @@ class Reader:
 
         Read afresh before asking for bookmarks, to be as far on as the sources allow.
         """
-        if self._settled and not afresh and (step := self.feed.repeat(self.places, self._settled)):
+        if self._settled and not afresh and (step := self.feed.repeat(self.places, self._versions)):
             return self._take(step)
-        self._settled = None
+        self._settled = False
         for merge in self.feed.merges:
             if fault := self._fault(merge):
                 self.reset(merge, *fault)
-        self._cluster = self.feed.cluster.uid
+        self._cluster, self._versions = self.feed.cluster.uid, self.feed.versions
         if self._resets:
             batch, self._resets = Batch(list(self._resets)), ()
             return batch
@@ -119,20 +138,28 @@ class Reader:
         """Bookmarks for whatever progress the subscriber has not been shown."""
         return self._bookmarks({merge: self._shown[merge.start] + 1 for merge in self.feed.merges})
 
-    def owe_bookmark(self, source: Source, revision: int) -> None:
-        """Send a bookmark at or past a revision, as soon as one is true."""
-        self._settled = None
-        for merge in self._merges_with(source):
-            self._owed[merge] = max(revision, self._owed.get(merge, 0))
+    def owe_bookmark(self, source: Source, revision: int, *, by_lists: bool = False) -> None:
+        """Send a bookmark at or past a revision, as soon as one is true.
 
-    def safe_bookmark(self, *, at_any_risk: bool) -> tuple[Source, int]:
-        """How far a reader of one lane can be shown with no request to upstream.
+        A reader of one source gets it sooner by lists, but a late event can then reset it.
+        """
+        self._settled = False
+        for merge in self._merges_with(source):
+            before = self._owed.get(merge, Owed(0, False))
+            self._owed[merge] = Owed(max(revision, before.revision), by_lists or before.by_lists)
+
+    def safe_bookmark(self, *, at_any_risk: bool) -> tuple[Source, int] | None:
+        """How far a reader of one lane can be shown with no request to upstream, if at all.
 
         Passing an uncertain start takes an exact list, and ends in RESET if that is compacted.
         """
-        source, doubt = self.feed.lanes[0].source, self._doubts(range(1)).get(0)
-        far = at_any_risk or not doubt or source.is_certain(doubt.revision)
-        return source, source.progress.frontier if far else source.progress.sure
+        lane, doubt = self.feed.lanes[0], self._doubts(range(1)).get(0)
+        source, place = lane.source, self.places[0]
+        certain = source.semantics.derived and (not doubt or source.is_certain(doubt.revision))
+        if at_any_risk or certain:
+            return source, lane.frontier
+        sure = source.progress.sure
+        return None if place.key and sure < place.revision else (source, sure)
 
     @property
     def owes_bookmark(self) -> bool:
@@ -145,7 +172,8 @@ class Reader:
         foreign = reason in (Reason.AHEAD, Reason.CLUSTER, Reason.RESTORED)
         self._move(merge, Place(0 if foreign else self._highest(merge), pending=True))
         self._phases[merge.start] = Pending(())
-        self._held, self._settled = 0, None
+        self._held, self._settled = 0, False
+        self._exposed = tuple(m for m in self._exposed if m != merge)
         self._resets += (self._notice(EventType.RESET, merge, reason=reason, message=message),)
 
     def not_reached(self, source: Source, current: int) -> None:
@@ -154,7 +182,7 @@ class Reader:
             # Events may have overtaken the answer.
             heads = (lane.source.progress.head for lane in self.feed.lanes_of(merge))
             reached = max(current, *heads)
-            if self._owed.get(merge, 0) > reached:
+            if merge in self._owed and self._owed[merge].revision > reached:
                 del self._owed[merge]
             if (highest := self._highest(merge)) <= reached:
                 continue
@@ -185,15 +213,28 @@ class Reader:
         if self._held:
             # Asking for the newest, not the first, shows a source that only lags to be holding.
             newest = max(self._held, *(lane.newest for lane in lanes))
-            yield from frontier_needs(lanes, Want.FRONTIER, newest - 1)
+            yield from self._to_release(merge, newest)
+        by_lists = self._goes_by_lists(merge)
         if owed := self._owed.get(merge):
             # No bookmark can follow an event of a shared revision until that is complete.
-            for need in frontier_needs(lanes, Want.FRONTIER, max(owed, self._highest(merge))):
+            revision = max(owed.revision, self._highest(merge))
+            for need in frontier_needs(lanes, Want.FRONTIER if by_lists else Want.SURE, revision):
                 yield need._replace(blocking=False)
         for i, doubt in self._doubts(merge).items():
             # Asked for before any event waits on it, since upstream soon forgets a revision.
-            want = Want.CERTAIN if self._needs_lists(merge) else Want.EXISTS
-            yield Need(self.feed.lanes[i].source, want, doubt.revision, blocking=bool(self._held))
+            lane, want = self.feed.lanes[i], Want.CERTAIN if by_lists else Want.EXISTS
+            yield Need(lane.source, want, doubt.revision, None, bool(self._held), lane.part)
+
+    def _to_release(self, merge: range, newest: int) -> Iterator[Need]:
+        news = None
+        for need in frontier_needs(self.feed.lanes_of(merge), Want.FRONTIER, newest - 1):
+            if need.source.marker:
+                if news is None:
+                    news = max(self.feed.lanes[i].newest_news(self.places[i]) for i in merge)
+                if news < newest:
+                    yield need._replace(revision=news - 1)
+                    need = need._replace(worth_a_write=False)
+            yield need
 
     def _doubts(self, merge: range) -> dict[int, Place]:
         phase = self._phases[merge.start]
@@ -211,6 +252,8 @@ class Reader:
         for source, epoch in phase.epochs:
             if source.epoch != epoch:
                 return source.ending[0], f"{source.name}: {source.ending[1]}"
+        if not isinstance(phase, Pending) and (fault := self._review_late(merge)):
+            return fault
         if isinstance(phase, Pending | Snapshotting):
             return None
         for i in merge:
@@ -231,23 +274,58 @@ class Reader:
             self._phases[merge.start] = Following(self._epochs(merge))
         return None
 
+    def _review_late(self, merge: range) -> tuple[Reason, str] | None:
+        """Go back for the late events that it has passed, unless it has said that it has."""
+        lanes, shown = self.feed.lanes, self._shown[merge.start]
+        for i in merge:
+            source, seen = lanes[i].source, self._versions[i][1] if self._versions else 0
+            if not source.late or source.version == seen:
+                continue
+            if merge not in self._exposed and is_one_source(self.feed.lanes_of(merge)):
+                return None
+            unseen = [late for late in source.late if late.version > seen]
+            if seen and len(unseen) == source.late.maxlen:
+                return Reason.LATE, f"{source.name}: too many events arrived late"
+            for revision, passed, _ in unseen:
+                # A cursor from further on was given without those lists.
+                if shown > passed + 1 or not lanes[i].concerns(revision):
+                    continue
+                if revision <= shown:
+                    why = f"an event at revision {revision} arrived after {shown} was sent"
+                    return Reason.LATE, f"{source.name}: {why}"
+                self._rewind(merge, revision - 1)
+        return None
+
+    def _rewind(self, merge: range, revision: int) -> None:
+        self.places = tuple(
+            Place(revision) if i in merge and place.complete > revision else place
+            for i, place in enumerate(self.places)
+        )
+
     def _review_doubt(self, merge: range, i: int) -> tuple[Reason, str] | None:
-        source, (revision, key, _) = self.feed.lanes[i].source, self._doubts(merge)[i]
+        lane, (revision, key, _) = self.feed.lanes[i], self._doubts(merge)[i]
+        source = lane.source
         if source.align(revision) != revision:
             return Reason.REBUILT, f"{source.name}: that revision is from another version of it"
-        confirmed = source.log.find(revision, key) if key else source.is_certain(revision)
+        confirmed = (
+            source.log.find(revision, key) if key else source.is_certain(revision, lane.part)
+        )
         if confirmed:
             del self._doubts(merge)[i]
         elif key and source.progress.sure >= revision:
             return Reason.DIVERGED, f"{source.name}: the cursor's own event never arrived"
-        elif revision <= source.progress.compacted and self._needs_lists(merge):
+        elif revision <= source.progress.compacted and self._goes_by_lists(merge):
             return Reason.EXPIRED, f"{source.name}: the cluster no longer has revision {revision}"
         return None
 
-    def _needs_lists(self, merge: range) -> bool:
-        """Whether the merge could wait for ever if it ignored list proofs."""
-        sources = {lane.source for lane in self.feed.lanes_of(merge)}
-        return merge in self._owed or len(sources) > 1 or sources.pop().semantics.derived
+    def _goes_by_lists(self, merge: range) -> bool:
+        """One source's events need no proof, so its reader stays out of the blind spot."""
+        lanes = self.feed.lanes_of(merge)
+        source, owed = lanes[0].source, self._owed.get(merge)
+        if source.semantics.derived or not is_one_source(lanes):
+            return True
+        unsure = owed and max(owed.revision, self._highest(merge)) > source.progress.sure
+        return bool(owed and unsure and (owed.by_lists or source.only_lists))
 
     def _snapshot_part(self) -> Batch | None:
         for phase in self._phases:
@@ -256,13 +334,14 @@ class Reader:
         for merge, phase in zip(self.feed.merges, self._phases, strict=True):
             lanes = self.feed.lanes_of(merge)
             if isinstance(phase, Pending) and not snapshot_needs(lanes, self._highest(merge)):
-                parts = self._take_snapshot(merge, watermark(lanes), skip=phase.skip)
+                parts = self._take_snapshot(merge, snapshot_revision(lanes), skip=phase.skip)
                 self._phases[merge.start] = Snapshotting(self._epochs(merge), parts)
                 return next(parts)
         return None
 
     def _take_snapshot(self, merge: range, revision: int, *, skip: bool) -> Iterator[Batch]:
         self._move(merge, Place(revision, pending=True))
+        self._shown[merge.start] = revision
         # References are taken at once, so that a slow subscriber can finish whatever the log does.
         lanes = [] if skip else self.feed.lanes_of(merge)
         contents = [(lane, list(lane.candidates(revision))) for lane in lanes]
@@ -280,7 +359,6 @@ class Reader:
                 size += EVENT_BYTES + len(record.body)
         self._move(merge, Place(revision))
         self._phases[merge.start] = Following(self._phases[merge.start].epochs)
-        self._shown[merge.start] = revision
         last = EventType.BOOKMARK if skip else EventType.SYNCED
         batch.events.append(self._notice(last, merge, revision))
         yield batch
@@ -292,12 +370,14 @@ class Reader:
             lanes, doubts = self.feed.lanes_of(merge), self._doubts(merge)
             settled = settled and isinstance(phase, Following)
             if not (isinstance(phase, Pending) or merge_needs(lanes) or self._gaps(merge)):
+                by_lists = self._goes_by_lists(merge)
+                if by_lists and merge in self._owed and merge not in self._exposed:
+                    self._exposed += (merge,)
                 for i, lane in zip(merge, lanes, strict=True):
-                    progress = lane.source.progress
-                    frontiers[i] = progress.sure if i in doubts else progress.frontier
-        if settled and None not in frontiers:
-            self._settled = self.feed.epochs
-        return self._take(self.feed.step(self.places, tuple(frontiers)))
+                    trusted = by_lists and i not in doubts
+                    frontiers[i] = lane.frontier if trusted else lane.source.progress.sure
+        self._settled = settled and None not in frontiers
+        return self._take(self.feed.step(self.places, tuple(frontiers), repeatable=self._settled))
 
     def _take(self, step: Step) -> Batch | None:
         batch, self.places, self._held = step
@@ -306,16 +386,16 @@ class Reader:
         return batch
 
     def _owed_bookmarks(self) -> Batch | None:
-        return self._bookmarks(self._owed) if self._owed else None
+        return self._bookmarks({m: owed.revision for m, owed in self._owed.items()})
 
     def _bookmarks(self, minimums: dict[range, int]) -> Batch | None:
         events: list[Event] = []
-        for merge, minimum in list(minimums.items()):
+        for merge, minimum in minimums.items():
             revision = min(self.places[i].complete for i in merge)
             # Inside a shared revision, the only true bookmark would go backwards.
             if revision < max(minimum, self._highest(merge)) or self.places[merge.start].pending:
                 continue
-            if self._owed.get(merge, revision + 1) <= revision:
+            if merge in self._owed and self._owed[merge].revision <= revision:
                 del self._owed[merge]
             self._shown[merge.start] = revision
             if not self.feed.lanes[merge.start].source.semantics.polled:

@@ -1,13 +1,14 @@
 """One backing watch: its cache, how far that is proved complete, and how its requests are going."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from muxd.api.events import EventType, Reason, State
 from muxd.api.record import MAX_REVISION, Record
-from muxd.api.resource import Resource, Scope, Traits
+from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import Bookmark, Frame, UpstreamError
 from muxd.core.cache import Cache, Change, HistoryBudget, Listed, Log
 from muxd.core.index import LaneIndex
@@ -87,24 +88,36 @@ class Contradiction(Exception):
         self.disorder = disorder  # The stream went back in time by itself, whatever lists said.
 
 
+class Late(NamedTuple):
+    """An event that lists had overlooked. It is in the log like any other."""
+
+    revision: int
+    passed: int  # How far those lists had taken the frontier.
+    version: int  # The source's, from then on.
+
+
 class Domain:
     """Sources whose revisions are known to be comparable, and so prove things about each other."""
 
     def __init__(self, founder: "Source") -> None:
         self.members = [founder]
         self.claims = Claims()
+        self.head = 0  # The highest revision that a member's event or read has shown.
 
     def absorb(self, other: "Domain") -> None:
         if other is not self:
             for member in other.members:
                 member.domain = self
             self.members += other.members
+            self.head = max(self.head, other.head)
 
     def claim(self, revision: int, storage: str) -> None:
         if len(self.members) > 1:
             self.claims.add(revision, storage)
             for member in self.members:
-                if revision - 1 in (member.progress.frontier, member.progress.sure):
+                progress = member.progress
+                in_parts = len(progress.parts) > (WHOLE in progress.parts)
+                if in_parts or revision - 1 in (progress.frontier, progress.sure):
                     member.advance()
 
 
@@ -124,6 +137,12 @@ class Source:
         # An epoch is one unbroken run of changes from one list. No reader continues into another.
         self.epoch = 0
         self.ending = (Reason.RELISTED, "")  # Why the last one ended.
+        self.belied = 0  # The revision of an event that ended it by belying `sure`.
+        self.version = 0  # Rises with each epoch and each late event.
+        self.late: deque[Late] = deque(maxlen=4096)
+        self._overlooked: dict[str, int] = {}  # By key: the revision by which it must be gone.
+        self.marker = ""  # The key of the object that muxd may annotate.
+        self.only_lists = False  # No exact proof of it can be asked for.
         self.serving = False
         self.traits = Traits()
         self.semantics = Semantics()
@@ -135,6 +154,9 @@ class Source:
     def load(self, records: Iterable[Record], revision: int, semantics: Semantics) -> None:
         """Begin an epoch with the whole state at a revision."""
         self.epoch += 1
+        self.version += 1
+        self.late.clear()
+        self._overlooked.clear()
         self.serving = revision > 0
         self.semantics = semantics
         self.log.restart(revision)
@@ -171,15 +193,13 @@ class Source:
     def apply(self, kind: EventType, record: Record, revision: int) -> None:
         """Take the stream's next event."""
         progress, deleted = self.progress, kind is EventType.DELETED
-        if revision <= self.log.newest or revision <= progress.frontier:
+        if revision <= self.log.newest or revision <= progress.sure:
             if (twin := self.log.find(revision, record.key)) and twin.kind is kind:
                 return  # A replay.
-            if twin or revision <= progress.frontier:  # Otherwise it shares the newest revision.
-                passed = progress.frontier
-                why = f"an event at revision {revision} arrived after {passed} was passed"
-                # Some servers stamp a deletion with the object's last revision.
-                disorder = revision <= progress.stream and not deleted
-                raise self._contradict(Reason.LATE, why, disorder=disorder)
+            if twin or revision <= progress.sure:  # Otherwise it shares the newest revision.
+                raise self._too_late(revision, deleted)
+        if revision <= progress.last_listed or revision <= progress.frontier:
+            self._admit_late(kind, record, revision)
         previous = self.cache.store.get(record.key)
         if (previous is None) != (kind is EventType.ADDED):
             held = "already" if previous else "never"
@@ -190,23 +210,41 @@ class Source:
         self.cache.apply(change)
         self.lanes.offer(change)
         progress.readable.clear()
-        progress.reached(revision)
+        self.reached(revision)
         self.bookmark(revision - 1 if self.semantics.shared else revision)
         if self.semantics.exclusive:
             self.domain.claim(revision, self.storage)
 
     def bookmark(self, revision: int) -> None:
         """Take the stream's word that it has sent everything through a revision."""
+        if self._overlooked and revision >= (listed := min(self._overlooked.values())):
+            why = f"the watch sent an object that a list at revision {listed} lacks"
+            raise self._contradict(Reason.DIVERGED, why)
         if self.progress.streamed(revision):
             self.advance()
 
-    def compare(self, listed: Listed, revision: int, *, as_proof: bool = True) -> bool:
-        """Take a list's UIDs and revisions by key. If they match, they prove its revision."""
+    @property
+    def known(self) -> int:
+        """The cluster is known to have reached this revision."""
+        return max(self.progress.head, self.domain.head)
+
+    def reached(self, revision: int) -> None:
         self.progress.reached(revision)
+        if revision > self.domain.head:
+            self.domain.head = revision
+
+    def compare(
+        self, listed: Listed, revision: int, part: Part = WHOLE, *, as_proof: bool = True
+    ) -> bool:
+        """Take a list's UIDs and revisions by key. If they match, they prove its revision."""
+        self.reached(revision)
         if not self.serving or revision < self.log.start:
             return False
-        if listed == self.cache.identities(revision):
-            (self.progress.listed if as_proof else self.progress.readable.append)(revision)
+        if listed == self.cache.identities(revision, part):
+            if as_proof:
+                self.progress.listed(revision, part)
+            else:
+                self.progress.readable.append((part, revision))
             self.advance()
             return True
         if revision <= self.progress.sure:
@@ -232,24 +270,74 @@ class Source:
 
     def advance(self) -> None:
         if self.semantics.exclusive and self.domain.claims.owners:
-            self.progress.skip(self.domain.claims, self.storage)
+            self.progress.carry(self._past_claims)
         self.observer.advanced()
+
+    def frontier_of(self, part: Part) -> int:
+        progress = self.progress
+        frontier = progress.frontier
+        for listed in progress.lists_of(part) if part != WHOLE else ():
+            if listed.frontier > frontier:
+                # Parts are many, so each is carried over others' events only when asked about.
+                frontier = listed.frontier = self._past_claims(listed.frontier)
+        return frontier
+
+    def part_of(self, namespace: str, name: str) -> Part:
+        """The least that a list must cover, to show a namespace's objects or the one of a name."""
+        if not self.resource.namespaced:
+            return Part("", name)
+        namespace = self.scope.namespace or namespace
+        if name and namespace:
+            return Part(namespace, name)
+        return WHOLE if self.scope.namespace else Part(namespace)
 
     def align(self, revision: int) -> int:
         """The revision of this source that stands for the same moment as one given by a client."""
         return revision
 
-    def is_certain(self, revision: int) -> bool:
+    def is_certain(self, revision: int, part: Part = WHOLE) -> bool:
         """Whether its state at exactly this revision is known to be the true one."""
-        return revision <= self.progress.sure or revision in self.progress.matched
+        progress = self.progress
+        return revision <= progress.sure or any(
+            revision in listed.matched for listed in progress.lists_of(part)
+        )
 
-    def is_readable(self, revision: int) -> bool:
+    def is_readable(self, revision: int, part: Part) -> bool:
         """Whether its cache is right, just now, for a revision that the log reaches."""
-        return revision <= self.progress.frontier or revision in self.progress.readable
+        return revision <= self.frontier_of(part) or any(
+            (wider, revision) in self.progress.readable for wider in part.within
+        )
 
     def may_recover(self, revision: int) -> bool:
         """Whether to wait for the log to reach back to a revision. A full one has no room."""
         return revision > self.recoverable_after and not self.log.trimmed
+
+    def _admit_late(self, kind: EventType, record: Record, revision: int) -> None:
+        """A list that matched can have overlooked only the whole life of an object."""
+        if passed := self.progress.retract(Part(record.namespace, record.name), revision):
+            if kind is EventType.ADDED:
+                self._overlooked[record.key] = passed
+                self.observer.note(f"lists overlooked an object created at revision {revision}")
+            elif record.key not in self._overlooked:
+                raise self._too_late(revision, kind is EventType.DELETED)
+            elif kind is EventType.DELETED:
+                del self._overlooked[record.key]
+            self.version += 1
+            self.health.late_events += 1
+            self.late.append(Late(revision, passed, self.version))
+
+    def _too_late(self, revision: int, deleted: bool) -> Contradiction:
+        progress = self.progress
+        self.health.late_events += 1
+        self.belied = revision * (progress.stream < revision <= progress.sure)
+        why = f"an event at revision {revision} arrived after that was passed"
+        # Some servers stamp a deletion with the object's last revision.
+        disorder = revision <= progress.stream and not deleted
+        return self._contradict(Reason.LATE, why, disorder=disorder)
+
+    def _past_claims(self, revision: int) -> int:
+        exclusive = self.semantics.exclusive
+        return self.domain.claims.past(revision, self.storage) if exclusive else revision
 
     def _contradict(self, reason: Reason, message: str, *, disorder: bool = False) -> Contradiction:
         self.discard(reason, message)

@@ -6,7 +6,8 @@ import time
 
 from muxd.api.upstream import Bookmark, UpstreamError
 from muxd.core.ask import SOLICITING_SECONDS
-from muxd.core.proof import INTERVAL_PER_OBJECT, LARGE_SOURCE, MIN_INTERVAL
+from muxd.core.budget import Costs
+from muxd.core.outlook import is_cheap
 from muxd.doctor.report import Bookmarks, Finding
 from muxd.kube.collection import Collection
 
@@ -55,11 +56,11 @@ async def _revision_after(collection: Collection, start: int) -> int:
 
 def expect_hold(finding: Finding, *, lists: bool) -> None:
     """Choose as the prover does. At worst, a change waits out the pace and then one proof."""
-    objects = finding.objects or 0
-    if finding.bookmark_seconds is not None and (not lists or objects > LARGE_SOURCE):
+    pace = Costs().interval(finding.objects or 0, 0)
+    if finding.bookmark_seconds is not None and (not lists or not is_cheap(pace)):
         finding.proof, finding.hold_seconds = "bookmark", round(1 + finding.bookmark_seconds, 3)
     elif lists and finding.list_seconds is not None:
-        pace = max(MIN_INTERVAL, objects * INTERVAL_PER_OBJECT, finding.list_seconds)
+        pace = max(pace, finding.list_seconds)
         finding.proof, finding.hold_seconds = "list", round(pace + finding.list_seconds, 3)
     elif finding.bookmark != "undecided":
         finding.notes.append("without bookmarks, --proofs=stream cannot order it with others")

@@ -49,6 +49,10 @@ class Hub:
     def upstream_is_silent(self) -> bool:
         return self._session.forwarding.silent
 
+    @property
+    def ledger(self) -> status.LedgerStatus | None:
+        return status.of_ledger(self._session)
+
     def drivers(self) -> list[SourceDriver]:
         return list(self._pool)
 
@@ -179,10 +183,10 @@ class Hub:
                 for source in subscription.drivers:
                     if source.storage in proved:
                         subscription.owe_bookmark(source, proved[source.storage])
-            return min(lane.source.progress.frontier for lane in lanes)
+            return min(lane.frontier for lane in lanes)
 
     def status(self) -> status.Status:
-        return status.describe(self._session.client.server, self.drivers(), self.subscriptions)
+        return status.describe(self._session, self.drivers(), self.subscriptions)
 
     def _require_size(self, what: str, token: str) -> None:
         require_size(what, token, self._config.max_cursor_bytes, "maxCursorBytes")
@@ -192,6 +196,7 @@ class Hub:
         with self._pool.lease(plan.keys) as (lease, sources):
             lanes = list(map(Lane, sources, plan.filters))
             feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._session.cluster)
+            lease.payer = hash(feed.key)  # A crowd that asks for one thing has one share.
             try:
                 yield Read(feed, lease)
             except CursorError as error:

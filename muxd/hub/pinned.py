@@ -11,9 +11,10 @@ from muxd.api.selectors import LabelSelector
 from muxd.config import ConfigError, SourceConfig
 from muxd.core.machine import Backoff
 from muxd.core.source import Source
+from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
 from muxd.sources.session import ClusterSession, asking_upstream
-from muxd.sources.watched import SourceKey
+from muxd.sources.watched import SourceKey, WatchDriver
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class PinnedSources:
                     log.error("%s", pin.trouble)
             try:
                 with self._pool.lease(pin.keys) as (lease, pin.sources):
+                    _give_marker(pin.entry.marker, list(lease.drivers.values()))
                     while True:
                         lease.woken.clear()
                         lease.raise_failure()
@@ -95,3 +97,10 @@ class PinnedSources:
     def _review(self) -> None:
         if all(pin.sources and all(s.serving for s in pin.sources) for pin in self._pins):
             self.ready.set()
+
+
+def _give_marker(key: str, drivers: list[SourceDriver]) -> None:
+    """To the source of its namespace. If there is none, the first reports it missing."""
+    own = (d for d in drivers if d.source.scope.namespace == key.partition("/")[0])
+    if key and isinstance(driver := next(own, drivers[0]), WatchDriver):
+        driver.use_marker(key)

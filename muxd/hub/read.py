@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from itertools import islice
+from itertools import islice, starmap
 from typing import NamedTuple
 
 from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.api.events import State
 from muxd.api.record import Record
 from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Filter, Fresh, Start
-from muxd.api.resource import Resource, Traits
+from muxd.api.resource import Part, Resource, Traits
 from muxd.core.cursor import OtherCluster, Place, Places
 from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
 from muxd.core.lane import Lane
@@ -30,6 +30,7 @@ _BARRIER_SECONDS = 3.0
 _NEWEST_SECONDS = 0.2
 # How long a snapshot waits to include the changes that muxd already has.
 _CATCH_UP_SECONDS = 1.0
+_READS_AT_ONCE = 4
 _TROUBLES = {State.MISSING: NotFound, State.FORBIDDEN: Denied}
 
 
@@ -69,12 +70,19 @@ class Read:
     async def current(self) -> list[int]:
         """For each merge, the revision that upstream is at now. Zero where none is needed."""
 
-        async def read(source: Source) -> int:
+        async def read(source: Source, part: Part) -> int:
             if source.semantics.polled or not source.serving:
                 return 0
-            return await self.lease.drivers[source].current_revision()
+            return await self.lease.drivers[source].current_revision(part, [self.lease.payer])
 
-        return await asyncio.gather(*(read(lanes[0].source) for lanes in self._merges))
+        async def of_merge(lanes: list[Lane]) -> int:
+            # A read may prove its own part too, and the oldest of several is still fresh.
+            parts = list(dict.fromkeys((lane.source, lane.part) for lane in lanes))
+            if len(parts) == 1 or len(parts) > _READS_AT_ONCE or merge_needs(lanes):
+                return await read(*parts[0])
+            return min(await asyncio.gather(*starmap(read, parts)))
+
+        return await asyncio.gather(*map(of_merge, self._merges))
 
     async def places(self, consistency: Consistency, seconds: float = PROOF_SECONDS) -> Places:
         """Wait until the sources can be read as asked. Read them before awaiting again."""
@@ -224,7 +232,7 @@ class ResourceRead:
         self._read = read
         self._subscribe = subscribe
         (lane,) = read.feed.lanes
-        self._source = lane.source
+        self._source, self._lane = lane.source, lane
         self.candidates, self.admits = lane.candidates, lane.admits
 
     @property
@@ -241,6 +249,11 @@ class ResourceRead:
         """Why what it holds may be old, if it may."""
         return self._source.health.last_error if self._source.health.failures else ""
 
+    @property
+    def is_dearer_than_asking(self) -> bool:
+        """Whether proving it fresh would cost the API server far more than answering it."""
+        return self._read.lease.drivers[self._source].is_dearer_than_asking(self._lane)
+
     async def serving(self, seconds: float | None = None) -> None:
         """Wait for the source's first list. One without ordered revisions is refused."""
         try:
@@ -253,7 +266,7 @@ class ResourceRead:
     async def revision(self, consistency: Consistency) -> int:
         """A revision at which it can be read as asked, until the caller next awaits."""
         source = self._source
-        if isinstance(consistency, AtLeast) and source.log.newest > source.progress.frontier:
+        if isinstance(consistency, AtLeast) and source.log.newest > self._lane.frontier:
             # The newest change of a shared revision is readable only once that is proved whole.
             with contextlib.suppress(Unavailable):
                 if not self.trouble:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from muxd.aio.tasks import now
 from muxd.api.events import State
 from muxd.api.request import Order
+from muxd.core.outlook import Outlook
 from muxd.core.source import Source
 from muxd.hub.subscription import Subscription, Subscriptions
 from muxd.sources.driver import SourceDriver
+from muxd.sources.session import ClusterSession
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +28,10 @@ class SourceStatus:
     last_error: str
     proofs: dict[str, int]
     late_events: int
+    proof: str
+    hold_seconds: float
+    advice: str
+    troubles: list[str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,27 +47,50 @@ class SubscriptionStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class LedgerStatus:
+    address: str
+    through: int
+    trouble: str
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     upstream: str
     sources: list[SourceStatus]
     subscriptions: list[SubscriptionStatus]
     resets: dict[str, int]
+    ledger: LedgerStatus | None
 
 
-def describe(upstream: str, drivers: list[SourceDriver], subscriptions: Subscriptions) -> Status:
+def describe(
+    session: ClusterSession, drivers: list[SourceDriver], subscriptions: Subscriptions
+) -> Status:
     # A version is added only where two names would otherwise be the same.
     uses = Counter(driver.source.name for driver in drivers)
     names = {
         s: s.name if uses[s.name] == 1 else f"{s.name} ({s.resource.version or 'awaited'})"
         for s in (driver.source for driver in drivers)
     }
-    sources = [_source(d, names[d.source], subscriptions.config.stall_after) for d in drivers]
+    outlooks, unknown = session.cluster.outlooks(now()), (Outlook("", None, ""), list[str]())
+    sources = [
+        _source(d, names[d.source], session.config.stall_after, *outlooks.get(d.source, unknown))
+        for d in drivers
+    ]
     return Status(
-        upstream,
+        session.client.server,
         sorted(sources, key=lambda source: source.name),
         [_subscription(subscription, names) for subscription in subscriptions.open.values()],
         {str(reason): count for reason, count in subscriptions.resets.items()},
+        of_ledger(session),
     )
+
+
+def of_ledger(session: ClusterSession) -> LedgerStatus | None:
+    if not (ledger := session.ledger):
+        return None
+    config = session.config
+    address = str(config.ledger or ",".join(map(str, config.etcd_servers)))
+    return LedgerStatus(address, ledger.through, ledger.trouble or ledger.common_trouble)
 
 
 def state_of(driver: SourceDriver, stall_after: float) -> tuple[State, str]:
@@ -81,7 +110,9 @@ def state_of(driver: SourceDriver, stall_after: float) -> tuple[State, str]:
     return (State.LIVE, "") if passing else (health.state, health.unaudited_because)
 
 
-def _source(driver: SourceDriver, name: str, stall_after: float) -> SourceStatus:
+def _source(
+    driver: SourceDriver, name: str, stall_after: float, outlook: Outlook, troubles: list[str]
+) -> SourceStatus:
     source, health = driver.source, driver.health
     state, message = state_of(driver, stall_after)
     return SourceStatus(
@@ -98,6 +129,10 @@ def _source(driver: SourceDriver, name: str, stall_after: float) -> SourceStatus
         last_error=health.last_error,
         proofs=dict(health.proofs),
         late_events=health.late_events,
+        proof=outlook.proof,
+        hold_seconds=outlook.hold_seconds or 0,
+        advice=outlook.advice,
+        troubles=troubles,
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import math
 import random
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -28,7 +29,7 @@ from muxd.sources.driver import SourceDriver, SourceLease
 Starter = Callable[[Feed], Reader]
 # A bookmark that cannot be proved in this time is no longer worth requests to upstream.
 _OWED_SECONDS = 30.0
-_HAND_OVER_SECONDS = 4.0
+_HAND_OVER_SECONDS, _EXACT_SECONDS = 4.0, 2.5
 _SECONDS_EACH = 0.01  # A few subscribers need no long grace period.
 
 
@@ -77,8 +78,13 @@ class Subscriptions:
         drivers = dict.fromkeys(driver for s in leaving for driver in s.drivers.values())
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_HAND_OVER_SECONDS):
+                patience = now() + _EXACT_SECONDS
                 await asyncio.gather(*map(_owe_bookmarks, drivers))
-                while any(s.owes_bookmark and not s.closed for s in leaving):
+                while owing := [s for s in leaving if s.owes_bookmark and not s.closed]:
+                    if now() > patience:
+                        patience = math.inf
+                        for subscription in owing:
+                            subscription.settle_for_lists()
                     await asyncio.sleep(0.02)
 
         random.shuffle(leaving)
@@ -114,6 +120,7 @@ class Subscription(SourceLease):
         super().__init__(lease.drivers.values())
         self.id, self.resources, self.caller = next(all.ids), plan.resources, plan.caller
         self.bookmark_interval: float | None = all.config.bookmark_interval
+        self.payer = lease.payer
         self._order = order
         self._all = all
         self._reader = start(all.join(self, feed))
@@ -185,15 +192,21 @@ class Subscription(SourceLease):
         self.wait_for(self._reader.needs())
         self.wake()
 
-    def owe_bookmark(self, source: Source, revision: int) -> None:
-        self._reader.owe_bookmark(source, revision)
+    def owe_bookmark(self, source: Source, revision: int, *, by_lists: bool = False) -> None:
+        self._reader.owe_bookmark(source, revision, by_lists=by_lists)
         if timer := self._timers.pop(self._forgive, None):
             timer.cancel()
         self._schedule(self._forgive, _OWED_SECONDS)
         self.wake()
 
     def bookmark_soon(self, *, at_any_risk: bool) -> None:
-        self.owe_bookmark(*self._reader.safe_bookmark(at_any_risk=at_any_risk))
+        if safe := self._reader.safe_bookmark(at_any_risk=at_any_risk):
+            self.owe_bookmark(*safe)
+
+    def settle_for_lists(self) -> None:
+        """For the bookmarks that it is owed."""
+        for source in self.drivers:
+            self.owe_bookmark(source, 0, by_lists=True)
 
     @property
     def lag(self) -> int:

@@ -118,6 +118,10 @@ class Client:
         await self._session.close()
         await self._callers_session.close()
 
+    def apart(self) -> "Client":
+        """Another, with a pool of its own. Requests made one at a time share a connection."""
+        return Client(self._credentials, user_agent=self._user_agent)
+
     def _pool(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=keepalive_socket),
@@ -156,6 +160,18 @@ class Client:
     async def post(self, path: str, body: bytes, timeout: float) -> bytes:
         url, headers = self._url(path), [("Accept", _JSON), ("Content-Type", _JSON)]
         async with self._attempt(timeout), await self._signed("POST", url, headers, body) as answer:
+            return await answer.read()
+
+    async def patch(
+        self, path: str, params: Params, body: bytes, *, accept: str, timeout: float
+    ) -> bytes:
+        """A JSON merge patch."""
+        url = self._url(path, params)
+        headers = [("Accept", accept), ("Content-Type", "application/merge-patch+json")]
+        async with (
+            self._attempt(timeout),
+            await self._signed("PATCH", url, headers, body) as answer,
+        ):
             return await answer.read()
 
     async def relay(

@@ -1,16 +1,18 @@
 """The requests that muxd makes about one resource in one scope."""
 
 import asyncio
+import operator
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 
 from muxd.api.fields import Field, extractor
-from muxd.api.record import Record
-from muxd.api.resource import Resource, Scope
+from muxd.api.record import MARKER_ANNOTATION, Record
+from muxd.api.resource import WHOLE, Part, Resource, Scope
 from muxd.api.upstream import Frame, Garbage, UpstreamError
 from muxd.kube import decode, metadata_list
 from muxd.kube.client import Client
@@ -20,6 +22,10 @@ ReadFrames = Callable[[], Awaitable[list[Frame]]]  # Those that have arrived. Em
 ACCEPT_FULL = "application/json"
 # Someone is waiting for a proof, so a request that hangs is soon worth making again.
 _PROOF_TIMEOUT = 10.0
+# Other proofs wait for this long when a webhook holds up a marker's write.
+_MARKER_TIMEOUT = 2.0
+_Listed = dict[str, tuple[str, int]]
+Send = Callable[[], Awaitable[bytes]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,7 @@ class Collection:
     resource: Resource
     scope: Scope
     fields: tuple[Field, ...] = ()  # To keep beside each object.
+    meter: Callable[[Send], Awaitable[bytes]] = operator.call  # Makes each request but a watch.
 
     async def records(
         self, count: Callable[[Record], Record], *, exactly: int = 0
@@ -40,21 +47,49 @@ class Collection:
         def read(item: msgspec.Raw) -> Record:
             return count(decode.record(item, self.resource, fields))
 
-        return await self._list(decode.page, read, ACCEPT_FULL, 500, exactly, timeout=60)
+        return await self._list(decode.page, read, ACCEPT_FULL, 500, exactly, WHOLE, timeout=60)
 
-    async def identities(self, *, exactly: int = 0) -> tuple[dict[str, tuple[str, int]], int]:
+    async def identities(self, *, exactly: int = 0, part: Part = WHOLE) -> tuple[_Listed, int]:
         """Every object's UID and revision, by key, and the list's revision."""
         reading = metadata_list.page, metadata_list.identity, metadata_list.ACCEPT
-        found, revision = await self._list(*reading, 10_000, exactly, timeout=_PROOF_TIMEOUT)
+        found, revision = await self._list(*reading, 10_000, exactly, part, timeout=_PROOF_TIMEOUT)
         return dict(found), _required(revision)
 
-    async def revision(self) -> int:
-        """The current revision of the store that holds this resource."""
-        # Without the label selector, so that upstream can stop at the first object.
-        body = await self.client.get(
-            self._path, {"limit": "1"}, accept=metadata_list.ACCEPT_JSON, timeout=_PROOF_TIMEOUT
-        )
+    async def few_identities(self, most: int) -> tuple[_Listed, int] | None:
+        """The same in one request, or None if there are more than that."""
+        params = self._selector | {"limit": str(most)}
+        body = await self._get(self._path, params, metadata_list.ACCEPT, _PROOF_TIMEOUT)
+        if (page := metadata_list.page(body)).next:
+            return None
+        return dict(map(metadata_list.identity, page.items)), _required(page.revision)
+
+    async def revision(self, *, by_name: bool = False) -> int:
+        """The current revision of the store that holds this resource.
+
+        kube-apiserver answers a list of one name with one look-up, given a namespace too.
+        """
+        # Without the label selector, so that any server can stop at the first object.
+        path, params = self._path, {"limit": "1"}
+        if by_name:
+            params |= _named("muxd-reads-the-revision")
+            if self.resource.namespaced:
+                path = self.resource.path(self.scope.namespace or "default")
+        body = await self._get(path, params, metadata_list.ACCEPT_JSON, _PROOF_TIMEOUT)
         return _required(decode.page(body).revision)
+
+    async def annotate(self, key: str, value: str, *, dry_run: bool = False) -> int:
+        """Set the marker's annotation on an existing object, and return that one's revision."""
+        namespace, _, name = key.rpartition("/")
+        send = partial(
+            self.client.patch,
+            f"{self.resource.path(namespace)}/{name}",
+            {"fieldManager": "muxd"} | ({"dryRun": "All"} if dry_run else {}),
+            msgspec.json.encode({"metadata": {"annotations": {MARKER_ANNOTATION: value}}}),
+            accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            timeout=_MARKER_TIMEOUT,
+        )
+        _, (_, revision) = decode.identity(msgspec.Raw(await self.meter(send)))
+        return revision
 
     @asynccontextmanager
     async def watch(self, after: int | None, *, seconds: int) -> AsyncIterator[ReadFrames]:
@@ -84,6 +119,11 @@ class Collection:
     def _selector(self) -> dict[str, str]:
         return {"labelSelector": str(self.scope.labels)} if self.scope.labels else {}
 
+    async def _get(self, path: str, params: dict[str, str], accept: str, timeout: float) -> bytes:
+        return await self.meter(
+            partial(self.client.get, path, params, accept=accept, timeout=timeout)
+        )
+
     async def _list(
         self,
         read_page: Callable[[bytes], decode.Page],
@@ -91,18 +131,19 @@ class Collection:
         accept: str,
         limit: int,
         exactly: int,
+        part: Part,
         *,
         timeout: float,
     ) -> tuple[list[_T], int]:
         """All pages or an error: a part of a list is never returned."""
-        base = self._selector | {"limit": str(limit)}
+        path = self.resource.path(part.namespace or self.scope.namespace)
+        base = self._selector | _named(part.name) | {"limit": str(limit)}
         exact = {"resourceVersion": str(exactly), "resourceVersionMatch": "Exact"}
         params = base | exact if exactly else base
         found: list[_T] = []
         revision = None
         while True:
-            body = await self.client.get(self._path, params, accept=accept, timeout=timeout)
-            page = read_page(body)
+            page = read_page(await self._get(path, params, accept, timeout))
             if revision not in (None, page.revision) or page.next == params.get("continue"):
                 raise Garbage("the pages of a list do not belong together")
             if exactly and page.revision != exactly:
@@ -114,6 +155,10 @@ class Collection:
             if not page.next:
                 return found, revision
             params = base | {"continue": page.next}
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"fieldSelector": f"metadata.name={name}"} if name else {}
 
 
 def _required(revision: int) -> int:

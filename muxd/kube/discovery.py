@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from muxd.aio.tasks import FreshRead, Supervisor, now
 from muxd.api.fields import Field
+from muxd.api.record import parse_revision
 from muxd.api.resource import BUILT_IN_GROUPS, Resource, Traits, built_in_fields
 from muxd.api.upstream import UpstreamError
 from muxd.kube.catalog import TIMEOUT, Catalog, decode, read_catalog, settle
@@ -28,8 +29,9 @@ class _APIService(Struct):
     spec: _ServiceSpec
 
 
-class _Metadata(Struct):
+class _Metadata(Struct, rename="camel"):
     uid: str
+    resource_version: str = ""
 
 
 class _Namespace(Struct):
@@ -167,8 +169,13 @@ class Discovery:
 
     async def cluster_id(self) -> str:
         """The UID of kube-system, or "" if that cannot be read."""
-        found = await self.read("/api/v1/namespaces/kube-system", _Namespace)
-        return "" if found is None else found.metadata.uid
+        return (await self.kube_system())[0]
+
+    async def kube_system(self) -> tuple[str, int]:
+        """Its UID and revision."""
+        if (found := await self.read("/api/v1/namespaces/kube-system", _Namespace)) is None:
+            return "", 0
+        return found.metadata.uid, parse_revision(found.metadata.resource_version)
 
     async def read(self, path: str, shape: type[T]) -> T | None:
         """One object, or None if it does not exist or muxd may not read it."""

@@ -8,7 +8,7 @@ from aiohttp import web
 from muxd.aio.dispatch import Alarms
 from muxd.api.errors import Exhausted, HubError, Unreachable
 from muxd.api.record import key_of
-from muxd.api.request import Access, Selection
+from muxd.api.request import Access, Fresh, Selection
 from muxd.api.resource import Resource
 from muxd.api.selectors import FieldTerm
 from muxd.auth import Gate
@@ -39,6 +39,7 @@ class Handler:
         self._metrics = metrics
         self._config = config
         self._alarms = Alarms()
+        self._asking: set[Resource] = set()  # Those with a fresh list on its way upstream.
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -108,7 +109,17 @@ class Handler:
         if options.watch:
             return await self._watch(call, options, form)
         async with self._read(call, resource, options) as read:
-            listing = await lists.take_listing(read, target.namespace, options, form)
+            fresh = isinstance(options.consistency, Fresh) and not options.token
+            # One at a time: a crowd shares a proof, which is then the cheaper.
+            ask = fresh and resource not in self._asking and read.is_dearer_than_asking
+            if not ask:
+                listing = await lists.take_listing(read, target.namespace, options, form)
+        if ask:
+            self._asking.add(resource)
+            try:
+                return await self._forwarder.forward(call)
+            finally:
+                self._asking.remove(resource)
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
         pieces = lists.list_pieces(listing, read, form)
         return await lists.send(self._stream(request), pieces, self._headers(read), gzip=gzip)

@@ -21,8 +21,9 @@ from muxd.shim.request import Options
 from muxd.shim.status import StatusError
 from muxd.shim.stream import Stream, chunks
 
+# kube-apiserver's is a minute, but common proxies cut a connection after 20 s of silence.
+_BOOKMARK_INTERVAL = 15.0
 # These are kube-apiserver's. Clients, muxd among them, count on the last bookmark's timing.
-_BOOKMARK_INTERVAL = 60.0
 _LAST_BOOKMARK = 2.0
 _DEFAULT_TIMEOUT = (1800, 3600)
 _SOLICITING = 5

@@ -3,19 +3,23 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 
 from muxd.aio.dispatch import Audience, Flag
 from muxd.aio.tasks import now
 from muxd.api.errors import HubError, NotReached, Unavailable
+from muxd.api.resource import Part
 from muxd.core import ask
 from muxd.core.cluster import Comparison
-from muxd.core.need import Need, Want
+from muxd.core.lane import Lane
+from muxd.core.need import Need, Want, is_more_of_the_same
 from muxd.core.source import Observer, Source
 from muxd.sources.executor import drive
 from muxd.sources.session import ClusterSession
 
 log = logging.getLogger(__name__)
+
+_NO_NEEDS: Mapping[Source, list[Need]] = {}
 
 
 class SourceDriver(Observer, ABC):
@@ -34,9 +38,18 @@ class SourceDriver(Observer, ABC):
     def cause(self) -> str:
         """Why it has not met a need, when it is not failing."""
 
+    @property
+    def marker_trouble(self) -> str:
+        return ""
+
     @abstractmethod
-    async def current_revision(self) -> int:
-        """A revision that covers every write finished before the call."""
+    async def current_revision(
+        self, part: Part | None = None, payers: Collection[Hashable] = ()
+    ) -> int:
+        """A revision that covers every write finished before the call.
+
+        Name the part that must then be proved, since one request may do for both.
+        """
 
     @abstractmethod
     def attend(self) -> None:
@@ -44,6 +57,10 @@ class SourceDriver(Observer, ABC):
 
     @abstractmethod
     async def _run(self) -> None: ...
+
+    def is_dearer_than_asking(self, lane: Lane) -> bool:
+        """Whether a fresh read of a lane is better left to the API server."""
+        return False
 
     def release(self, lease: "SourceLease") -> None:
         del self.leases.members[lease]
@@ -56,7 +73,8 @@ class SourceDriver(Observer, ABC):
     def compare_with(self, peer: "SourceDriver") -> None:
         async def read(request: ask.Request, _: ask.Give) -> int:
             assert isinstance(request, ask.Revision)
-            return await (peer if request.source is peer.source else self).current_revision()
+            driver = peer if request.source is peer.source else self
+            return await driver.current_revision(None, list(comparison.ticket.payers))
 
         def ended(task: asyncio.Task[None]) -> None:
             self._peers.remove(peer)
@@ -104,6 +122,8 @@ class SourceLease:
         self.woken = Flag()
         self.on_wake: Callable[[], None] = self.woken.set
         self.needs: list[Need] = []
+        self.payer: Hashable = None  # Whose turns its proofs take.
+        self._needs_by_source = _NO_NEEDS
         self._error: HubError | None = None
         # By source: the oldest blocking need that is still unmet, and when it arose.
         self._blocked: dict[Source, tuple[Need, float]] = {}
@@ -137,7 +157,7 @@ class SourceLease:
         self.fail(NotReached(f"{source.name}: the cluster has only reached revision {current}"))
 
     def needs_of(self, source: Source) -> Iterable[Need]:
-        return (need for need in self.needs if need.source is source)
+        return self._needs_by_source.get(source, ())
 
     def blocked_for(self, source: Source, now: float) -> float:
         need, since = self._blocked.get(source, (None, 0))
@@ -145,21 +165,28 @@ class SourceLease:
 
     def wait_for(self, needs: list[Need]) -> None:
         """It is woken whenever one of these may have been met."""
-        for need in self.needs:
-            self.drivers[need.source].waiting.members.pop(self, None)
+        by_source: dict[Source, list[Need]] = {}
+        for need in needs:
+            by_source.setdefault(need.source, []).append(need)
+        earlier, self._needs_by_source = self._needs_by_source, by_source or _NO_NEEDS
+        for source in earlier:
+            if source not in by_source:
+                del self.drivers[source].waiting.members[self]
         before, self._blocked, self.needs, time = self._blocked, {}, needs, now()
         for need, since in before.values():
             if need.met:
                 self._released(need, time - since)
-        for need in needs:
-            driver = self.drivers[need.source]
+        for source, own in by_source.items():
+            driver = self.drivers[source]
             driver.waiting.members[self] = None
-            driver.attend()
-            if need.peer:
-                driver.compare_with(self.drivers[need.peer])
-            if need.blocking and need.source not in self._blocked:
-                oldest = before.get(need.source, (need, time))
-                self._blocked[need.source] = (need, time) if oldest[0].met else oldest
+            if not is_more_of_the_same(own, earlier.get(source, [])):
+                driver.attend()
+            for need in own:
+                if need.peer:
+                    driver.compare_with(self.drivers[need.peer])
+                if need.blocking and source not in self._blocked:
+                    oldest = before.get(source, (need, time))
+                    self._blocked[source] = (need, time) if oldest[0].met else oldest
 
     def cause(self, source: Source) -> str:
         """Why a source is not giving what is needed."""

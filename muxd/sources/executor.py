@@ -1,20 +1,26 @@
 """Does what a machine's state asks for, and hands back whatever arrives."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from muxd.aio.dispatch import Flag
+from muxd.aio.tasks import now
 from muxd.api.errors import HubError
+from muxd.api.ledger import LedgerClient, Witness
 from muxd.api.record import Record
+from muxd.api.resource import Scope
 from muxd.api.upstream import Bookmark, UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer, Give, Request
+from muxd.core.budget import Budget, Ticket
 from muxd.core.machine import Finished, Machine
 from muxd.core.source import Source
 from muxd.kube.client import Client
-from muxd.kube.collection import Collection
+from muxd.kube.collection import Collection, Send
 from muxd.kube.discovery import Discovery
 
 # It returns a request's last answer, and gives any before that.
@@ -59,36 +65,93 @@ async def drive(machine: Machine, perform: Perform) -> None:
                     timer.cancel()
 
 
-class Executor:
-    """Makes the requests that concern one source, for all of a cluster's."""
+async def ask_nothing(request: Request, _: Give) -> Answer:
+    raise AssertionError(request)
 
-    def __init__(self, client: Client, discovery: Discovery) -> None:
+
+class Executor:
+    """Makes the requests of all of a cluster's machines. With a ticket, each waits for its turn."""
+
+    def __init__(
+        self, client: Client, discovery: Discovery, ledger: LedgerClient | None, budget: Budget
+    ) -> None:
         self._client = client
         self._discovery = discovery
+        self._ledger = ledger
+        self._budget = budget
+
+    def collection(self, client: Client, source: Source, ticket: Ticket | None) -> Collection:
+        collection = Collection(client, source.resource, source.scope)
+        return replace(collection, meter=partial(self._in_turn, ticket)) if ticket else collection
 
     async def run(
-        self, request: Request, source: Source, give: Give, count: Callable[[Record], Record]
+        self,
+        request: Request,
+        collection: Collection,
+        give: Give,
+        count: Callable[[Record], Record],
     ) -> Answer:
-        """`count` sees each object of a first list as it is read, and may refuse it."""
-        collection = partial(Collection, self._client, source.resource, source.scope)
+        """`count` sees each object of a list or a watch as it is read, and may refuse it."""
         match request:
             case ask.Describe():
-                return await self._discovery.traits(source.resource)
+                return await self._discovery.traits(collection.resource)
             case ask.ListObjects(fields, exactly):
-                return ask.Objects(*await collection(fields).records(count, exactly=exactly))
-            case ask.ListIdentities(exactly):
-                return ask.Identities(*await collection().identities(exactly=exactly))
+                collection = replace(collection, fields=fields)
+                return ask.Objects(*await collection.records(count, exactly=exactly))
+            case ask.ListIdentities(exactly, part):
+                return ask.Identities(*await collection.identities(exactly=exactly, part=part))
+            case ask.Annotate(key, value):
+                return await collection.annotate(key, value)
             case ask.Readiness():
                 await self._client.get("/readyz", timeout=5)
             case ask.Watch(fields, after, seconds):
-                async with collection(fields).watch(after, seconds=seconds) as read:
+                async with replace(collection, fields=fields).watch(after, seconds=seconds) as read:
                     give(ask.Opened())
                     while frames := await read():
-                        for frame in () if source.epoch else frames:
+                        for frame in frames if after is None else ():
                             if not isinstance(frame, Bookmark | UpstreamError):
                                 count(frame[1])
                         give(frames)
+            case _:
+                return await self.of_ledger(request, give)
         return ask.Done()
 
-    async def revision(self, source: Source) -> int:
-        return await Collection(self._client, source.resource, source.scope).revision()
+    async def across(self, ticket: Ticket | None, request: Request, _: Give) -> Answer:
+        assert isinstance(request, ask.ListAcross)
+        own = self.collection(self._client, request.source, ticket)
+        wide = replace(own, scope=Scope("", own.scope.labels))
+        if (found := await wide.few_identities(request.most)) is None:
+            raise UpstreamError("the resource is too large", status=ask.TOO_LARGE)
+        return ask.Identities(*found)
+
+    async def of_ledger(self, request: Request, give: Give) -> Answer:
+        assert self._ledger
+        match request:
+            case ask.WatchLedger(after, secret):
+                async with contextlib.aclosing(self._ledger.watch(after, secret)) as batches:
+                    async for batch in batches:
+                        give(batch)
+                return ask.Done()
+            case ask.Holds(None):
+                uid, revision = await self._discovery.kube_system()
+                if not uid:
+                    raise UpstreamError("it has no object to check, and kube-system is unreadable")
+                at = await self._ledger.revision()
+                witness = Witness("namespaces", "kube-system", uid, revision, at)
+                return ask.Held(await self._ledger.holds(witness))
+            case ask.Holds(Witness() as witness):
+                return ask.Held(await self._ledger.holds(witness))
+        return await self._ledger.revision()
+
+    async def _in_turn(self, ticket: Ticket, send: Send) -> bytes:
+        budget, flag, body = self._budget, Flag(), b""
+        turn = budget.ask(ticket, flag.set, now())
+        try:
+            await flag.wait()
+        finally:
+            budget.withdraw(turn)
+        began = now()
+        try:
+            return (body := await send())
+        finally:
+            budget.spent(ticket, len(body), began, now())

@@ -85,11 +85,11 @@ class SourcePool:
             raise self._no_memory(name)
         if not key.pinned and len(self._watched()) >= most and not self._evict():
             raise Exhausted(f"muxd is running {most} sources, its limit (maxSources)")
-        driver = WatchDriver(key, self._session, self._forget, self._require_memory)
+        driver = WatchDriver(key, self._session, self)
         self._drivers.setdefault(resource.name, []).append(driver)
         return driver
 
-    def _forget(self, driver: WatchDriver) -> None:
+    def forget(self, driver: WatchDriver) -> None:
         name = driver.key.resource.name
         if driver in self._drivers.get(name, ()):
             self._drivers[name].remove(driver)
@@ -98,12 +98,17 @@ class SourcePool:
             if driver.health.state is State.FORBIDDEN and not driver.key.scope.namespace:
                 self.confined.put(name, True)
 
-    def _require_memory(self, newcomer: WatchDriver) -> None:
+    def require_memory(self, newcomer: WatchDriver) -> None:
         """For what a source has read of its first list so far."""
+        if not self.make_room(newcomer):
+            self._too_large.put(newcomer.source.name, True)
+            raise self._no_memory(newcomer.source.name)
+
+    def make_room(self, spared: WatchDriver) -> bool:
         while sum(driver.bytes for driver in self._watched()) > self._config.max_store_bytes:
-            if not self._evict(newcomer):
-                self._too_large.put(newcomer.source.name, True)
-                raise self._no_memory(newcomer.source.name)
+            if not self._evict(spared):
+                return False
+        return True
 
     def _evict(self, spared: WatchDriver | None = None) -> bool:
         idle = [d for d in self._watched() if not d.leases.members and d is not spared]

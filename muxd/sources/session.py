@@ -2,37 +2,60 @@
 
 import asyncio
 import contextlib
+import logging
 import random
 from collections.abc import AsyncIterator
+from functools import partial
 
 from muxd.aio.dispatch import Dispatcher
 from muxd.aio.tasks import FreshRead, Supervisor
 from muxd.api.errors import Unavailable
+from muxd.api.ledger import LedgerClient
 from muxd.api.upstream import UpstreamError
 from muxd.config import Config
 from muxd.core import ask
+from muxd.core.budget import Budget, Costs
 from muxd.core.cache import HistoryBudget
 from muxd.core.cluster import Cluster
-from muxd.core.machine import RateLimit, Rules
+from muxd.core.ledger import Ledger
+from muxd.core.machine import Machine, Rules, Turnstile
+from muxd.core.source import Observer
 from muxd.kube.client import Client
 from muxd.kube.discovery import Discovery
 from muxd.kube.forwarding import Forwarding
-from muxd.sources.executor import Executor, drive
+from muxd.sources.executor import Executor, ask_nothing, drive
+
+log = logging.getLogger(__name__)
 
 _UPSTREAM_SECONDS = 8.0
 
 
+class _LedgerLog(Observer):
+    def note(self, message: str) -> None:
+        log.info("the ledger: %s", message)
+
+    def warn(self, message: str) -> None:
+        log.warning("the ledger cannot be used: %s", message)
+
+
 class ClusterSession:
-    def __init__(self, client: Client, config: Config, tasks: Supervisor) -> None:
+    def __init__(
+        self,
+        client: Client,
+        config: Config,
+        tasks: Supervisor,
+        ledger: LedgerClient | None = None,
+        costs: Costs = Costs(),  # noqa: B008
+    ) -> None:
         self.client, self.config, self.tasks = client, config, tasks
         self.discovery = Discovery(client, tasks)
-        self.executor = Executor(client, self.discovery)
         self.forwarding = Forwarding(client, config.unreachable_after, tasks)
         self.dispatcher = Dispatcher()
         self.history = HistoryBudget(config.history_bytes)
         self.rules = Rules(
             chance=random.random,
-            rate=RateLimit(config.proof_rate),
+            budget=Budget(config.proof_rate),
+            costs=costs,
             lists=config.proofs == "all",
             watch_timeout=config.watch_timeout,
             resync_interval=config.resync_interval,
@@ -40,7 +63,13 @@ class ClusterSession:
             max_backfills=config.max_backfills,
             backfill_bytes=config.history_bytes // 2,
         )
-        self.cluster = Cluster(self.rules)
+        self.executor = Executor(client, self.discovery, ledger, self.rules.budget)
+        self.ledger = Ledger(self.rules, _LedgerLog()) if ledger else None
+        self.cluster = Cluster(self.rules, self.ledger, self._launch)
+        self._read_ledger = FreshRead(ledger.revision, tasks, UpstreamError) if ledger else None
+        tasks.keep(partial(drive, Turnstile(self.rules), ask_nothing), "budget")
+        if self.ledger:
+            tasks.keep(partial(drive, self.ledger, self.executor.of_ledger), "ledger")
         self._read_uid = FreshRead(self._identify, tasks, UpstreamError)
         tasks.keep(lambda: drive(self.cluster, lambda *_: self._read_uid()), "cluster identity")
 
@@ -53,6 +82,17 @@ class ClusterSession:
                 if not self.cluster.uid:
                     raise
                 self.cluster.doubt(broken=True)
+
+    async def ledger_revision(self) -> int | UpstreamError:
+        assert self._read_ledger
+        try:
+            return await self._read_ledger()
+        except UpstreamError as error:
+            return error
+
+    def _launch(self, family: Machine) -> None:
+        perform = partial(self.executor.across, family.ticket)
+        self.tasks.keep(partial(drive, family, perform), "lists across namespaces")
 
     async def _identify(self) -> ask.Done:
         self.cluster.identified(await self.discovery.cluster_id())

@@ -1,24 +1,37 @@
 """A source that is fed from the API server, and that stops some time after its last use."""
 
 import asyncio
-from collections.abc import Callable
-from typing import NamedTuple
+import contextlib
+from collections.abc import Collection, Hashable
+from functools import partial
+from typing import NamedTuple, Protocol
 
-from muxd.aio.tasks import FreshRead, first_error, later, now
+from muxd.aio.tasks import first_error, later, now
 from muxd.api.errors import HubError
 from muxd.api.events import State
 from muxd.api.record import Record
-from muxd.api.resource import Resource, Scope
+from muxd.api.resource import Part, Resource, Scope
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
+from muxd.core.budget import Ticket
 from muxd.core.cluster import Tracker
+from muxd.core.lane import Lane
+from muxd.core.machine import Machine
 from muxd.core.source import Source
+from muxd.kube.client import Client
 from muxd.sources.driver import SourceDriver, SourceLease
 from muxd.sources.executor import drive
+from muxd.sources.revisions import Revisions
 from muxd.sources.session import ClusterSession
 
-Hook = Callable[["WatchDriver"], None]
+
+class Owner(Protocol):
+    def forget(self, driver: "WatchDriver") -> None: ...
+
+    def require_memory(self, newcomer: "WatchDriver") -> None: ...
+
+    def make_room(self, spared: "WatchDriver") -> bool: ...
 
 
 class SourceKey(NamedTuple):
@@ -31,17 +44,17 @@ class SourceKey(NamedTuple):
 
 
 class WatchDriver(SourceDriver):
-    def __init__(
-        self, key: SourceKey, session: ClusterSession, on_stop: Hook, require_memory: Hook
-    ) -> None:
+    def __init__(self, key: SourceKey, session: ClusterSession, owner: Owner) -> None:
         super().__init__(Source(key.resource, key.scope, session.history, self), session)
         self.key = key
         self.released_at = 0.0
-        self._tracker = Tracker(session.cluster, self.source, self.waiting.members)
-        self._revision = FreshRead(self._read_revision, session.tasks, UpstreamError)
-        self._on_stop = on_stop
-        self._require_memory = require_memory
-        self._first_list_bytes = 0
+        self._tracker = Tracker(session.cluster, self.source, self.waiting.members, self._launch)
+        self._revisions = Revisions(self._tracker, session)
+        self._owner = owner
+        self._machines: asyncio.TaskGroup | None = None
+        self._lines: dict[ask.Line, Client] = {}
+        self._open = contextlib.AsyncExitStack()
+        self._first_list_bytes = self._backfill_bytes = 0
         self._idle: asyncio.TimerHandle | None = None
 
     @property
@@ -50,10 +63,25 @@ class WatchDriver(SourceDriver):
 
     @property
     def bytes(self) -> int:
-        return self.source.cache.store.bytes if self.source.epoch else self._first_list_bytes
+        if not self.source.epoch:
+            return self._first_list_bytes
+        copy = self._backfill_bytes if self._tracker.backfiller.is_filling else 0
+        return self.source.cache.store.bytes + copy
 
-    async def current_revision(self) -> int:
-        return await self._revision()
+    @property
+    def marker_trouble(self) -> str:
+        return self._tracker.prover.marker.trouble
+
+    async def current_revision(
+        self, part: Part | None = None, payers: Collection[Hashable] = ()
+    ) -> int:
+        return await self._revisions.current(part, payers)
+
+    def is_dearer_than_asking(self, lane: Lane) -> bool:
+        return self._tracker.prover.is_dearer_than_asking(lane)
+
+    def use_marker(self, key: str) -> None:
+        self._tracker.use_marker(key)
 
     def attend(self) -> None:
         self._tracker.attend()
@@ -76,7 +104,7 @@ class WatchDriver(SourceDriver):
         self._idle = later(linger, self._stop_if_idle)
 
     def stop(self, error: HubError | None = None) -> None:
-        self._on_stop(self)  # At once, so that nobody leases it while it winds down.
+        self._owner.forget(self)  # At once, so that nobody leases it while it winds down.
         if self._idle:
             self._idle.cancel()
         super().stop(error)
@@ -91,38 +119,59 @@ class WatchDriver(SourceDriver):
 
     async def _run(self) -> None:
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with self._open, asyncio.TaskGroup() as self._machines:
                 for machine in self._tracker.machines:
-                    tasks.create_task(drive(machine, self._perform))
+                    self._launch(machine)
         except* HubError as group:
             error = first_error(group)
             assert isinstance(error, HubError)
             self.stop(error)
 
-    async def _perform(self, request: ask.Request, give: ask.Give) -> Answer:
-        if isinstance(request, ask.Revision):
-            return await self._revision()
-        if isinstance(request, ask.Find):
-            return await self._session.discovery.find_again(self.source.resource, self.key.spelling)
-        self._first_list_bytes = 0
-        return await self._session.executor.run(request, self.source, give, self._count)
+    def _launch(self, machine: Machine) -> None:
+        assert self._machines
+        self._machines.create_task(drive(machine, partial(self._perform, machine.ticket)))
 
-    async def _read_revision(self) -> int:
-        prover = self._tracker.prover
-        sent = prover.begin_read(now())
-        try:
-            revision = await self._session.executor.revision(self.source)
-        except UpstreamError as error:
-            prover.end_read(sent, error, now())
-            raise
-        prover.end_read(sent, revision, now())
-        return revision
+    async def _perform(self, ticket: Ticket | None, request: ask.Request, give: ask.Give) -> Answer:
+        session, client, count = self._session, self._session.client, self._count_first
+        payers = list(ticket.payers) if ticket else []
+        match request:
+            case ask.Revision():
+                return await self._revisions.upstream(payers)
+            case ask.Current():
+                return await self._revisions.current(None, payers)
+            case ask.Prime(line) if ticket:
+                return await self._revisions.read(await self._line(line), ticket)
+            case ask.Find():
+                return await session.discovery.find_again(self.source.resource, self.key.spelling)
+            case ask.Watch(line=ask.Line() as line):
+                client = await self._line(line)
+            case ask.ListObjects() if ticket:
+                self._backfill_bytes, count = 0, self._count_copy
+            case ask.ListObjects() | ask.Watch():
+                self._first_list_bytes = 0
+        collection = session.executor.collection(client, self.source, ticket)
+        return await session.executor.run(request, collection, give, count)
 
-    def _count(self, record: Record) -> Record:
+    async def _line(self, line: ask.Line) -> Client:
+        if line not in self._lines:
+            self._lines[line] = await self._open.enter_async_context(self._session.client.apart())
+        return self._lines[line]
+
+    def _count_first(self, record: Record) -> Record:
         """Only a first list can be refused. A later one has subscribers to keep."""
         if not (self.source.epoch or self.key.pinned):
-            before = self._first_list_bytes
-            size = self._first_list_bytes = before + len(record.body)
-            if size < 1 << 16 or size >> 16 != before >> 16:  # Each check visits every source.
-                self._require_memory(self)
+            self._first_list_bytes += len(record.body)
+            if _is_worth_checking(self._first_list_bytes, record):
+                self._owner.require_memory(self)
         return record
+
+    def _count_copy(self, record: Record) -> Record:
+        self._backfill_bytes += len(record.body)
+        if _is_worth_checking(self._backfill_bytes, record) and not self._owner.make_room(self):
+            raise UpstreamError("a second copy of its objects would exceed maxStoreBytes")
+        return record
+
+
+def _is_worth_checking(total: int, last: Record) -> bool:
+    """Each check visits every source."""
+    return total < 1 << 16 or total >> 16 != (total - len(last.body)) >> 16

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from muxd.aio.tasks import first_error, later, now
 from muxd.api.errors import Denied, HubError, Invalid, NotFound, Taken, Unavailable
 from muxd.api.events import Reason, State
 from muxd.api.request import AtLeast, Caller, Order
-from muxd.api.resource import BUILT_IN_GROUPS, Traits
+from muxd.api.resource import BUILT_IN_GROUPS, Part, Traits
 from muxd.core.derived import Demand, DerivedSource, input_revision, view_revision
 from muxd.core.machine import Backoff
 from muxd.hub import ClusterSession, Hub, SourceDriver, SourceLease, drive
@@ -62,11 +64,15 @@ class ViewDriver(SourceDriver):
                     return f"its input {need.source.name} is behind: {cause}"
         return "its worker has not caught up"
 
-    async def current_revision(self) -> int:
+    async def current_revision(
+        self, part: Part | None = None, payers: Collection[Hashable] = ()
+    ) -> int:
         build, epoch = self._build, self.source.epoch
         if build is None or not build.built.is_set():
             raise Unavailable(f"{self.source.name}: {self.health.last_error}")
-        current = await next(iter(build.subscription.drivers.values())).current_revision()
+        lane = build.subscription.lanes[0]
+        driver = build.subscription.drivers[lane.source]
+        current = await driver.current_revision(None if part is None else lane.part, payers)
         revision = view_revision(current, self.source.tag)
         if self.source.epoch == epoch:
             self.source.progress.reached(revision)
@@ -132,7 +138,7 @@ class ViewDriver(SourceDriver):
         )
         build = self._build = Build(self.definition, absent, subscription, worker, self.source)
         lease = SourceLease(subscription.drivers.values())
-        lease.on_wake = self.attend
+        lease.on_wake, lease.payer = self.attend, subscription.payer
         self._leases = subscription, lease
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -141,7 +147,7 @@ class ViewDriver(SourceDriver):
                 for i in absent:
                     tasks.create_task(self._await_return(build, i))
                 await build.built.wait()
-                means = lease.wait_for, subscription.owe_bookmark
+                means = lease.wait_for, partial(subscription.owe_bookmark, by_lists=True)
                 self._demand = Demand(self.source, self.waiting.members, means, self._session.rules)
                 await drive(self._demand, lambda *_: self.current_revision())
         except* (Restart, HubError) as group:

@@ -56,7 +56,8 @@ def test_a_list_that_outruns_an_event_proves_nothing(etcd):
 
     muxd.watch("pods").deliver()
     assert muxd.watch("pods").compare(3)
-    assert tick(client) == ["ADDED a/x 2", "BOOKMARK 3"]
+    assert tick(client) == ["ADDED a/x 2"]
+    assert muxd.watch("pods").source.progress.frontier == 3
 
 
 def test_a_lower_bookmark_takes_nothing_back(etcd):
@@ -126,7 +127,7 @@ def test_progress_is_answered_from_inside_a_later_shared_revision(etcd):
     read(client)
     etcd.put("leases", "a/unwatched")
     etcd.put("events", "a/x")
-    client.reader.owe_bookmark(muxd.watch("events").source, 2)
+    client.reader.owe_bookmark(muxd.watch("events").source, 2, by_lists=True)
     muxd.watch("events").deliver()
 
     assert read(client) == ["ADDED a/x 3"]
@@ -151,22 +152,6 @@ def test_a_deletion_stamped_with_the_creations_revision_is_not_taken_for_a_repla
 
     muxd.watch("pods").relist()
     assert read(client) == ["RESET late", "SYNCED 3"]
-
-
-def test_an_event_that_a_list_overlooked_resets_whoever_passed_it(etcd):
-    muxd = Replica(etcd, "pods", "secrets")
-    client = Client(muxd, "pods", "secrets")
-    read(client)
-    etcd.put("pods", "a/brief")
-    etcd.delete("pods", "a/brief")
-    etcd.put("secrets", "a/y")
-    muxd.watch("secrets").deliver()
-    assert muxd.watch("pods").compare()
-    assert read(client) == ["ADDED a/y 4"]
-
-    muxd.watch("pods").deliver()
-    assert read(client) == ["RESET late"]
-    assert needs(client) == ["SERVING pods 0"]
 
 
 @pytest.mark.parametrize("away", [False, True], ids=["connected", "away"])

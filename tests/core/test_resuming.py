@@ -122,9 +122,7 @@ def test_a_client_ends_without_an_object_that_a_list_and_later_events_stepped_ov
     client.connect(blind)
     assert tick(client) == []
     blind.watch("pods").deliver()
-    assert read(client) == ["RESET late"]
-    client.connect(Replica(etcd, "pods", "secrets"))
-    assert read(client) == ["RESET snapshot", "ADDED a/y 3", "ADDED a/z 5", "SYNCED 5"]
+    assert read(client) == ["RESET late", "ADDED a/y 3", "ADDED a/z 5", "SYNCED 5"]
 
 
 def test_an_interrupted_reset_never_takes_a_client_back_in_time(etcd):

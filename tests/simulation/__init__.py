@@ -3,6 +3,7 @@
 clock     an event loop that skips to its next timer
 history   what really happened in the cluster
 server    an API server over that history, with its faults
+etcd      the ledger of that history, sound or not
 replica   the real hub, drivers and core, over that server
 client    the loop that the proto prescribes
 checker   the promises, judged against the true history

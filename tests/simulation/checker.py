@@ -36,6 +36,7 @@ class Track:
 
     witness: Witness  # The rest of these describe the current connection.
     source: Source
+    alone = False  # Its merge has no other source.
     resumed: Place
     unfinished: bool  # It connected without a whole snapshot.
     misled: bool  # It fell into the blind spot, and has had no RESET since.
@@ -139,6 +140,7 @@ class Checker:
             track.misled = track.reset = False
         for track, lane in zip(self.tracks, lanes, strict=False):
             track.source = lane.source
+            track.alone = not self._ordered or len({lane.source for lane in lanes}) == 1
 
     def lose_history(self) -> None:
         """Until muxd has noticed, events need match no history. The state must still end right."""

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from muxd.api.events import Reason
 from tests.simulation.checker import Track, require
-from tests.simulation.history import EVENTS, POLLED
+from tests.simulation.history import AGGREGATED, EVENTS, POLLED
 from tests.simulation.replica import Replica
 
 # Proofs are paced at ten a second, each of a few pages, and retries back off.
@@ -16,12 +16,16 @@ class Evidence:
         self.replica, self._link = replica, replica.link
         self.replaced = False  # The cluster's history was, and muxd may be finding that out.
         self.troubled: set[str] = set()  # Resources whose requests were delayed or refused.
+        self.missed: set[str] = set()  # Those whose watches have lagged past a bookmark.
         self._relists: Counter[tuple[str, str]] = Counter()
         self._link.on_load = self._loaded
 
     def overlooked(self, track: Track, uid: str) -> bool:
-        lists = self.replica.config.proofs == "all"
-        return lists and uid in self._link.overlooked[track.selection.resource]
+        """A reader of one source goes by lists only for a bookmark that nothing else can give."""
+        resource, link = track.selection.resource, self._link
+        no_bookmarks = resource == EVENTS or not link.api.bookmarks or resource in self.missed
+        exposed = not track.alone or no_bookmarks or not self.replica.up.is_set()
+        return self.replica.config.proofs == "all" and exposed and uid in link.overlooked
 
     def explains(self, track: Track, reason: Reason) -> bool:
         resource = track.selection.resource
@@ -32,7 +36,8 @@ class Evidence:
             case Reason.SNAPSHOT:
                 return track.unfinished
             case Reason.LATE:
-                return config.proofs == "all" and bool(link.overlooked[resource])
+                admitted = filter(track.seen_as, track.writes)
+                return any(self.overlooked(track, write.record.uid) for write in admitted)
             case Reason.STALE:
                 return resource in self.troubled and config.max_stale < 60
             case Reason.RELISTED:
@@ -54,18 +59,25 @@ class Evidence:
             require(not fast, "requests", f"{self.replica.name} is hammering {what}")
 
     def require_rest(self, since: float) -> None:
-        """While nobody waits, it only renews watches, polls, and reads the cluster's UID."""
+        """While nobody waits, it only renews watches, polls, and reads the cluster's UID.
+
+        It also checks a ledger that it has refused, ever more seldom.
+        """
+        etcd, lore = self.replica.etcd, self.replica.session.rules.lore
         made = Counter(
             r[1:] for r in self._link.requests if r.time > since and r.resource != POLLED
         )
         for (kind, *what), count in made.items():
-            fine = kind in ("watch", "kube-system") and count <= 5
+            refused = etcd and (etcd.kind != "sound" or what[0] == AGGREGATED)
+            rechecks = refused and kind == "revision" and count == 1
+            most = 5 if lore.idle_limit_until < since else 1 + 25 / int(0.85 * lore.idle_limit)
+            fine = (kind in ("watch", "kube-system") and count <= max(most, 5)) or rechecks
             require(fine, "requests", f"{self.replica.name} made {count} of {kind} {what} at rest")
 
     def forget(self) -> None:
         link, uid = self._link, self.replica.session.cluster.uid
         self.replaced = uid not in ("", str(link.cluster.generation))  # An idle one has not looked.
-        for record in (self.troubled, self._relists, link.losses, link.overlooked, link.requests):
+        for record in (self.troubled, self._relists, link.losses, link.requests):
             record.clear()
 
     def _loaded(self, resource: str, namespace: str) -> None:

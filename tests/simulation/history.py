@@ -108,6 +108,13 @@ class Cluster:
         """Create or update objects, all at one revision."""
         return self._commit(resource, keys, labels)
 
+    def annotate(self, resource: str, key: str, annotations: dict[str, str]) -> Record:
+        """As a patch does, it takes no revision if it changes nothing."""
+        record = self.state(resource)[key]
+        if json.loads(record.body)["metadata"].get("annotations") != annotations:
+            self._commit(resource, (key,), record.labels, annotations)
+        return self.state(resource)[key]
+
     def delete(self, resource: str, *keys: str) -> int:
         return self._commit(resource, keys, None)
 
@@ -115,7 +122,7 @@ class Cluster:
         self._revisions = {"etcd": 1, AGGREGATED: 10**9, POLLED: 1}
         self._compacted = dict(self._revisions)
 
-    def _commit(self, resource: str, keys: tuple[str, ...], labels: dict[str, str] | None) -> int:
+    def _commit(self, resource: str, keys: tuple[str, ...], labels, annotations=None) -> int:
         revision, state = self.revision(resource) + self.stride(), self.state(resource)
         # Two states of an object under one revision look alike to any list. See docs/guarantees.md.
         while any((resource, key, revision) in self._undone for key in keys):
@@ -128,15 +135,16 @@ class Cluster:
             else:
                 kind, kept = EventType.MODIFIED if previous else EventType.ADDED, labels
             uid = previous.uid if previous else f"{self.generation}:{key}@{revision}"
-            record = self._record(RESOURCES[resource], key, uid, revision, kept)
+            record = self._record(RESOURCES[resource], key, uid, revision, kept, annotations)
             self.writes(resource).append(Write(revision, kind, record, previous))
             self.note("write", resource, f"{kind.name} {key} {revision} {kept or ''}")
         self.on_write(resource)
         return revision
 
-    def _record(self, resource: Resource, key: str, uid: str, revision: int, labels) -> Record:
+    def _record(self, resource: Resource, key: str, uid: str, revision: int, labels, notes):
         namespace, name = key.split("/")
         metadata = {"namespace": namespace, "name": name, "uid": uid, "labels": labels}
+        metadata |= {"annotations": notes} if notes else {}
         metadata["resourceVersion" if resource.watchable else "generation"] = str(revision)
         head = {"kind": resource.kind, "apiVersion": resource.api_version, "metadata": metadata}
         body = f'{json.dumps(head)[:-1]}, "padding": "{self._padding}"}}'.encode()

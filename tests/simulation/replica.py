@@ -5,17 +5,21 @@ from typing import Self
 
 from muxd.aio.tasks import Supervisor
 from muxd.config import Config
+from muxd.core.budget import Costs
 from muxd.core.source import Source
 from muxd.hub import ClusterSession, Hub
+from tests.simulation.etcd import Etcd
 from tests.simulation.server import Link
+
+COSTS = Costs()
 
 
 class Replica:
-    def __init__(self, link: Link, **settings) -> None:
-        self.link, self.name = link, link.name
+    def __init__(self, link: Link, etcd: Etcd | None = None, costs=COSTS, **settings) -> None:
+        self.link, self.name, self.etcd = link, link.name, etcd
         self.tasks = Supervisor()
         self.config = Config(**settings)
-        self.session = ClusterSession(link, self.config, self.tasks)
+        self.session = ClusterSession(link, self.config, self.tasks, etcd, costs)
         self.hub = Hub(self.session)
         self.up = asyncio.Event()
 
@@ -27,6 +31,13 @@ class Replica:
     async def __aexit__(self, *_) -> None:
         self.up.clear()
         await self.tasks.__aexit__()
+
+    def written(self, resource: str) -> None:
+        for watch in self.link.watches:
+            if watch.resource == resource:
+                watch.wake()
+        if self.etcd:
+            self.etcd.wake()
 
     def source(self, resource: str, namespace: str = "") -> Source | None:
         sources = (driver.source for driver in self.hub.drivers())

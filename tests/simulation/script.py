@@ -1,15 +1,19 @@
 """What a seed stands for. Every choice is made beforehand, so that actions can be left out."""
 
+import math
 import random
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from muxd.api.request import AtLeast, Fresh, Start
+from muxd.core.budget import Costs
+from tests.simulation import etcd
 from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, store_of
 from tests.simulation.wants import Selection, Wants
 
 NAMESPACES = ("a", "a-b")
 _KEYS = [f"{namespace}/{name}" for namespace in NAMESPACES for name in "xy"]
+_MANY = (*NAMESPACES, *"cdefgh")
 _CLIENTS = 3
 _MIXES = [
     ("pods", "secrets"),
@@ -37,6 +41,8 @@ FAULTS = {
     "restart": 0.6,
     "restore": 0.25,
     "replace": 0.15,
+    "step_back": 0.4,
+    "disturb_ledger": 1,
 }
 _SCENES = {"hide": 0.8, "straggle": 0.1}
 
@@ -66,7 +72,12 @@ class Setting:
     history: int  # In changes.
     linger: float
     max_stale: float
-    narrowed: tuple[tuple[str, ...], ...]  # By replica: what it watches namespace by namespace.
+    idle_limit: float
+    costs: Costs
+    namespaces: tuple[str, ...]
+    ledgers: tuple[str, ...]  # These three are by replica.
+    marked: tuple[tuple[str, ...], ...]
+    narrowed: tuple[tuple[str, ...], ...]  # What it watches namespace by namespace.
     clients: tuple[tuple[Wants, Start], ...]
 
 
@@ -94,7 +105,10 @@ def write_script(seed: int) -> Script:
 def _setting(rng: random.Random) -> Setting:
     resources, lists = rng.choice(_MIXES), rng.random() < 0.7
     narrow = [resource for resource in resources if rng.random() < 0.3]
-    wants = [_wants(rng, resources, narrow, lists=lists) for _ in range(2)]
+    namespaces = _MANY if rng.random() < 0.1 else NAMESPACES
+    wants = [_wants(rng, resources, narrow, namespaces, lists=lists) for _ in range(2)]
+    ledgers = rng.choice([[""], [""], [""], ["sound"], ["", "sound", *etcd.KINDS]])
+    marked = [r for r in resources if r != POLLED] * (rng.random() < 0.25)
     starts = [AtLeast(), AtLeast(), AtLeast(), AtLeast(4), AtLeast(10**12), Fresh()]
     return Setting(
         resources=resources,
@@ -109,6 +123,12 @@ def _setting(rng: random.Random) -> Setting:
         history=rng.choice([3, 12, 1000, 1000]),
         linger=rng.choice([300, 300, 1]),
         max_stale=rng.choice([3600, 3600, 5]),
+        idle_limit=rng.choice([math.inf] * 9 + [11]),
+        # Among so few objects, only these make a part worth a list, or a list too dear.
+        costs=rng.choice([Costs(), Costs(request=1), Costs(request=1, per_object=0.5)]),
+        namespaces=namespaces,
+        ledgers=tuple(rng.choices(ledgers, k=2)),
+        marked=tuple(tuple(r for r in marked if rng.random() < 0.8) for _ in range(2)),
         narrowed=tuple(tuple(r for r in narrow if rng.random() < 0.7) for _ in range(2)),
         clients=tuple(
             (w, rng.choice(starts) if w.ordered else AtLeast()) for w in (*wants, wants[0])
@@ -116,11 +136,11 @@ def _setting(rng: random.Random) -> Setting:
     )
 
 
-def _wants(rng: random.Random, resources, narrow: list[str], *, lists: bool) -> Wants:
+def _wants(rng: random.Random, resources, narrow: list[str], namespaces, *, lists: bool) -> Wants:
     chosen = [r for r in resources if rng.random() < 0.85] or resources
     selections = []
     for resource in chosen:
-        scopes = [NAMESPACES, NAMESPACES, ["a"]] + [[""]] * 4 * (resource not in narrow)
+        scopes = [namespaces, namespaces, ["a"], ["a-b"]] + [[""]] * 4 * (resource not in narrow)
         tier, name = rng.choice([("", "")] * 4 + [("web", "")] * 2 + [("", "x")])
         selections += [Selection(resource, scope, tier, name) for scope in rng.choice(scopes)]
     # Only lists can order Events, and nothing can order what is polled.
@@ -163,6 +183,8 @@ class _Author:
             "uninstall": (seconds,),
             "restart": (replica, rng.random() < 0.5),
             "restore": (rng.randint(1, 12), rng.random() < 0.3, rng.choice([0, 0, 20])),
+            "step_back": (),
+            "disturb_ledger": (replica, rng.choice(["cut", "lag", "lag", "down"]), seconds),
             "replace": (rng.choice([0, 0, 60]),),
         }[name]
         return [Action(name, arguments, self._pause())]
@@ -180,7 +202,8 @@ class _Author:
         rng = self._rng
         blind, client, other = rng.randrange(2), *rng.sample(range(_CLIENTS), 2)
         resource, namespace, *_ = rng.choice(self._setting.clients[client][0].selections)
-        life = Action("flicker", (resource, f"{namespace or 'a'}/hidden"), rng.choice([0, 0.5]))
+        key = f"{namespace or 'a'}/{rng.choice(['hidden', 'hidden', 'x'])}"
+        life = Action("flicker", (resource, key), rng.choice([0, 0.5]))
         return [
             Action("move", (client, rng.choice([blind, 1 - blind, 1 - blind]), 0)),
             Action("move", (other, blind, 0), 0.5),

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from muxd.api.events import EventType
 from muxd.api.upstream import UpstreamError
 from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, RESOURCES, Cluster
 
-_PAGE = 3  # A server may give fewer than the limit.
 _CHUNK = 20  # Of a watch-list.
 _KEEPALIVE_SECONDS = 30
 _BY_PLURAL = {resource.plural: name for name, resource in RESOURCES.items()}
@@ -29,10 +29,13 @@ class ApiServer:
     watch_list: str = "works"  # Or is "refused", or "endless".
     shows_uid: bool = True
     shows_definitions: bool = True
+    page: int = 3  # A server may give fewer than the limit.
     installed: bool = True  # The custom resource.
     tearing: bool = False  # Whether watches break between the events of one revision.
     down_until: float = 0
     starting_until: float = 0
+    idle_limit: float = math.inf  # A proxy cuts a watch that is silent for this long.
+    stepping_back_until: float = -math.inf  # Reads of the revision trail, as kine's can.
     cache_start: int = 0  # Its watch cache reaches back no further.
 
 
@@ -58,7 +61,7 @@ class Link:
         self.refusing: dict[str, tuple[int, float]] = {}
         # What muxd was told that may cost it its history, and the lives that its lists overlooked.
         self.losses: Counter[str] = Counter()
-        self.overlooked: dict[str, set[str]] = defaultdict(set)
+        self.overlooked: set[str] = set()  # By UID.
         self.on_load = lambda resource, namespace: None
         self._sent = defaultdict(lambda: (0, 0))  # By source: listed at, and streamed through.
 
@@ -78,10 +81,31 @@ class Link:
         if listed:
             self.cluster.note(kind, self.name, f"{resource} {namespace} at {listed}")
             if kind in ("proof", "exact proof"):
-                self._overlook(resource, namespace, listed)
+                self._overlook(resource, namespace, _name(params), listed)
+                self.cluster.reached["proof of one name"] += bool(_name(params))
+                self.cluster.reached["proof across namespaces"] += params["limit"] != "10000"
             elif kind == "list":
                 self.loaded(resource, namespace, listed)
         return body
+
+    async def patch(self, path, params, body, *, accept, timeout) -> bytes:
+        collection, _, name = path.rpartition("/")
+        resource, namespace = _parse(collection)
+        try:
+            async with asyncio.timeout(timeout):
+                breaks = await self._arrive("marker", resource, namespace)
+                if (key := f"{namespace}/{name}") not in self.cluster.state(resource):
+                    raise UpstreamError("404 Not Found", status=404)
+                self.cluster.note("marker", self.name, f"{resource} {body}")
+                annotations = json.loads(body)["metadata"]["annotations"]
+                record = self.cluster.annotate(resource, key, annotations)
+                await self._travel(breaks, max(self.slow[resource] - now(), 0))
+        except TimeoutError:
+            raise UpstreamError("no answer in time") from None
+        return record.body
+
+    def apart(self):
+        return contextlib.nullcontext(self)
 
     @contextlib.asynccontextmanager
     async def stream(self, path, params, *, accept="", timeout=60.0):
@@ -169,22 +193,28 @@ class Link:
         if revision > cluster.revision(resource):
             raise UpstreamError("too large resource version", status=504, retry_after=1)
         records = [] if params["limit"] == "1" else _state(cluster, resource, namespace, revision)
-        more = start + _PAGE < len(records)
-        metadata = {"continue": f"{generation} {revision} {start + _PAGE} {exact}" if more else ""}
+        records = [record for record in records if _name(params) in ("", record.name)]
+        if params["limit"] == "1" and now() < self.api.stepping_back_until:
+            revision = max(1, revision - 2)
+        page = self.api.page if params["limit"] in ("500", "10000") else int(params["limit"])
+        more = start + page < len(records)
+        metadata = {"continue": f"{generation} {revision} {start + page} {exact}" if more else ""}
         if resource != POLLED:
             metadata["resourceVersion"] = str(revision)
-        items = b",".join(record.body for record in records[start : start + _PAGE])
+        items = b",".join(record.body for record in records[start : start + page])
         body = b'{"metadata":%b,"items":[%b]}' % (json.dumps(metadata).encode(), items)
         return body, 0 if more else revision
 
-    def _overlook(self, resource: str, namespace: str, listed: int) -> None:
-        _, sent = self._sent[resource, namespace]
-        unseen = [w for w in self.cluster.writes(resource) if sent < w.revision <= listed]
-        unseen = [w for w in unseen if namespace in ("", w.record.namespace)]
+    def _overlook(self, resource: str, namespace: str, name: str, listed: int) -> None:
+        def is_unseen(write) -> bool:
+            record = write.record
+            covered = namespace in ("", record.namespace) and name in ("", record.name)
+            sent = max(self._sent[resource, scope][1] for scope in ("", record.namespace))
+            return covered and sent < write.revision <= listed
+
+        unseen = list(filter(is_unseen, self.cluster.writes(resource)))
         born = {w.record.uid for w in unseen if w.kind is EventType.ADDED}
-        lives = born & {w.record.uid for w in unseen if w.kind is EventType.DELETED}
-        self.losses[resource] += bool(lives)
-        self.overlooked[resource] |= lives
+        self.overlooked |= born & {w.record.uid for w in unseen if w.kind is EventType.DELETED}
 
 
 class Watch:
@@ -193,7 +223,7 @@ class Watch:
         self._link, self._cluster = link, link.cluster
         self._ends = now() + int(params["timeoutSeconds"])
         self._bookmark_at = self._ends - 2
-        self._ending, self._dead_until = "", 0.0
+        self._ending, self._dead_until, self._spoke = "", 0.0, now()
         self._news = asyncio.Event()
         self._opening: list[bytes] | None = None
         self._from = int(params.get("resourceVersion", self._cluster.revision(resource)))
@@ -239,11 +269,15 @@ class Watch:
                 return await self._last_words()
             if now() >= self._ends:
                 return []
-            lagging = link.lagging[self.resource]
+            lagging, idle = link.lagging[self.resource], self._spoke + link.api.idle_limit
+            if now() >= idle:
+                self.end("idle cut")
+                continue
             if now() >= lagging and (lines := self._lines()):
+                self._spoke = now()
                 return lines
-            due = lagging if now() < lagging else self._bookmark_at
-            timer = asyncio.get_running_loop().call_at(min(due, self._ends) + 0.001, self.wake)
+            due = min(lagging if now() < lagging else self._bookmark_at, self._ends, idle)
+            timer = asyncio.get_running_loop().call_at(due + 0.001, self.wake)
             try:
                 await self._news.wait()
             finally:
@@ -287,7 +321,7 @@ class Watch:
         self._cluster.note(f"watch ends: {how}", link.name, f"{self.resource} {self.namespace}")
         self._ending = "over"
         await asyncio.sleep(0)
-        if how in ("cut", "reset", "silence"):
+        if how in ("cut", "idle cut", "reset", "silence"):
             raise UpstreamError("the connection broke during a watch")
         link.losses[self.resource] += 1 if how == "410" else 1 / 6
         return {"close": [], "410": [_GONE], "garbage": [b"<html>"]}[how]
@@ -296,6 +330,10 @@ class Watch:
 def _parse(path: str) -> tuple[str, str]:
     parts = path.split("/")
     return _BY_PLURAL.get(parts[-1], ""), parts[-2] if parts[-3:-2] == ["namespaces"] else ""
+
+
+def _name(params) -> str:
+    return params.get("fieldSelector", "").removeprefix("metadata.name=")
 
 
 def _kind(params, accept: str) -> str:

@@ -15,10 +15,11 @@ from muxd.config import SourceConfig
 from tests.simulation import clock
 from tests.simulation.checker import Checker, require
 from tests.simulation.client import CALLER, PASSING, Client
+from tests.simulation.etcd import Etcd
 from tests.simulation.evidence import Evidence
 from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, Cluster
 from tests.simulation.replica import Replica
-from tests.simulation.script import FAULTS, NAMESPACES, Script
+from tests.simulation.script import FAULTS, Script
 from tests.simulation.server import ApiServer, Link
 
 # The longest fault, then keepalives on a dead connection, a backoff, and an audit's pause.
@@ -61,6 +62,7 @@ class World(logging.Handler):
             setting.watch_list,
             setting.shows_uid,
             setting.shows_definitions,
+            idle_limit=setting.idle_limit,
         )
         if setting.sparse:
             self.cluster.reached["sparse revisions"] += 1
@@ -180,9 +182,9 @@ class World(logging.Handler):
                 await client.replica.hub.progress(selections, 0, caller=CALLER)
                 if subscription and subscription is client.subscription and client.wants.ordered:
                     shown = min(track.revision for track in client.checker.tracks)
-                    client.owed = current * (shown < current and not self._replaced)
+                    client.owed = current * (shown < current and self._reads_are_true(began))
 
-        client = self.clients[i]
+        client, began = self.clients[i], now()
         selections = [s for s in client.wants.request()[0] if s.resource != POLLED]
         if client.subscription and client.replica.up.is_set() and selections:
             client.replica.tasks.spawn(call(), "progress")
@@ -194,7 +196,7 @@ class World(logging.Handler):
             current = self.cluster.revision(wants.selections[0].resource)
             with contextlib.suppress(*PASSING, OutOfRange):
                 page = await side.replica.hub.list(*wants.request(), Fresh(), caller=CALLER)
-                if not (self._replaced or page.next_token):
+                if self._reads_are_true(began) and not page.next_token:
                     self.cluster.note("fresh list", side.replica.name, page.revision)
                     require(
                         page.revision >= current, "fresh", f"{page.revision} is before {current}"
@@ -206,7 +208,7 @@ class World(logging.Handler):
                         track.held = {found.record.key: found.record for found in ours}
                         track.sync(page.revision)
 
-        wants, side = self.clients[i].wants, self.sides[replica]
+        wants, side, began = self.clients[i].wants, self.sides[replica], now()
         if wants.ordered and side.replica.up.is_set():
             side.replica.tasks.spawn(call(), "list")
 
@@ -233,6 +235,7 @@ class World(logging.Handler):
 
     def lag(self, replica: int, resource: str, seconds: float) -> None:
         self._trouble(replica, resource, seconds > 3).lagging[resource] = now() + seconds
+        self.sides[replica].missed.add(resource)
 
     def slow(self, replica: int, resource: str, seconds: float) -> None:
         self._trouble(replica, resource, seconds > 3).slow[resource] = now() + seconds
@@ -244,6 +247,19 @@ class World(logging.Handler):
         link = self._trouble(replica, resource, True)
         link.refusing[resource] = status, now() + seconds
         link.end_watches("cut", resource)
+
+    def step_back(self) -> None:
+        if now() > self.api.stepping_back_until + 20:
+            self.api.stepping_back_until = now() + 1
+
+    def disturb_ledger(self, replica: int, how: str, seconds: float) -> None:
+        if etcd := self.sides[replica].replica.etcd:
+            self.cluster.note(f"ledger {how}")
+            if how == "lag":
+                etcd.lagging_until = now() + seconds
+            else:
+                etcd.down_until = now() + seconds * (how == "down")
+                etcd.cut()
 
     def compact(self, resource: str, back: int) -> None:
         self.cluster.compact(resource, self.cluster.revision(resource) - back)
@@ -275,6 +291,7 @@ class World(logging.Handler):
         old.require_pace()
         self.sides[i] = self._launch(i)
         self.sides[i].replaced, self.sides[i].troubled = self._replaced, old.troubled
+        self.sides[i].missed = old.missed
         for name in ("lagging", "slow", "refusing"):
             setattr(self.sides[i].replica.link, name, getattr(old.replica.link, name))
         for client, home in enumerate(self._homes):
@@ -307,12 +324,17 @@ class World(logging.Handler):
 
     def _lose_history(self, writes: int) -> None:
         self._replaced = True
+        for replica in range(2):
+            self.disturb_ledger(replica, "cut", 0)
         self.foreign(writes)
         for side in self.sides:
             side.replaced = True
         for client in self.clients:
             client.checker.lose_history()
             client.owed = 0
+
+    def _reads_are_true(self, since: float) -> bool:
+        return not self._replaced and self.api.stepping_back_until < since
 
     async def _restart_the_excused(self) -> None:
         """A client that resumes after revisions were reused is promised nothing."""
@@ -343,20 +365,29 @@ class World(logging.Handler):
             async with replica:
                 await asyncio.Event().wait()
 
-        setting = self.setting
+        setting, link = self.setting, Link(self.api, "AB"[i], self.script.seed)
+        narrowed, marked = setting.narrowed[i], setting.marked[i]
         replica = Replica(
-            Link(self.api, "AB"[i], self.script.seed),
+            link,
+            Etcd(link, setting.ledgers[i]) if setting.ledgers[i] else None,
+            setting.costs,
             proofs="all" if setting.lists else "stream",
             history_bytes=setting.history * (2 * setting.padding + 900),
             sources=tuple(
-                SourceConfig(resource=r, namespaces=NAMESPACES) for r in setting.narrowed[i]
+                SourceConfig(
+                    resource=r,
+                    namespaces=setting.namespaces if r in narrowed else (),
+                    marker="a/x" if r in marked else "",
+                )
+                for r in dict.fromkeys(narrowed + marked)
             ),
             source_linger=setting.linger,
             max_stale=setting.max_stale,
             watch_timeout=20,
             resync_interval=4,
         )
-        self.cluster.reached["narrowed sources"] += bool(setting.narrowed[i])
+        self.cluster.reached["narrowed sources"] += bool(narrowed)
+        self.cluster.reached[f"ledger: {setting.ledgers[i]}"] += 1
         self._start(i, run(), replica)
         return Evidence(replica)
 
@@ -376,6 +407,4 @@ class World(logging.Handler):
 
     def _written(self, resource: str) -> None:
         for side in self.sides:
-            for watch in side.replica.link.watches:
-                if watch.resource == resource:
-                    watch.wake()
+            side.replica.written(resource)
