@@ -11,7 +11,8 @@ import click
 
 from muxd.cli import remote, render
 from muxd.cli.output import printable, write_line
-from muxd.config import ConfigError, SourceConfig, load, values
+from muxd.cli.serve import flags_of
+from muxd.config import Config, ConfigError, SourceConfig, load, values
 
 if TYPE_CHECKING:
     from muxd.doctor import Finding, Report
@@ -39,6 +40,7 @@ _ANSWERS = {True: "yes", False: "no", None: ""}
     type=values.namespace,
     help="Only this namespace. May be repeated.",
 )
+@flags_of(Config, "proofs", "etcd_", "ledger")
 @remote.output_option
 def command(
     *,
@@ -51,7 +53,8 @@ def command(
     """Check a cluster before deploying muxd.
 
     Tries permissions, revision domains and proofs, and estimates memory. It needs no daemon and
-    changes nothing. Exits 1 if something would stop muxd serving the resources.
+    changes nothing. Exits 1 if something would stop muxd serving the resources, or if a configured
+    ledger or marker does not work.
 
     \b
       muxd doctor deploy pods --kubeconfig ./kubeconfig
@@ -95,13 +98,18 @@ def _named(arguments: Sequence[str]) -> Sequence[SourceConfig]:
 
 def _sections(report: Report) -> Iterator[str]:
     yield printable(f"{report.server}: {render.count(len(report.sources), 'source')}")
+    if report.ledger:
+        state = "is in trouble" if report.ledger.trouble else "answers"
+        yield printable(f"The ledger, {report.ledger.address}, {state}")
     header = ("SOURCE", "LIST", "WATCH", "DOMAIN", "OBJECTS", "MEMORY", "LIST TIME", "BOOKMARK")
     yield render.table((*header, "HOLD"), map(_row, report.sources))
-    notes = [f"{finding.source}: {note}" for finding in report.sources for note in finding.notes]
+    notes = [f"{f.source}: {note}" for f in report.sources for note in (*f.troubles, *f.notes)]
     if len({finding.domain for finding in report.sources} - {None}) > 1:
         notes.append("Sources in different domains can be watched together only by --order source.")
     if notes:
         yield "\n".join(map(printable, notes))
+    if advice := render.advice((f.source, f.advice) for f in report.sources if not f.troubles):
+        yield advice
     rows = [
         (p.name, _ANSWERS[p.allowed] or "unknown", _ANSWERS[p.required], p.purpose)
         for p in report.permissions
@@ -129,7 +137,7 @@ def _row(f: Finding) -> Sequence[object]:
         "" if f.memory_bytes is None else render.size(f.memory_bytes),
         _seconds(f.list_seconds),
         _seconds(f.bookmark_seconds) or f.bookmark or "",
-        f"{_seconds(f.hold_seconds)} by {f.proof}" if f.proof else "",
+        f"{_seconds(f.hold_seconds)} by {f.proof}" if f.hold_seconds else f.proof or "",
     )
 
 

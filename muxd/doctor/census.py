@@ -24,6 +24,15 @@ class Sample:
     mean_memory: float
 
 
+@dataclass(frozen=True, slots=True)
+class Count:
+    objects: int
+    seconds: float
+    revision: int
+    first: tuple[str, tuple[str, int]] | None  # Its key, UID and revision.
+    has_marker: bool
+
+
 async def sample(collection: Collection) -> Sample:
     fields = extractor(collection.fields)
     size = bodies = memory = revision = 0
@@ -39,12 +48,17 @@ async def sample(collection: Collection) -> Sample:
     return Sample(size, revision if ordered else 0, bodies / (size or 1), memory / (size or 1))
 
 
-async def count(collection: Collection) -> tuple[int, float]:
-    """How many objects there are, and the seconds taken by the list that a proof makes."""
-    started, objects = time.monotonic(), 0
+async def count(collection: Collection, marker: str) -> Count:
+    """By the list that a proof makes."""
+    started, objects, revision, first, has_marker = time.monotonic(), 0, 0, None, False
     async for page in _pages(collection, metadata_list.ACCEPT, _PROOF_PAGE):
-        objects += sum(1 for _ in map(metadata_list.identity, page.items))  # Part of the cost.
-    return objects, time.monotonic() - started
+        listed = dict(map(metadata_list.identity, page.items))
+        objects, revision = objects + len(listed), page.revision
+        first, has_marker = (
+            first or next(iter(listed.items()), None),
+            has_marker or marker in listed,
+        )
+    return Count(objects, time.monotonic() - started, revision, first, has_marker)
 
 
 def _weight(r: Record) -> int:

@@ -5,18 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from muxd import __version__
 from muxd.aio.tasks import Supervisor
+from muxd.api.ledger import LedgerClient
 from muxd.api.resource import Resource, Scope
 from muxd.api.upstream import CredentialsError, UpstreamError
 from muxd.config import Config, ConfigError, SourceConfig
+from muxd.doctor.aids import try_watching
 from muxd.doctor.domains import number_domains
 from muxd.doctor.permissions import check_permissions
-from muxd.doctor.report import Finding, Memory, Permission, Report
-from muxd.doctor.trial import Trials
+from muxd.doctor.proofs import expect_holds
+from muxd.doctor.report import Finding, Ledger, Memory, Permission, Report
+from muxd.doctor.trial import UNUSABLE, Trials
 from muxd.kube.client import Client
 from muxd.kube.collection import Collection
 from muxd.kube.credentials import Credentials
 from muxd.kube.discovery import Discovery
 from muxd.kube.spelling import ResolveError, UnknownResource
+from muxd.ledger import connect
 
 _PROCESS_BYTES = 100 << 20  # As measured of a daemon without sources, on Linux.
 
@@ -27,13 +31,24 @@ async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
         credentials = await Credentials.load(config.kubeconfig, config.context)
     except CredentialsError as error:
         raise ConfigError(str(error)) from None
-    async with Client(credentials, user_agent=f"muxd-doctor/{__version__}") as client:
+    async with (
+        Client(credentials, user_agent=f"muxd-doctor/{__version__}") as client,
+        connect(config) as ledger,
+    ):
         await client.get("/api", timeout=10)  # One error, rather than one for each resource.
-        findings, resources = await _try_sources(client, config, sources)
+        unwatchable = await try_watching(ledger) if ledger else ""
+        findings, resources = await _try_sources(
+            client, config, sources, None if unwatchable else ledger
+        )
         permissions = await check_permissions(client, resources, auth=config.auth == "kubernetes")
+    for finding in findings if unwatchable else ():
+        finding.troubles.insert(0, UNUSABLE + unwatchable)
+    expect_holds(findings, config)
+    verdict = _verdict(config, findings) if ledger else None
     objects = sum(finding.memory_bytes or 0 for finding in findings)
     return Report(
         server=client.server,
+        ledger=verdict,
         sources=findings,
         permissions=permissions,
         memory_estimate=Memory(
@@ -42,12 +57,12 @@ async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
             process_bytes=_PROCESS_BYTES,
             total_bytes=objects + config.history_bytes + _PROCESS_BYTES,
         ),
-        problems=list(_problems(config, findings, permissions)),
+        problems=list(_problems(config, verdict, findings, permissions)),
     )
 
 
 async def _try_sources(
-    client: Client, config: Config, sources: Sequence[SourceConfig]
+    client: Client, config: Config, sources: Sequence[SourceConfig], ledger: LedgerClient | None
 ) -> tuple[list[Finding], list[Resource]]:
     discovery = Discovery(client, Supervisor())
     resolved = await asyncio.gather(
@@ -55,6 +70,7 @@ async def _try_sources(
     )
     findings: dict[str, Finding] = {}  # By name, since two spellings may mean one source.
     collections: dict[str, Collection] = {}
+    markers: dict[str, str] = {}
     for source, resource in zip(sources, resolved, strict=True):
         if isinstance(resource, UnknownResource | UpstreamError):
             findings[source.resource] = Finding(source=source.resource, problem=str(resource))
@@ -63,21 +79,38 @@ async def _try_sources(
         elif isinstance(resource, BaseException):
             raise resource
         else:
-            for namespace in (source.namespaces if resource.namespaced else ()) or ("",):
+            namespaces = (source.namespaces if resource.namespaced else ()) or ("",)
+            home = source.marker.rpartition("/")[0]
+            for namespace in namespaces:
                 scope = Scope(namespace, source.labels)
                 name = f"{resource.name}{scope}"
                 findings[name] = Finding(source=name)
                 collections[name] = Collection(client, resource, scope)
-    trials = Trials(discovery, config)
-    members = await asyncio.gather(*(trials.run(c, findings[n]) for n, c in collections.items()))
+                if source.marker and namespace == (home if home in namespaces else namespaces[0]):
+                    markers[name] = source.marker
+    trials = Trials(discovery, config, ledger)
+    members = await asyncio.gather(
+        *(trials.run(c, findings[n], markers.get(n, "")) for n, c in collections.items())
+    )
     await number_domains([member for member in members if member])
     return list(findings.values()), [c.resource for c in collections.values()]
 
 
+def _verdict(config: Config, findings: list[Finding]) -> Ledger:
+    """One source that it cannot prove, such as Events in an etcd of their own, is no fault."""
+    refusals = [t for f in findings for t in f.troubles if t.startswith(UNUSABLE)]
+    confirmed = sum(f.ledger is not None for f in findings) > len(refusals)
+    trouble = "" if confirmed or not refusals else refusals[0].removeprefix(UNUSABLE)
+    return Ledger(address=str(config.ledger or ",".join(config.etcd_servers)), trouble=trouble)
+
+
 def _problems(
-    config: Config, findings: list[Finding], permissions: list[Permission]
+    config: Config, ledger: Ledger | None, findings: list[Finding], permissions: list[Permission]
 ) -> Iterator[str]:
     yield from (f"{f.source}: {f.problem}" for f in findings if f.problem)
+    if ledger and ledger.trouble:
+        yield UNUSABLE + ledger.trouble
+    yield from (f"{f.source}: {f.troubles[-1]}" for f in findings if f.marker is False)
     for permission in permissions:
         if permission.required and not permission.allowed:
             verdict = "could not be checked" if permission.allowed is None else "is denied"

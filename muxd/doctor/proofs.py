@@ -5,9 +5,10 @@ import contextlib
 import time
 
 from muxd.api.upstream import Bookmark, UpstreamError
+from muxd.config import Config
 from muxd.core.ask import SOLICITING_SECONDS
 from muxd.core.budget import Costs
-from muxd.core.outlook import is_cheap
+from muxd.core.outlook import Means, outlook
 from muxd.doctor.report import Bookmarks, Finding
 from muxd.kube.collection import Collection
 
@@ -54,13 +55,22 @@ async def _revision_after(collection: Collection, start: int) -> int:
         await asyncio.sleep(0.25)
 
 
-def expect_hold(finding: Finding, *, lists: bool) -> None:
-    """Choose as the prover does. At worst, a change waits out the pace and then one proof."""
-    pace = Costs().interval(finding.objects or 0, 0)
-    if finding.bookmark_seconds is not None and (not lists or not is_cheap(pace)):
-        finding.proof, finding.hold_seconds = "bookmark", round(1 + finding.bookmark_seconds, 3)
-    elif lists and finding.list_seconds is not None:
-        pace = max(pace, finding.list_seconds)
-        finding.proof, finding.hold_seconds = "list", round(pace + finding.list_seconds, 3)
-    elif finding.bookmark != "undecided":
-        finding.notes.append("without bookmarks, --proofs=stream cannot order it with others")
+def expect_holds(findings: list[Finding], config: Config) -> None:
+    """By the daemon's own rule, for the sources that can be ordered."""
+    tried = [finding for finding in findings if finding.bookmark]
+    round_seconds = sum(not finding.ledger for finding in tried) / config.proof_rate
+    for f in tried:
+        seconds = f.list_seconds or 0
+        means = Means(
+            lists=config.proofs == "all",
+            list_interval=Costs().interval(f.objects or 0, f.object_bytes or 0, seconds),
+            list_seconds=seconds,
+            bookmarks=None if f.bookmark == "undecided" else f.bookmark == "works",
+            ledger=bool(f.ledger),
+            marker=bool(f.marker),
+            trouble=next(iter(f.troubles), ""),
+            round_seconds=round_seconds,
+        )
+        f.proof, f.hold_seconds, f.advice = outlook(means)
+        if f.proof == "none":
+            f.notes.append("without bookmarks, --proofs=stream cannot order it with others")

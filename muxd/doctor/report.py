@@ -22,8 +22,12 @@ class Finding(Struct, rename="camel", kw_only=True):
     list_seconds: float | None = None
     bookmark: Bookmarks | None = None
     bookmark_seconds: float | None = None
-    proof: Literal["list", "bookmark"] | None = None  # The one that muxd would use.
+    ledger: bool | None = None  # Whether each would prove it.
+    marker: bool | None = None
+    troubles: list[str] = []  # Why not.
+    proof: str | None = None  # The one that muxd would use, or "none".
     hold_seconds: float | None = None
+    advice: str = ""
     notes: list[str] = []
     problem: str = ""  # What would stop muxd serving it.
 
@@ -35,6 +39,11 @@ class Permission(Struct, rename="camel", kw_only=True):
     allowed: bool | None
 
 
+class Ledger(Struct, kw_only=True):
+    address: str
+    trouble: str  # Why it would prove no source.
+
+
 class Memory(Struct, rename="camel", kw_only=True):
     objects_bytes: int
     history_bytes: int
@@ -44,6 +53,7 @@ class Memory(Struct, rename="camel", kw_only=True):
 
 class Report(Struct, rename="camel", kw_only=True):
     server: str
+    ledger: Ledger | None
     sources: list[Finding]
     permissions: list[Permission]
     memory_estimate: Memory

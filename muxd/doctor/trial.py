@@ -3,28 +3,32 @@
 import asyncio
 from dataclasses import replace
 
+from muxd.api.ledger import LedgerClient
 from muxd.api.upstream import UpstreamError
 from muxd.config import Config
-from muxd.doctor import census, proofs
+from muxd.doctor import aids, census, proofs
 from muxd.doctor.domains import Member
 from muxd.doctor.report import Finding
 from muxd.kube.collection import Collection
 from muxd.kube.discovery import Discovery
 
+UNUSABLE = "the ledger cannot be used: "
+
 
 class Trials:
-    def __init__(self, discovery: Discovery, config: Config) -> None:
+    def __init__(self, discovery: Discovery, config: Config, ledger: LedgerClient | None) -> None:
+        self._ledger = ledger
         self._discovery = discovery
         self._config = config
         # Many lists at once would burden the API server, and distort their own timing.
         self._listing = asyncio.Semaphore(4)
 
-    async def run(self, collection: Collection, finding: Finding) -> Member | None:
+    async def run(self, collection: Collection, finding: Finding, marker: str) -> Member | None:
         """Fill in the finding. Returns the source if it has revisions to compare with others."""
         try:
             traits = await self._discovery.traits(collection.resource)
             collection = replace(collection, fields=traits.fields)
-            revision = await self._list(collection, finding)
+            revision, count = await self._list(collection, finding, marker)
             await self._watch(collection, revision, finding)
         except UpstreamError as error:
             finding.problem = str(error)
@@ -37,21 +41,29 @@ class Trials:
             )
             return None
         await self._prove(collection, revision, finding)
+        if self._ledger and not traits.aggregated:
+            await self._try_ledger(self._ledger, collection, count, finding)
+        if marker:
+            trouble = await aids.try_marker(collection, marker, count)
+            finding.marker = not trouble
+            finding.troubles += [trouble] if trouble else []
         return Member(finding, collection, bool(traits.aggregated))
 
-    async def _list(self, collection: Collection, finding: Finding) -> int:
+    async def _list(
+        self, collection: Collection, finding: Finding, marker: str
+    ) -> tuple[int, census.Count]:
         try:
             async with self._listing:
                 sample = await census.sample(collection)
-                objects, seconds = await census.count(collection)
+                count = await census.count(collection, marker)
         except UpstreamError as error:
             finding.can_list = False if error.status == 403 else None
             raise
-        finding.can_list, finding.objects, finding.sampled = True, objects, sample.size
-        finding.list_seconds = round(seconds, 3)
-        finding.object_bytes = round(objects * sample.mean_body)
-        finding.memory_bytes = round(objects * sample.mean_memory)
-        return sample.revision
+        finding.can_list, finding.objects, finding.sampled = True, count.objects, sample.size
+        finding.list_seconds = round(count.seconds, 3)
+        finding.object_bytes = round(count.objects * sample.mean_body)
+        finding.memory_bytes = round(count.objects * sample.mean_memory)
+        return sample.revision, count
 
     async def _watch(self, collection: Collection, revision: int, finding: Finding) -> None:
         if not collection.resource.watchable:
@@ -76,4 +88,15 @@ class Trials:
         finding.bookmark, finding.bookmark_seconds, note = outcome
         if note:
             finding.notes.append(note)
-        proofs.expect_hold(finding, lists=self._config.proofs == "all")
+
+    async def _try_ledger(
+        self, ledger: LedgerClient, collection: Collection, count: census.Count, finding: Finding
+    ) -> None:
+        trouble = await aids.try_ledger(ledger, self._discovery, collection, count)
+        finding.ledger = not trouble and not collection.scope.labels
+        if trouble:
+            finding.troubles.append(UNUSABLE + trouble)
+        elif not finding.ledger:
+            finding.notes.append(
+                "keys show no labels, so the ledger proves it only part of the time"
+            )

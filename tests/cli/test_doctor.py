@@ -7,9 +7,11 @@ import json
 
 import pytest
 
-from muxd.doctor import Finding
-from muxd.doctor.proofs import expect_hold
+from muxd.config import Config, SourceConfig
+from muxd.doctor import Finding, examine
+from muxd.doctor.proofs import expect_holds
 from muxd.sim import ResourceType
+from tests.client.standin import StandIn
 from tests.harness.wait import until
 
 
@@ -91,11 +93,15 @@ async def test_a_restricted_user(doctor, cluster, api, namespace, tmp_path):
         return (await api.request("POST", path, json={"spec": spec}))["status"]["allowed"]
 
     await until(bound)
-    code, report, found = await doctor(kubeconfig, "-n", namespace, "--auth", "kubernetes")
+    await api.apply("events", "marker", namespace, involvedObject={"namespace": namespace})
+    sources = ["configmaps", "secrets", {"resource": "events", "marker": f"{namespace}/marker"}]
+    (file := tmp_path / "muxd.yaml").write_text(json.dumps({"sources": sources}))
+    flags = "--config", file, "-n", namespace, "--auth", "kubernetes"
+    code, report, found = await doctor(kubeconfig, *flags)
     access = [(source["canList"], source["canWatch"]) for source in found.values()]
     assert (code, access) == (1, [(True, False), (False, None), (True, True)])
     assert [p["allowed"] for p in report["permissions"]] == [False] * 3
-    expected = "cannot watch", "cannot list", "tokenreviews", "subjectaccessreviews"
+    expected = "cannot watch", "cannot list", "cannot patch", "tokenreviews", "subjectaccessreviews"
     for text, problem in zip(expected, report["problems"], strict=True):
         assert text in problem
 
@@ -118,7 +124,7 @@ async def test_a_configuration_without_bookmarks(doctor, sim, kubeconfig, tmp_pa
     assert (code, report["problems"]) == (1, ["the objects are estimated to exceed maxStoreBytes"])
     configmaps, gauges, notes = found.values()
     assert (configmaps["objects"], configmaps["sampled"]) == (250, 100)
-    assert (configmaps["bookmark"], configmaps["proof"]) == ("absent", None)
+    assert (configmaps["bookmark"], configmaps["proof"]) == ("absent", "none")
     assert "cannot order it" in configmaps["notes"][-1]
     assert gauges["polled"] == "it has no watch verb"
     assert notes["polled"] == "it has no ordered resourceVersions"
@@ -143,11 +149,69 @@ async def test_errors_are_one_line(muxd, sim, kubeconfig, tmp_path):
         assert message in await (await muxd("doctor", *arguments)).failure(code)
 
 
+async def test_markers_are_tried_and_not_written(doctor, cluster, api, namespace, tmp_path):
+    marker = await api.apply("configmaps", "marker", namespace)
+    await api.apply("secrets", "marker", namespace)
+    marked = {"namespaces": [namespace], "marker": f"{namespace}/marker"}
+    sources = [
+        marked | {"resource": "configmaps", "namespaces": ["kube-public", namespace]},
+        marked | {"resource": "secrets", "labelSelector": "a"},
+    ]
+    (file := tmp_path / "muxd.yaml").write_text(json.dumps({"sources": sources}))
+    async with writing(lambda n: api.apply("serviceaccounts", "busy", namespace, {"n": n})):
+        code, report, found = await doctor(cluster.kubeconfig, "--config", file)
+    assert [(s["marker"], s["proof"]) for s in found.values()] == [
+        (None, "list"),
+        (True, "marker"),
+        (False, "list"),
+    ]
+    [problem] = report["problems"]
+    assert (code, f"the marker {namespace}/marker is missing, or not" in problem) == (1, True)
+    assert await api.get("configmaps", "marker", namespace) == marker
+
+
+async def test_a_ledger_is_tried(split_cluster, cluster):
+    """Together, since each spends a second on its bookmarks."""
+
+    def tried(server, prefix="/registry"):
+        config = Config(
+            kubeconfig=split_cluster.kubeconfig, etcd_servers=(server,), etcd_prefix=prefix
+        )
+        # The first has objects, the second has none, and the third is in another etcd.
+        return examine(config, [SourceConfig(resource=r) for r in ("ns", "limitranges", "events")])
+
+    async with (
+        split_cluster.api() as split,
+        writing(lambda n: split.apply("serviceaccounts", "doctor", labels={"n": n})),
+        StandIn() as not_etcd,
+    ):
+        right, *wrong = await asyncio.gather(
+            tried(split_cluster.etcd.url),
+            tried(split_cluster.etcd.url, "/other"),
+            tried(cluster.etcd.url),
+            tried(f"http://{not_etcd.address}"),
+        )
+    assert (right.problems, right.ledger.trouble) == ([], "")
+    assert [source.proof for source in right.sources] == ["ledger", "ledger", "list"]
+    assert "not the etcd that holds" in right.sources[2].troubles[0]
+    causes = "check --etcd-prefix", "etcd", not_etcd.address
+    for report, cause in zip(wrong, causes, strict=True):
+        assert report.problems == [f"the ledger cannot be used: {report.ledger.trouble}"]
+        assert cause in report.ledger.trouble
+        assert {source.proof for source in report.sources} == {"list"}
+
+
 @pytest.mark.parametrize(
-    ("objects", "bookmark", "expected"),
-    [(10, 1.0, ("list", 0.15)), (20_000, 1.0, ("bookmark", 2.0)), (20_000, None, ("list", 5.25))],
+    ("objects", "bookmark", "copies", "expected"),
+    [
+        (10, "works", 1, ("list", 0.105, "use the ledger, where")),
+        (20_000, "works", 1, ("bookmark", 2.3, "give it a marker")),
+        (20_000, "absent", 1, ("list", 5.205, "give it a marker")),
+        (10, "works", 300, ("list", 2.0, "raise proofRate")),
+    ],
 )
-def test_the_hold_follows_the_pace(objects, bookmark, expected):
-    finding = Finding(source="pods", objects=objects, list_seconds=0.05, bookmark_seconds=bookmark)
-    expect_hold(finding, lists=True)
-    assert (finding.proof, finding.hold_seconds) == expected
+def test_the_hold_follows_the_pace(objects, bookmark, copies, expected):
+    finding = Finding(source="pods", objects=objects, list_seconds=0.005, bookmark=bookmark)
+    expect_holds([finding] * copies, Config())
+    assert (finding.proof, finding.hold_seconds) == expected[:2]
+    assert expected[2] in finding.advice
