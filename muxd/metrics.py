@@ -70,6 +70,8 @@ class Metrics(Collector):
         yield _gauge(
             "certificate_failing", "Whether the TLS files are unusable.", [], {(): failing}
         )
+        failing = bool((ledger := self._hub.ledger) and ledger.trouble)
+        yield _gauge("ledger_failing", "Whether the ledger is in trouble.", [], {(): failing})
         yield from self._sources()
         yield from self._subscribers()
         yield from self._access()
@@ -112,6 +114,8 @@ class Metrics(Collector):
             ("held_seconds", "The longest current wait for it.", each(held, max)),
         ):
             yield _gauge(f"source_{name}", meaning, ["resource"], values)
+        markers = each(lambda d: bool(d.marker_trouble))
+        yield _gauge("marker_failing", "Markers that cannot be used.", ["resource"], markers)
         counters: dict[str, tuple[str, list[str], Callable[[SourceDriver], _Values]]] = {
             "events": ("Changes taken in.", [], lambda d: {(): d.source.log.appended}),
             "late_events": (
@@ -119,7 +123,7 @@ class Metrics(Collector):
                 [],
                 lambda d: {(): d.health.late_events},
             ),
-            "proofs": ("Requests made for proofs.", ["kind"], lambda d: _by(d.health.proofs)),
+            "proofs": ("Proofs sought.", ["kind"], lambda d: _by(d.health.proofs)),
             "proof_seconds": (
                 "Time that those took.",
                 ["kind"],

@@ -32,6 +32,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Subscribers of {{ $labels.instance }} are waiting for {{ $labels.resource }}."
+      - alert: MuxdLedgerFailing
+        expr: muxd_ledger_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its ledger, and falls back on slower proofs."
+      - alert: MuxdMarkerFailing
+        expr: muxd_marker_failing > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the marker of {{ $labels.resource }}."
       - alert: MuxdLateEvents
         expr: increase(muxd_late_events_total[15m]) > 0
         labels: {severity: warning}

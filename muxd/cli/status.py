@@ -142,9 +142,9 @@ def _sections(status: Status) -> Iterator[str]:
         header = ("SOURCE", "STATE", "FRONTIER", "OBJECTS", "SIZE", "HISTORY", "SUBSCRIBERS")
         rows = [_source_row(source, held[source.name]) for source in sources]
         yield _short_table((*header, "PROOF", "HOLD", "HOLDING"), rows, _MAX_SOURCES)
-    if notes := [note for source in sources[:_MAX_SOURCES] for note in _notes(source)]:
+    if notes := [note for s in sources[:_MAX_SOURCES] for note in _notes(s, status.ledger)]:
         yield "\n".join(printable(remote.in_flags(note)) for note in notes)
-    if advice := render.advice((source.name, source.advice) for source in sources):
+    if advice := render.advice((s.name, s.advice) for s in sources if not s.troubles):
         yield advice
     yield from _view_sections(status.views)
     if status.subscriptions:
@@ -192,12 +192,14 @@ def _source_row(source: SourceStatus, holds: Sequence[float]) -> Sequence[object
     )
 
 
-def _notes(source: SourceStatus) -> Iterator[str]:
+def _notes(source: SourceStatus, ledger: LedgerStatus | None) -> Iterator[str]:
     if source.message:
         yield f"{source.name} is {source.state}: {source.message}"
     if source.last_error not in source.message:
         yield f"{source.name} last failed with: {source.last_error}"
-    yield from (f"{source.name}: {trouble}" for trouble in source.troubles)
+    for trouble in source.troubles:
+        if not (ledger and ledger.trouble and ledger.trouble in trouble):  # That has its own line.
+            yield f"{source.name}: {trouble}"
     if source.late_events:
         yield f"{source.name} had {render.count(source.late_events, 'late event')}"
 

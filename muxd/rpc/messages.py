@@ -120,6 +120,8 @@ def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
     response = pb.StatusResponse(
         version=__version__, upstream=status.upstream, resets=status.resets
     )
+    if status.ledger:
+        response.ledger.CopyFrom(pb.LedgerStatus(**dataclasses.asdict(status.ledger)))
     for source in status.sources:
         response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
     for view in views:

@@ -64,6 +64,7 @@ async def test_proofs_advice_and_trouble_with_a_ledger_or_a_marker(muxd):
     slow = {"state": "SOURCE_STATE_LIVE", "proof": "list", "hold_seconds": 0.12, "advice": "do\ax"}
     sources = [pb.SourceStatus(name=f"pods in n{n}", **slow) for n in range(60)]
     sources[-1].troubles.append("the marker n59/\x1b does not exist")
+    sources[-1].troubles.append("the ledger cannot be used: it is\nstalled")
     ledger = pb.LedgerStatus(address="relay:7090", through=2**63, trouble="it is\nstalled")
     async with StandIn(*[pb.StatusResponse(sources=sources, ledger=ledger)] * 2) as server:
         out = await (await muxd("status", "--server", server.address)).output()
@@ -73,7 +74,7 @@ async def test_proofs_advice_and_trouble_with_a_ledger_or_a_marker(muxd):
     assert lines[3] == "pods in n59 live - 0 0 0 0 list 120ms -"
     assert lines[-2:] == [
         r"pods in n59: the marker n59/\x1b does not exist",
-        r"To improve pods in n59 and 59 others: do\x07x",
+        r"To improve pods in n0 and 58 others: do\x07x",
     ]
     status = json.loads(as_json)
     assert status["ledger"]["through"] == str(2**63)

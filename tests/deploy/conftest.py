@@ -1,8 +1,12 @@
+import sys
+
 import pytest
 
 from tests.deploy.manifests import EXAMPLE, apply, chart, run_pod
 from tests.harness import tools
 from tests.harness.cluster import ControlPlane
+from tests.harness.pki import Authority
+from tests.harness.process import Server, free_ports, knock
 
 
 def _definition(kind: str) -> dict:
@@ -36,11 +40,36 @@ def target():
 
 
 @pytest.fixture(scope="session")
-def shared(target, tmp_path_factory):
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("ca"), "ca")
+
+
+@pytest.fixture(scope="session")
+def relay(target, authority, tmp_path_factory):
+    address, pair = f"127.0.0.1:{free_ports(1)[0]}", authority.issue("relay")
+    flags = [f"--etcd-servers={target.etcd.url}", f"--listen={address}"]
+    flags += [f"--tls-cert-file={pair.cert_file}", f"--tls-private-key-file={pair.key_file}"]
+    server = Server(
+        [sys.executable, "-m", "muxd", "ledger", *flags, f"--client-ca-file={authority.cert_file}"],
+        log_file=tmp_path_factory.mktemp("relay") / "relay.log",
+        probe=lambda: knock(address),
+    )
+    try:
+        server.start()
+        yield address
+    finally:
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def shared(target, authority, relay, tmp_path_factory):
     """The chart's muxd. Alice may read all that it serves, and Carol its status."""
     custom = {"apiVersion": "deploy.example/v1", "resource": "releases"}
+    marked, *others = EXAMPLE["sources"]
+    target.kubectl("create", "configmap", "marker", "-n", "muxd")
     values = EXAMPLE | {
-        "sources": [*EXAMPLE["sources"], custom],
+        "sources": [marked | {"marker": "muxd/marker"}, *others, custom],
+        "ledger": {"address": relay},
         "statusReaders": [{"kind": "User", "name": "carol"}],
         "flowControl": {"enabled": True},
         "config": {"historyBytes": "64Mi", "maxStreams": 2_000_000},
@@ -48,5 +77,5 @@ def shared(target, tmp_path_factory):
     resources = "--resource=configmaps,secrets,pods,deployments.apps,releases.deploy.example"
     target.kubectl("create", "clusterrole", "reader", "--verb=list,watch", resources)
     target.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=alice")
-    with run_pod(target, chart(values), tmp_path_factory.mktemp("pod")) as pod:
+    with run_pod(target, chart(values), tmp_path_factory.mktemp("pod"), authority) as pod:
         yield pod

@@ -73,7 +73,9 @@ class Pod:
 
 
 @contextlib.contextmanager
-def run_pod(cluster: ControlPlane, objects: list[dict], root: Path) -> Iterator[Pod]:
+def run_pod(
+    cluster: ControlPlane, objects: list[dict], root: Path, authority: Authority | None = None
+) -> Iterator[Pod]:
     """Apply the RBAC, and run muxd until its readiness probe passes.
 
     Only mount paths and listen addresses differ from the manifest. $KUBECONFIG carries the service
@@ -93,7 +95,7 @@ def run_pod(cluster: ControlPlane, objects: list[dict], root: Path) -> Iterator[
     token = cluster.kubectl("create", "token", spec["serviceAccountName"], "-n", namespace)
     kubeconfig = cluster.write_kubeconfig(root / "kubeconfig", token=token.strip())
 
-    authority = Authority(root, "ca")
+    authority = authority or Authority(root, "ca")
     volumes = {volume["name"]: volume for volume in spec["volumes"]}
     local = {}
     for mount in container["volumeMounts"]:
@@ -129,6 +131,10 @@ def _files(volume: dict, objects: list[dict], authority: Authority) -> dict[str,
         found = {item["metadata"]["name"]: item["data"] for item in of_kind(objects, "ConfigMap")}
         return found[volume["configMap"]["name"]]
     if "secret" in volume:
-        pair = authority.issue("muxd")
-        return {"tls.crt": pair.cert_file.read_text(), "tls.key": pair.key_file.read_text()}
+        files = zip(
+            ("tls.crt", "tls.key", "ca.crt"),
+            (*authority.issue("muxd"), authority.cert_file),
+            strict=True,
+        )
+        return {name: file.read_text() for name, file in files}
     return {}

@@ -1,4 +1,6 @@
+import asyncio
 import json
+from collections import Counter
 from urllib.error import HTTPError
 
 import pytest
@@ -7,6 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from muxd import __version__
 from muxd.api.resource import BUILT_IN_GROUPS
+from muxd.config import load
+from muxd.doctor import examine
 from muxd_client import Client, MuxdError
 from tests.deploy.manifests import EXAMPLE, Refused, apply, chart, get, of_kind
 
@@ -166,12 +170,38 @@ def test_status_is_for_its_readers(target, shared, tmp_path):
         alice.status()
 
 
-def test_its_requests_have_a_priority_level_of_their_own(target, shared):
+def test_the_ledger_proves_its_sources(target, shared, relay, tmp_path):
+    with client(shared, target.tokens["alice"], tmp_path) as alice:
+        alice.progress("configmaps", "deployments.apps", "releases.deploy.example")
+    with client(shared, target.tokens["carol"], tmp_path) as carol:
+        status = carol.status()
+    assert (status.ledger.address, status.ledger.trouble) == (relay, "")
+    proofs = {source.resource: source.proof for source in status.sources}
+    assert proofs.pop("secrets") == "list"  # It is narrowed by label.
+    assert set(proofs.values()) == {"ledger"}
+
+
+async def test_the_doctor_finds_every_right_and_is_served_at_muxds_own_priority(target, shared):
     def dispatched():
         families = text_string_to_metric_families(target.kubectl("get", "--raw", "/metrics"))
         [family] = [f for f in families if f.name == "apiserver_flowcontrol_dispatched_requests"]
-        return {(s.labels["flow_schema"], s.labels["priority_level"]) for s in family.samples}
+        return Counter({sample.labels["priority_level"]: sample.value for sample in family.samples})
 
-    # muxd is this cluster's only service account, so any request left out would show here.
-    assert ("muxd.muxd", "muxd.muxd") in (levels := dispatched())
-    assert ("service-accounts", "workload-low") not in levels
+    async def write():
+        async with target.api() as api:
+            while True:
+                await api.create("endpoints", {"metadata": {"generateName": "foreign-"}})
+                await asyncio.sleep(0.1)
+
+    before = dispatched()
+    flags = {"kubeconfig": str(shared.kubeconfig), "auth": "kubernetes"}
+    config = load(shared.root / "config/muxd.yaml", flags)
+    async with asyncio.TaskGroup() as tasks:
+        writer = tasks.create_task(write())
+        report = await examine(config, config.sources)
+        writer.cancel()
+    assert report.problems == []
+    assert [permission.allowed for permission in report.permissions] == [True] * 5
+    assert report.sources[0].proof == "marker"
+    # That was every kind of request that the daemon makes. Only the admin's went elsewhere.
+    assert set(dispatched() - before) == {"muxd.muxd", "exempt"}
