@@ -8,6 +8,7 @@ import time
 import grpc
 
 from muxd.config import Config
+from muxd.core import audit
 from muxd.rpc import server
 from muxd.shim import watches
 from muxd_client import EventType, Selection
@@ -36,7 +37,7 @@ class Silence(Observer):
             self._cuts.append(self._request.resource)
 
 
-async def test_the_limit_is_learned_and_then_costs_nothing(cluster, tmp_path):
+async def test_the_limit_is_learned_and_then_costs_nothing(cluster, tmp_path, monkeypatch):
     def trouble():
         audits = [r for r in proxy.requests if r.query.get("resourceVersionMatch") == "Exact"]
         return len(cuts), len(audits), [len(s.of(EventType.STATUS)) for s in everyone]
@@ -44,6 +45,8 @@ async def test_the_limit_is_learned_and_then_costs_nothing(cluster, tmp_path):
     def opened():
         return sum(r.is_watch and r.resource == QUIET for r in proxy.requests)
 
+    # Audits then follow their cause at once, and cannot hide behind the pause between them.
+    monkeypatch.setattr(audit, "_PAUSE_SECONDS", 0.1)
     cuts = []
     async with (
         FaultProxy(cluster, lambda request: Silence(request, cuts)) as proxy,
