@@ -7,7 +7,6 @@ import time
 
 import grpc
 
-from muxd.config import Config
 from muxd.core import audit
 from muxd.rpc import server
 from muxd.shim import watches
@@ -80,7 +79,7 @@ async def test_quiet_clients_of_muxd_survive_it(scene, monkeypatch):
     options = dict(server._OPTIONS)
     options["grpc.keepalive_time_ms"] = int(options["grpc.keepalive_time_ms"] * scale)
     monkeypatch.setattr(server, "_OPTIONS", tuple(options.items()))
-    await scene.start(bookmark_interval=Config().bookmark_interval * scale)
+    await scene.start(bookmark_interval=3600)  # So that only pings keep gRPC busy.
     daemon, start = scene.muxd.daemon, await scene.api.revision()
 
     async def over_http():
