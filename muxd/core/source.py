@@ -317,13 +317,13 @@ class Source:
         if passed := self.progress.retract(Part(record.namespace, record.name), revision):
             if kind is EventType.ADDED:
                 self._overlooked[record.key] = passed
+                self.health.late_events += 1  # Once for each object.
                 self.observer.note(f"lists overlooked an object created at revision {revision}")
             elif record.key not in self._overlooked:
                 raise self._too_late(revision, kind is EventType.DELETED)
             elif kind is EventType.DELETED:
                 del self._overlooked[record.key]
             self.version += 1
-            self.health.late_events += 1
             self.late.append(Late(revision, passed, self.version))
 
     def _too_late(self, revision: int, deleted: bool) -> Contradiction:

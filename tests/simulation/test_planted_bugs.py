@@ -1,23 +1,29 @@
 """The simulation must notice a wrong core. Each bug here is a simpler rule that looks right."""
 
+import asyncio
+import math
 import re
 from dataclasses import replace
 
 import pytest
 
 from muxd.api.events import State
-from muxd.core import reader
+from muxd.api.resource import WHOLE
+from muxd.core import account, reader
+from muxd.core.account import Account
 from muxd.core.backfill import Backfiller
 from muxd.core.cluster import Cluster, Comparison, Tracker
 from muxd.core.feed import Feed
 from muxd.core.follow import Follower
+from muxd.core.intake import Intake
 from muxd.core.lane import Lane
+from muxd.core.lists import Lister
 from muxd.core.machine import Backoff, Finished
 from muxd.core.need import Need, Want
-from muxd.core.progress import Semantics
-from muxd.core.proof import Prover
+from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Source
+from tests.simulation.etcd import Etcd
 from tests.simulation.script import write_script
 from tests.simulation.shrink import report
 from tests.simulation.world import play
@@ -96,17 +102,48 @@ def a_backfill_ends_with_its_first_frames(replay, backfiller, state, frames):
     return True
 
 
-@bug(Prover, "_unmet", "requests: .* at rest")
-def proofs_go_on_when_nobody_waits(unmet, prover):
-    source = prover._source
+@bug(Lister, "_unmet", "requests: .* at rest")
+def proofs_go_on_when_nobody_waits(unmet, lister, now):
+    source = lister._source
     idle = source.health.state is State.LIVE and source.health.proofs["list"]
-    return unmet(prover) or [(None, Need(source, Want.FRONTIER, 2**63))] * bool(idle)
+    return unmet(lister, now) or [(None, Need(source, Want.FRONTIER, 2**63))] * bool(idle)
+
+
+@bug(Progress, "listed", f"{SKIPPED}|needless|snapshots")
+def a_part_proves_the_whole(listed, progress, revision, part):
+    listed(progress, revision, WHOLE)
+
+
+@bug(Account, "_next_owed", f"{SKIPPED}|needless")
+def the_ledger_proves_what_is_still_owed(next_owed, account, after):
+    return math.inf
+
+
+@bug(Etcd, "holds", f"{SKIPPED}|needless")
+def any_prefix_will_do(holds, etcd, witness):
+    return asyncio.sleep(0, True)
+
+
+@bug(account, "is_known", f"{SKIPPED}|needless")
+def an_unknown_directory_is_anothers(is_known, directory):
+    return True
+
+
+@bug(Lane, "newest_news", "requests")
+def markers_set_each_other_off(newest_news, lane, place):
+    return lane.newest
+
+
+@bug(Intake, "end_read", "needless")
+def a_read_that_steps_back_is_a_restore(end_read, intake, first, current, waited):
+    return end_read(intake, first, current, math.inf)
 
 
 @bug(Source, "compare", SKIPPED)
-def a_list_of_the_right_names_is_a_proof(compare, source, listed, revision, **options):
-    held = source.cache.identities(revision)
-    return compare(source, held if held.keys() == listed.keys() else listed, revision, **options)
+def a_list_of_the_right_names_is_a_proof(compare, source, listed, revision, part, **options):
+    held = source.cache.identities(revision, part)
+    listed = held if held.keys() == listed.keys() else listed
+    return compare(source, listed, revision, part, **options)
 
 
 @bug(Source, "poll", WRONG)
@@ -118,14 +155,14 @@ def polling_sees_no_deletions(poll, source, records):
 
 
 @bug(Feed, "step", SKIPPED)
-def release_by_arrival(step, feed, places, frontiers):
+def release_by_arrival(step, feed, places, frontiers, **options):
     if feed.ordered and None not in frontiers:
         frontiers = (max(frontiers),) * len(frontiers)
-    return step(feed, places, frontiers)
+    return step(feed, places, frontiers, **options)
 
 
 @bug(Source, "is_certain", ".* DELETED .* was skipped")
-def any_later_list_settles_a_doubt(is_certain, source, revision):
+def any_later_list_settles_a_doubt(is_certain, source, revision, part):
     return revision <= source.progress.frontier
 
 
@@ -144,6 +181,26 @@ def no_revision_is_shared(watched, *arguments):
 def late_events_are_dropped(apply, source, kind, record, revision):
     if revision > source.progress.frontier:
         apply(source, kind, record, revision)
+
+
+@bug(Reader, "_review_late", "complete: no RESET followed")
+def late_events_reset_nobody(review_late, reader, merge):
+    return None
+
+
+@bug(Reader, "_rewind", SKIPPED)
+def a_place_never_goes_back(rewind, reader, merge, revision):
+    pass
+
+
+@bug(Lane, "concerns", "needless reset: late")
+def late_events_reset_those_who_would_not_see_them(concerns, lane, revision):
+    return True
+
+
+@bug(Reader, "_goes_by_lists", SKIPPED)
+def one_source_goes_by_lists_too(goes_by_lists, reader, merge):
+    return True
 
 
 @bug(reader, "snapshot_needs", "ordered")
