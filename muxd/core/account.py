@@ -103,7 +103,8 @@ class Account(Machine):
             return False
         # With no witness, only a key that is known to be another resource's is not its own.
         if directory != self._directory:
-            if self._witnessed or is_known(directory):
+            as_custom = f"{source.resource.group}/{source.resource.plural}"
+            if self._witnessed or (is_known(directory) and directory != as_custom):
                 return False
             self._unknown = revision
         self._owed.add((revision, namespace, name))

@@ -8,6 +8,7 @@ from muxd.api.events import EventType
 from muxd.api.request import AtLeast, Cursor, Order, Selection
 from muxd.hub import ObjectEvent
 from tests.simulation.client import CALLER
+from tests.simulation.etcd import Etcd
 from tests.simulation.replica import Replica
 from tests.simulation.server import ApiServer, Link
 
@@ -36,15 +37,17 @@ class Subscriber:
 
 
 class Rig(Replica):
-    def __init__(self, api: ApiServer | None = None, **settings) -> None:
+    def __init__(self, api: ApiServer | None = None, ledger: str = "", **settings) -> None:
         self.api = api or ApiServer()
-        self.cluster = self.api.cluster
-        super().__init__(Link(self.api), **settings)
-        self.cluster.on_write = lambda _: [watch.wake() for watch in self.link.watches]
+        self.cluster, link = self.api.cluster, Link(self.api)
+        super().__init__(link, Etcd(link, ledger) if ledger else None, **settings)
+        others = self.cluster.on_write
+        self.cluster.on_write = lambda resource: (others(resource), self.written(resource))
 
-    async def subscribe(self, *resources: str, cursor: str = "") -> Subscriber:
+    async def subscribe(self, *resources: str | Selection, cursor: str = "") -> Subscriber:
         """It has had a second to sync."""
-        selections, start = [*map(Selection, resources)], Cursor(cursor) if cursor else AtLeast()
+        selections = [Selection(r) if isinstance(r, str) else r for r in resources]
+        start = Cursor(cursor) if cursor else AtLeast()
         subscription = await self.hub.watch(selections, Order.DEFAULT, start, caller=CALLER)
         subscriber = Subscriber(subscription)
         subscriber.task = self.tasks.spawn(subscriber.read(), "subscriber", Exception)
@@ -53,6 +56,29 @@ class Rig(Replica):
 
     def times(self, kind: str, since: float = 0) -> list[float]:
         return [r.time for r in self.link.requests if r.kind == kind and r.time > since]
+
+    def kinds(self, since: float) -> set[str]:
+        """Of the requests that were not routine."""
+        return {r.kind for r in self.link.requests if r.time > since} - {"watch", "kube-system"}
+
+    def status(self, name: str):
+        return next(source for source in self.hub.status().sources if source.name == name)
+
+    async def hold(self, subscriber: Subscriber, resource: str = "pods", key: str = "a/x") -> float:
+        """How long an event takes that needs a proof, since something unwatched comes before it."""
+        self.cluster.put("leases", "a/x")
+        self.cluster.put(resource, key)
+        began, seen = now(), len(subscriber.events)
+        while not any(event.endswith(f" {key}") for event in subscriber.events[seen:]):
+            assert now() < began + 60, "it is held for good"
+            await asyncio.sleep(0.005)
+        return now() - began
+
+    def flicker(self, resource: str, seconds: float, key: str = "a/brief") -> None:
+        """An object comes and goes while its watch lags."""
+        self.link.lagging[resource] = now() + seconds
+        self.cluster.put(resource, key)
+        self.cluster.delete(resource, key)
 
     def refuse(self, resource: str, status: int, seconds: float) -> None:
         self.link.refusing[resource] = status, now() + seconds

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from muxd.aio.tasks import now
 from muxd.api.events import EventType
+from muxd.api.record import Record
 from muxd.api.upstream import UpstreamError
 from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, RESOURCES, Cluster
 
@@ -30,6 +31,8 @@ class ApiServer:
     shows_uid: bool = True
     shows_definitions: bool = True
     page: int = 3  # A server may give fewer than the limit.
+    confined: tuple[str, ...] = ()  # What muxd may read only namespace by namespace.
+    patches: bool = True
     installed: bool = True  # The custom resource.
     tearing: bool = False  # Whether watches break between the events of one revision.
     down_until: float = 0
@@ -151,6 +154,10 @@ class Link:
         if now() < until:
             self.cluster.note(f"refusal {status}", self.name, f"{kind} {resource}")
             raise UpstreamError("refused", status=status, retry_after=2 if status == 429 else None)
+        if (resource in self.api.confined and not namespace) or (
+            kind == "marker" and not self.api.patches
+        ):
+            raise UpstreamError("refused by RBAC", status=403)
         if resource == CUSTOM and not self.api.installed:
             self.losses[resource] += 1
             raise UpstreamError("404 Not Found", status=404)
@@ -193,7 +200,7 @@ class Link:
         if revision > cluster.revision(resource):
             raise UpstreamError("too large resource version", status=504, retry_after=1)
         records = [] if params["limit"] == "1" else _state(cluster, resource, namespace, revision)
-        records = [record for record in records if _name(params) in ("", record.name)]
+        records = [record for record in records if _is_selected(record, params)]
         if params["limit"] == "1" and now() < self.api.stepping_back_until:
             revision = max(1, revision - 2)
         page = self.api.page if params["limit"] in ("500", "10000") else int(params["limit"])
@@ -220,7 +227,7 @@ class Link:
 class Watch:
     def __init__(self, link: Link, resource: str, namespace: str, params) -> None:
         self.resource, self.namespace = resource, namespace
-        self._link, self._cluster = link, link.cluster
+        self._link, self._cluster, self._params = link, link.cluster, params
         self._ends = now() + int(params["timeoutSeconds"])
         self._bookmark_at = self._ends - 2
         self._ending, self._dead_until, self._spoke = "", 0.0, now()
@@ -231,7 +238,7 @@ class Watch:
         cached = resource not in (EVENTS, AGGREGATED)
         if "sendInitialEvents" in params:
             state = _state(self._cluster, resource, namespace, self._from)
-            self._opening = [_frame("ADDED", record.body) for record in state]
+            self._opening = [_frame("ADDED", r.body) for r in state if _is_selected(r, params)]
         elif self._from < max(self._cluster.compacted(resource), link.api.cache_start * cached):
             self._ending = "410"
         if resource == EVENTS or not link.api.bookmarks:
@@ -299,7 +306,8 @@ class Watch:
         lines, most = [], link.random.choice((1, 2, 100))
         while self._next < len(writes) and len(lines) < most:
             write, self._next = writes[self._next], self._next + 1
-            if write.revision > self._from and self.namespace in ("", write.record.namespace):
+            ours = self.namespace in ("", write.record.namespace)
+            if write.revision > self._from and ours and _is_selected(write.record, self._params):
                 lines.append(_frame(write.kind.name, write.record.body))
                 torn = self._next < len(writes) and writes[self._next].revision == write.revision
                 link.streamed(self.resource, self.namespace, self._from, write.revision - torn)
@@ -334,6 +342,12 @@ def _parse(path: str) -> tuple[str, str]:
 
 def _name(params) -> str:
     return params.get("fieldSelector", "").removeprefix("metadata.name=")
+
+
+def _is_selected(record: Record, params) -> bool:
+    """Enough for the tests that narrow by label: their objects never change tier."""
+    tier = params.get("labelSelector", "").removeprefix("tier=")
+    return _name(params) in ("", record.name) and tier in ("", record.labels.get("tier"))
 
 
 def _kind(params, accept: str) -> str:
