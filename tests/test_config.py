@@ -360,6 +360,10 @@ def test_the_relay_has_keys_of_its_own(file):
     )
     with pytest.raises(ConfigError, match="unknown key 'listen'"):
         load(file)
+    with pytest.raises(ConfigError, match=r"^--etcd-servers: expected etcd's URLs"):
+        load_as(RelayConfig, None, {})
+    with pytest.raises(ConfigError, match=r"^--client-ca-file: mutual TLS needs"):
+        load_as(RelayConfig, file, {"tls_cert_file": "a", "tls_private_key_file": "b"})
 
 
 @pytest.mark.parametrize("kind", [Config, RelayConfig])

@@ -26,7 +26,8 @@ _EVERY_KEY = b"\0", b"\0"
 _ENCRYPTED = b"k8s:enc:"
 # etcd drops a request for progress, without a word, while the watch lags.
 _ASK_AGAIN_SECONDS = 0.1
-_ASK_ANYWAY_SECONDS = 1.0
+# A daemon may wait for a revision that it learned elsewhere, or from another relay.
+_ASK_ANYWAY_SECONDS = 0.25
 
 
 def progress_is_sound(version: str) -> bool:

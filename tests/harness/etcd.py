@@ -11,6 +11,8 @@ from tests.harness import tools
 from tests.harness.pki import Authority
 from tests.harness.process import Server, free_ports
 
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
 
 class Etcd(Server):
     """`peer_urls` are those of all members, of which this is number `member`.
@@ -82,9 +84,8 @@ class Etcd(Server):
         self._headers = {"Authorization": token}
 
     def _call(self, method: str, **fields: Any) -> Any:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         url, body = f"{self.url}/v3/{method}", json.dumps(fields).encode()
-        with direct.open(urllib.request.Request(url, body, self._headers), timeout=10) as reply:
+        with _DIRECT.open(urllib.request.Request(url, body, self._headers), timeout=10) as reply:
             return json.load(reply)
 
 

@@ -1,10 +1,12 @@
 """Both clients keep the contract of LedgerClient, on each version of etcd."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from muxd.api.ledger import Witness
 from muxd.api.upstream import UpstreamError
-from muxd.ledger.etcd import progress_is_sound
+from muxd.ledger.etcd import EtcdClient, progress_is_sound
 from tests.ledger.rig import UID, client_of, entry, etcd_in, reading
 
 
@@ -54,7 +56,8 @@ async def test_the_prefix_is_read_as_kube_apiserver_reads_it(etcd, prefix):
 
 async def test_a_backlog_is_not_skipped(etcd):
     """etcd sends 1,000 revisions at a time, each time under a header with its newest."""
-    revisions = [etcd.put("/registry/leases/a/b") for _ in range(1010)]
+    with ThreadPoolExecutor(4) as pool:
+        revisions = sorted(pool.map(etcd.put, ["/registry/leases/a/b"] * 1010))
     async with client_of("direct", etcd.url) as client, reading(client, revisions[0] - 1) as reader:
         assert [each.revision for each in await reader.until(revisions[-1])] == revisions
         assert len(reader.batches) > 1
@@ -79,6 +82,25 @@ async def test_it_begins_after_a_compaction(client, etcd):
         async with reading(client, after) as reader:
             assert reader.began == compacted
             assert await reader.until(last) == [entry(last, "pods", "a", "c")]
+
+
+async def test_a_deletion_lost_to_compaction_is_noticed(etcd, version, monkeypatch):
+    """Old versions let a watch begin at the compacted revision, but leave its deletions out."""
+    start = etcd.put("/registry/pods/a/b")
+    gone, last = etcd.delete_prefix("/registry/pods/a/"), etcd.put("other")
+    open_watch = EtcdClient._open
+
+    def compact_first(*arguments, **options):
+        etcd.compact(gone)
+        return open_watch(*arguments, **options)
+
+    monkeypatch.setattr(EtcdClient, "_open", compact_first)
+    async with client_of("direct", etcd.url) as client, reading(client, start) as reader:
+        if version == "3.6":
+            assert entry(gone, "pods", "a", "b") in await reader.until(last)
+        else:
+            with pytest.raises(UpstreamError, match=f"sent revision {last} after {start}"):
+                await reader.until(last)
 
 
 async def test_a_revision_that_etcd_has_not_reached(client, etcd):

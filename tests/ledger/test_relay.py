@@ -177,13 +177,10 @@ async def test_bad_settings_exit_2(muxd, etcd, authority, sim, tmp_path):  # noq
     tls = f"--tls-cert-file={cert} --tls-private-key-file"
     relayed = f"--ledger={etcd.secure_url[8:]} --ledger-certfile={cert} --ledger-cafile"
     cases = {
-        "ledger": "--etcd-servers: expected etcd's URLs",
         f"{relay} --listen=:0": "any other needs mutual TLS",
-        f"{relay} --listen=:0 {tls}={key}": "--client-ca-file: mutual TLS needs",
         f"{relay} {tls}={other_key} --client-ca-file={ca}": "key values mismatch",
-        f"{relay} --etcd-cafile={key}": f"cannot use {key} as a CA",
-        f"{serve} --etcd-servers={etcd.secure_url} --etcd-cafile={missing}": "cannot read",
-        f"{serve} {relayed}={ca} --ledger-keyfile={other_key}": "key values mismatch",
+        f"{serve} --etcd-servers={etcd.secure_url} --etcd-cafile={key}": f"use {key} as a CA",
+        f"{serve} {relayed}={ca} --ledger-keyfile={missing}": f"cannot read {missing}",
     }
     commands = [await muxd(*line.split()) for line in cases]
     messages = await asyncio.gather(*(command.failure(2) for command in commands))
