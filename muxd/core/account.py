@@ -92,6 +92,10 @@ class Account(Machine):
         self.ledger.expect(need.revision, now)
         return True
 
+    def is_about_to_meet(self, need: Need, now: float) -> bool:
+        known = need.want is Want.FRONTIER and need.revision <= self.source.known
+        return known and self.is_usable and not self._owed and self.covers(need, now)
+
     def owes(self, after: int, through: int) -> bool:
         return self._next_owed(after) <= through
 
@@ -108,6 +112,7 @@ class Account(Machine):
                 return False
             self._unknown = revision
         self._owed.add((revision, namespace, name))
+        source.observer.advanced()  # Whoever waits is now waiting for its watch.
         if len(self._owed) > _MOST_OWED:
             self._since = self._checked = max(self._checked, self._owed.pop(0)[0])
         return True
@@ -124,7 +129,7 @@ class Account(Machine):
         if progress.carry(self._past):
             self._vouched = progress.frontier
             source.health.proofs["ledger"] += 1
-            source.advance()
+            source.observer.advanced()
 
     def take_read(self, answer: int | UpstreamError, through: int, head: int, now: float) -> int:
         """Of etcd's revision, given the ledger's and the source's before it. Zero if of no use."""

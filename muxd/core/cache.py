@@ -1,5 +1,6 @@
 """A source's objects and its recent changes, which together give its state as of any revision."""
 
+import enum
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import chain, takewhile
@@ -14,8 +15,17 @@ from muxd.api.resource import WHOLE, Part
 
 # What an entry costs besides its bodies, so that tiny objects cannot outgrow the budget.
 _ENTRY_BYTES = 512
+ECHO = "muxd-echo"  # In the annotation's value.
 _MARKED = f'"{MARKER_ANNOTATION}":'.encode()
 _revision = attrgetter("revision")
+
+
+class Cause(enum.IntEnum):
+    """A marker's write is an event that needs proof too. This ends the chain."""
+
+    NEWS = enum.auto()
+    MARK = enum.auto()  # A marker's write for news.
+    ECHO = enum.auto()  # A marker's write for a mark, where no other proof could be had.
 
 
 class Change(msgspec.Struct, gc=False):
@@ -32,9 +42,11 @@ class Change(msgspec.Struct, gc=False):
         return EventType.MODIFIED if self.previous else EventType.ADDED
 
     @property
-    def is_mark(self) -> bool:
-        """Whether it may be only a marker's write, by this replica or any other."""
-        return self.kind is EventType.MODIFIED and _MARKED in self.record.body
+    def cause(self) -> Cause:
+        """Judged by the object, since any replica may have written it."""
+        if self.kind is not EventType.MODIFIED or _MARKED not in self.record.body:
+            return Cause.NEWS
+        return Cause.ECHO if ECHO.encode() in self.record.body else Cause.MARK
 
     @property
     def size(self) -> int:

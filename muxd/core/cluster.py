@@ -1,7 +1,7 @@
 """What concerns several sources: which cluster and history they follow, and which share a store."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from muxd.api import events
 from muxd.api.errors import Unordered
@@ -20,7 +20,7 @@ from muxd.core.intake import Intake
 from muxd.core.ledger import Ledger
 from muxd.core.lists import Family
 from muxd.core.machine import Finished, Idle, Machine, Rules, State
-from muxd.core.need import REREAD_SECONDS, TRAILING_SECONDS, Waiter
+from muxd.core.need import REREAD_SECONDS, TRAILING_SECONDS, Need, Waiter
 from muxd.core.outlook import Outlook, outlook
 from muxd.core.proof import Prover
 from muxd.core.source import Source
@@ -56,8 +56,8 @@ class Tracker:
         own = self.follower, self.auditor, self.backfiller, self.account, self.prover
         return [*filter(None, own), *self.prover.efforts]
 
-    def attend(self) -> None:
-        self.prover.wake()
+    def attend(self, needs: Iterable[Need], now: float) -> None:
+        self.prover.attend(needs, now)
         if self.source.may_recover(self.source.log.start):
             self.backfiller.wake()
 

@@ -8,7 +8,7 @@ from muxd.api.events import EventType
 from muxd.api.record import Record
 from muxd.api.request import Filter
 from muxd.api.resource import NAMESPACE_NAME, OBJECT_NAME, Part
-from muxd.core.cache import NODE, Change
+from muxd.core.cache import NODE, Cause, Change
 from muxd.core.cursor import Place
 from muxd.core.index import Term
 from muxd.core.source import Source
@@ -78,14 +78,14 @@ class Lane:
         log = self.source.log
         return revision <= log.start or any(map(self.transition, log.at(revision)))
 
-    def newest_news(self, place: Place) -> int:
-        """The revision of its last change after a place that is no marker's, or zero."""
+    def newest_of(self, cause: Cause, place: Place) -> int:
+        """The revision of its last change after a place with that cause or a better, or zero."""
         log, marks = self.source.log, self._marks_after(place.complete)
         if marks is None:
             changes = log.backwards(place.complete)
         else:
             changes = chain.from_iterable(map(log.at, reversed(marks)))
-        return next((c.revision for c in changes if self.transition(c) and not c.is_mark), 0)
+        return next((c.revision for c in changes if self.transition(c) and c.cause <= cause), 0)
 
     def transition(self, change: Change) -> EventType | None:
         """What a change looks like through the filter: entering is ADDED, leaving is DELETED."""

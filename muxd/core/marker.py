@@ -11,6 +11,7 @@ from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import MIN_INTERVAL
+from muxd.core.cache import ECHO, Cause
 from muxd.core.intake import Effort, Intake
 from muxd.core.machine import Idle, Rules, State
 from muxd.core.need import Unmet
@@ -69,8 +70,10 @@ class Marker(Effort):
             return idle
         needed = max(need.revision for _, need in unmet)
         # Replicas that hold the same event write the same value, which makes one write of two.
-        request = ask.Annotate(self._source.marker, f"{needed}.{self._failures}")
-        return Writing(needed, now, request=request)
+        value = f"{needed}.{self._failures}"
+        if all(need.cause is Cause.MARK for _, need in unmet):
+            value += f".{ECHO}"
+        return Writing(needed, now, request=ask.Annotate(self._source.marker, value))
 
     def _continue(self, state: State, answer: Answer | None, now: float) -> State:
         source, intake = self._source, self._intake

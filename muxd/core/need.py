@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from muxd.api.errors import HubError
 from muxd.api.request import Filter
 from muxd.api.resource import WHOLE, Part
+from muxd.core.cache import Cause
 from muxd.core.lane import Lane
 from muxd.core.source import Source
 
@@ -35,7 +36,7 @@ class Need(NamedTuple):
     blocking: bool = True  # Events or a snapshot are held until it is met.
     part: Part = WHOLE
     among_many: bool = False  # Its waiter needs the same of many sources of this resource.
-    worth_a_write: bool = True  # Not if only markers' events wait, or they would never stop.
+    cause: Cause = Cause.NEWS  # The best of the events that wait for it.
 
     @property
     def wants_frontier(self) -> bool:

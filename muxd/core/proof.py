@@ -5,11 +5,12 @@ Each way is a machine of its own, so a slow one holds up only the needs that it 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from muxd.api.resource import WHOLE, Part
 from muxd.core.account import Account
 from muxd.core.ask import Answer, Identities
+from muxd.core.cache import Cause
 from muxd.core.intake import Effort, Intake, Mark
 from muxd.core.lane import Lane
 from muxd.core.lists import Family, Lister
@@ -71,6 +72,15 @@ class Prover(Machine):
             marker=self.marker.is_usable,
             trouble=next(iter(self.troubles), ""),
         )
+
+    def attend(self, needs: Iterable[Need], now: float) -> None:
+        """Most needs that the ledger covers are met within a moment, and not worth a look."""
+        account = self._account
+        if account and account.is_usable and self.state.until == math.inf:
+            account.settle(now)
+            if all(need.met or account.is_about_to_meet(need, now) for need in needs):
+                return
+        self.wake()
 
     def asker(self, now: float) -> Machine:
         """Whose turns its proofs have been taking."""
@@ -159,8 +169,9 @@ class Prover(Machine):
                     continue
             if need not in chosen:
                 chosen[need] = self._route(need, now, crowd=crowd)
-            routes[chosen[need]].append(pair)
-            if need.worth_a_write and self.marker.is_retrying and chosen[need] is not self._account:
+            routes[way := chosen[need]].append(pair)
+            worth_a_write = need.cause is Cause.NEWS or (need.cause, way) == (Cause.MARK, None)
+            if worth_a_write and self.marker.is_retrying and not isinstance(way, Account):
                 routes[self.marker].append(pair)
         return routes
 
@@ -173,10 +184,11 @@ class Prover(Machine):
             return None  # Certainty is only permission to rely on lists.
         if self._account and self._account.covers(need, now):
             return self._account
-        if marker.is_usable and need.worth_a_write:
-            return marker
-        if marker.is_usable and now < marker.active_until:
-            return self  # Left for now.
+        if marker.is_usable:
+            if need.cause is Cause.NEWS or (need.cause is Cause.MARK and not (lists or bookmark)):
+                return marker
+            if now < marker.active_until:
+                return self  # Left for now.
         if need.want is Want.SURE:
             return bookmark
         if not lists:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muxd.api.events import EventType, Reason
+from muxd.core.cache import Cause
 from muxd.core.cursor import Place, Places
 from muxd.core.feed import (
     BATCH_BYTES,
@@ -226,14 +227,17 @@ class Reader:
             yield Need(lane.source, want, doubt.revision, None, bool(self._held), lane.part)
 
     def _to_release(self, merge: range, newest: int) -> Iterator[Need]:
-        news = None
+        """A source with a marker is told which of the held events are only markers' own."""
+
+        lanes, last = self.feed.lanes, dict[Cause, int]()
         for need in frontier_needs(self.feed.lanes_of(merge), Want.FRONTIER, newest - 1):
-            if need.source.marker:
-                if news is None:
-                    news = max(self.feed.lanes[i].newest_news(self.places[i]) for i in merge)
-                if news < newest:
-                    yield need._replace(revision=news - 1)
-                    need = need._replace(worth_a_write=False)
+            for cause in (Cause.NEWS, Cause.MARK) if need.source.marker else ():
+                if cause not in last:
+                    last[cause] = max(lanes[i].newest_of(cause, self.places[i]) for i in merge)
+                if last[cause] >= newest:
+                    break
+                yield need._replace(revision=last[cause] - 1)
+                need = need._replace(cause=Cause(cause + 1))
             yield need
 
     def _doubts(self, merge: range) -> dict[int, Place]:

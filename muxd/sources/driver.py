@@ -52,8 +52,8 @@ class SourceDriver(Observer, ABC):
         """
 
     @abstractmethod
-    def attend(self) -> None:
-        """Look at what those who are waiting need."""
+    def attend(self, needs: Iterable[Need] | None = None) -> None:
+        """Look at some new needs, or at those of all who are waiting."""
 
     @abstractmethod
     async def _run(self) -> None: ...
@@ -180,7 +180,7 @@ class SourceLease:
             driver = self.drivers[source]
             driver.waiting.members[self] = None
             if not is_more_of_the_same(own, earlier.get(source, [])):
-                driver.attend()
+                driver.attend(own)
             for need in own:
                 if need.peer:
                     driver.compare_with(self.drivers[need.peer])

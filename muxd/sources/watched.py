@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -18,6 +18,7 @@ from muxd.core.budget import Ticket
 from muxd.core.cluster import Tracker
 from muxd.core.lane import Lane
 from muxd.core.machine import Machine
+from muxd.core.need import Need
 from muxd.core.source import Source
 from muxd.kube.client import Client
 from muxd.sources.driver import SourceDriver, SourceLease
@@ -83,8 +84,10 @@ class WatchDriver(SourceDriver):
     def use_marker(self, key: str) -> None:
         self._tracker.use_marker(key)
 
-    def attend(self) -> None:
-        self._tracker.attend()
+    def attend(self, needs: Iterable[Need] | None = None) -> None:
+        if needs is None:
+            needs = (need for lease in self.waiting.members for need in lease.needs_of(self.source))
+        self._tracker.attend(needs, now())
 
     def changed(self) -> None:
         super().changed()

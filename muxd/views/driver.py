@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from muxd.api.request import AtLeast, Caller, Order
 from muxd.api.resource import BUILT_IN_GROUPS, Part, Traits
 from muxd.core.derived import Demand, DerivedSource, input_revision, view_revision
 from muxd.core.machine import Backoff
+from muxd.core.need import Need
 from muxd.hub import ClusterSession, Hub, SourceDriver, SourceLease, drive
 from muxd.views.build import Build, Restart
 from muxd.views.definition import Definition, Worker
@@ -78,7 +79,7 @@ class ViewDriver(SourceDriver):
             self.source.progress.reached(revision)
         return revision
 
-    def attend(self) -> None:
+    def attend(self, needs: Iterable[Need] | None = None) -> None:
         if self._demand:
             self._demand.wake()
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from muxd.aio.tasks import now
+from muxd.api.record import MARKER_ANNOTATION
 from muxd.config import SourceConfig
 from tests.drivers.rig import Rig
 from tests.simulation.clock import virtual
@@ -90,3 +91,27 @@ async def test_other_proofs_take_over_from_one_in_trouble_until_it_is_mended(fau
         await muxd.hold(subscriber)
         await asyncio.sleep(1)
         assert (muxd.status("secrets").proof, muxd.status("secrets").troubles) == ("marker", [])
+
+
+@pytest.mark.parametrize("bookmarks", [True, False])
+@virtual
+async def test_a_source_without_bookmarks_writes_once_more_for_anothers_marker(bookmarks):
+    async def foreign():
+        while True:
+            api.cluster.put("leases", "a/x")
+            await asyncio.sleep(0.01)
+
+    api, sources = marked("events", "secrets")
+    api.bookmarks = bookmarks
+    async with Rig(api, sources=sources, proofs="stream") as muxd:
+        subscriber = await muxd.subscribe("events", "pods", "secrets")
+        muxd.tasks.spawn(foreign(), "foreign")
+        await asyncio.sleep(5)
+        muxd.cluster.put("pods", "a/x")
+        await asyncio.sleep(0.3)
+        muxd.cluster.annotate("secrets", "a/marker", {MARKER_ANNOTATION: "another replica's"})
+        await asyncio.sleep(15)
+        rested = now()
+        await asyncio.sleep(15)
+        assert muxd.times("marker", rested) == []
+        assert (subscriber.subscription.lag == 0) == bookmarks

@@ -129,11 +129,6 @@ def an_unknown_directory_is_anothers(is_known, directory):
     return True
 
 
-@bug(Lane, "newest_news", "requests")
-def markers_set_each_other_off(newest_news, lane, place):
-    return lane.newest
-
-
 @bug(Intake, "end_read", "needless")
 def a_read_that_steps_back_is_a_restore(end_read, intake, first, current, waited):
     return end_read(intake, first, current, math.inf)
