@@ -1,11 +1,11 @@
-"""A TCP path that can break, go dead without closing, or come to lead somewhere else."""
+"""A TCP path that can lag, break, go dead without closing, or come to lead somewhere else."""
 
 import asyncio
 import contextlib
 import socket
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -29,6 +29,7 @@ class Relay:
 
     def __init__(self, target: int, *, receive_buffer: int | None = None) -> None:
         self.target = target
+        self.delay: Callable[[], float] | None = None  # Seconds, for each piece in turn.
         self._receive_buffer = receive_buffer
         self._refusing = False
         self._live: set[asyncio.StreamWriter] = set()
@@ -100,7 +101,11 @@ class Relay:
 
     async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError):
-            while (data := await reader.read(1 << 16)) and writer in self._live:
+            while data := await reader.read(1 << 16):
+                if self.delay:
+                    await asyncio.sleep(self.delay())
+                if writer not in self._live:
+                    break
                 writer.write(data)
                 await writer.drain()
         if writer in self._live:  # A dead path does not carry even the end.
@@ -108,13 +113,13 @@ class Relay:
 
 
 class LedgerRelay(Server):
-    """`muxd ledger` in a process of its own, without TLS. `module` is what `python -m` runs."""
+    """`muxd ledger` in a process of its own, without TLS."""
 
-    def __init__(self, directory: Path, etcd_url: str, module: Sequence[str] = ("muxd",)) -> None:
+    def __init__(self, directory: Path, etcd_url: str) -> None:
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
         flags = f"--etcd-servers={etcd_url}", f"--listen={self.address}"
         super().__init__(
-            [sys.executable, "-m", *module, "ledger", *flags],
+            [sys.executable, "-m", "muxd", "ledger", *flags],
             log_file=directory / "ledger.log",
             probe=lambda: knock(self.address),
             name="muxd ledger",

@@ -8,33 +8,44 @@ from typing import get_args
 
 from tests.robustness import faults, planted, report
 from tests.robustness.checker import check
-from tests.robustness.evidence import Proofs
+from tests.robustness.evidence import Mode
 from tests.robustness.run import Scenario, run
+
+_FAULTS = 24
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tests.robustness", description=__doc__)
     add = parser.add_argument
-    add("--seed", type=int, nargs="+", default=[1, 2, 3], help="one run each (default: 1 2 3)")
-    add("--proofs", choices=get_args(Proofs), help="default: a run in each mode")
-    add("--faults", type=int, default=2 * len(faults.KINDS), help="per run (default: %(default)s)")
-    add("--kinds", nargs="+", choices=faults.KINDS, default=faults.KINDS, metavar="KIND",
-        help="of fault: %(choices)s")  # fmt: skip
+    add("--seed", type=int, nargs="+", default=[1, 2], help="one run each (default: 1 2)")
+    add("--mode", "--proofs", nargs="+", choices=get_args(Mode), default=get_args(Mode),
+        help="default: a run in each")  # fmt: skip
+    add("--faults", type=int, help=f"per run (default: every kind, and at least {_FAULTS})")
+    kinds = (*faults.KINDS, *faults.LEDGER_KINDS, *faults.MARKER_KINDS)
+    add("--kinds", nargs="+", choices=kinds, default=kinds, metavar="KIND",
+        help="of fault, in the modes that have them: %(choices)s")  # fmt: skip
     add("--planted", nargs="*", choices=list(planted.BUGS), metavar="BUG",
         help="instead, require that each bug, by default all, is caught: %(choices)s")  # fmt: skip
     add("--recheck", type=Path, metavar="DIR", help="instead, judge a saved run again")
     add("--output", type=Path, default=Path(".robustness"), metavar="DIR",
         help="where failed runs are saved (default: %(default)s)")  # fmt: skip
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    by_mode = {m: [k for k in faults.kinds_of(m) if k in arguments.kinds] for m in arguments.mode}
+    arguments.kinds = {mode: kinds for mode, kinds in by_mode.items() if kinds}
+    if not arguments.kinds:
+        parser.error("none of those modes has any of those kinds of fault")
+    return arguments
 
 
 async def _soak(arguments: argparse.Namespace) -> bool:
     injected = checked = failed = 0
     for seed in arguments.seed:
-        for proofs in [arguments.proofs] if arguments.proofs else get_args(Proofs):
-            rounds = faults.plan(seed, arguments.faults, arguments.kinds)
-            saved = arguments.output / f"seed-{seed}-{proofs}"
-            scenario = Scenario(seed=seed, proofs=proofs, rounds=rounds)
+        for mode, kinds in arguments.kinds.items():
+            count = max(_FAULTS, len(kinds)) if arguments.faults is None else arguments.faults
+            # Or every mode would get the same faults.
+            rounds = faults.plan(f"{seed} {mode}", count, kinds)
+            saved = arguments.output / f"seed-{seed}-{mode}"
+            scenario = Scenario(seed=seed, mode=mode, rounds=rounds)
             evidence, verdict = await run(scenario, saved, lambda s: print(s, file=sys.stderr))
             print(report.describe(evidence, verdict), flush=True)
             if verdict.violations:

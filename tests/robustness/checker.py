@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.robustness import blind_spot, resets
+from tests.robustness import blind_spot, resets, uses
 from tests.robustness.evidence import Evidence, Violation
 from tests.robustness.losses import Losses
 from tests.robustness.sequence import Broken, Sequence, require
@@ -15,6 +15,7 @@ class Verdict:
     excused: int = 0  # Differences that the blind spot accounts for.
     resumes: int = 0
     resets: Counter[str] = field(default_factory=Counter)
+    used: list[uses.Use] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)  # The earliest is first.
 
 
@@ -28,6 +29,11 @@ def check(evidence: Evidence) -> Verdict:
             detail, time = "no loss of history accounts for it", history.deliveries[index].time
             verdict.violations.append(Violation("resets", detail, time, number, index))
     verdict.violations += [Violation("crash", crash, evidence.ended) for crash in evidence.crashes]
+    verdict.used = sorted(uses.uses(evidence))
+    for use in verdict.used if evidence.finished else ():
+        if not use.is_enough:
+            detail = f"it released {use.aided} of {use.changes} changes on {use.replica}"
+            verdict.violations.append(Violation("used", detail, evidence.ended))
     verdict.violations.sort(key=lambda violation: violation.time)
     return verdict
 

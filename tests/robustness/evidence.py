@@ -16,7 +16,9 @@ HISTORY_BYTES = 8 << 20  # Small enough for one round to overflow.
 ORDINALS = 100_000
 TAGS = 1000
 
-Proofs = Literal["all", "stream"]
+# All but the first run with --proofs=stream, and so have no blind spot.
+Mode = Literal["all", "stream", "ledger", "marker"]
+MARKER = "default/marker"  # In each resource.
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -80,6 +82,11 @@ class Subscription(msgspec.Struct, frozen=True):
         """The resources that are promised to be in one order, by the name that notices bear."""
         return {"": self.resources} if self.ordered else {r: (r,) for r in self.resources}
 
+    @property
+    def merges(self) -> bool:
+        """Whether a sequence rests on several sources. Only such a one has a blind spot."""
+        return self.is_view or (self.ordered and len(self.resources) > 1)
+
     def sequence_of(self, resource: str) -> str:
         return "" if self.ordered else resource
 
@@ -131,6 +138,12 @@ class Listing(msgspec.Struct, frozen=True):
     resource: str
     stream: int  # How far the replica's watch had been relayed when it asked.
     revision: int
+    namespace: str = ""
+    name: str = ""
+
+    def covers(self, key: str) -> bool:
+        namespace, _, name = key.partition("/")
+        return self.namespace in ("", namespace) and self.name in ("", name)
 
 
 class Load(msgspec.Struct, frozen=True):
@@ -162,7 +175,7 @@ class Silence(msgspec.Struct, frozen=True):
 
 
 class Arrival(msgspec.Struct, frozen=True):
-    """A change, as it was relayed to a replica."""
+    """A change or a bookmark, as it was relayed to a replica."""
 
     time: float
     replica: str
@@ -174,7 +187,7 @@ class Arrival(msgspec.Struct, frozen=True):
 class Start(msgspec.Struct, frozen=True):
     time: float
     replica: str
-    process: str  # "muxd" or "worker"
+    process: str  # "muxd", "worker" or "relay"
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -198,7 +211,7 @@ class Round(msgspec.Struct):
 
 class Evidence(msgspec.Struct, kw_only=True):
     seed: int
-    proofs: Proofs
+    mode: Mode
     revision: int  # The truth is complete through this.
     truth: list[Change]
     histories: list[History]
@@ -207,9 +220,11 @@ class Evidence(msgspec.Struct, kw_only=True):
     gone: list[Gone] = []
     silences: list[Silence] = []
     arrivals: list[Arrival] = []
+    bookmarks: list[Arrival] = []
     starts: list[Start] = []
     rounds: list[Round] = []
     crashes: list[str] = []
+    finished: bool = False  # No round is left.
 
     @property
     def ended(self) -> float:

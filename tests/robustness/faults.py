@@ -2,15 +2,17 @@
 
 import asyncio
 import random
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
 from tests.harness.cluster import ControlPlane
 from tests.harness.process import Server
 from tests.harness.proxy import FaultProxy
-from tests.robustness.evidence import REPLICAS, RESOURCES, WIDGETS, Fault
+from tests.harness.relay import Relay
+from tests.robustness.evidence import REPLICAS, RESOURCES, WIDGETS, Fault, Mode
 from tests.robustness.recorder import Recorder
-from tests.robustness.replica import Replica
+from tests.robustness.replica import RELAYED, USERS, Replica
 from tests.robustness.truth import Truth
 from tests.robustness.workload import Workload
 
@@ -20,10 +22,20 @@ KINDS = (
     *("compact", "delay", "hold", "cut", "blackhole", "garble"),
     *("throttle", "expire-token", "stop-readers"),
 )
+LEDGER_KINDS = (
+    *(f"{verb}-ledger" for verb in ("cut", "stall", "delay", "blackhole", "compact")),
+    *("kill-relay", "pause-relay"),
+)
+MARKER_KINDS = ("delete-marker", "forbid-marker")
 
 
-def plan(seed: int, count: int, kinds: Sequence[str] = KINDS) -> list[list[Fault]]:
-    """Rounds of up to three overlapping faults. No kind comes twice until all have come."""
+def kinds_of(mode: Mode) -> tuple[str, ...]:
+    """Its own come more often."""
+    return KINDS + {"ledger": LEDGER_KINDS * 2, "marker": MARKER_KINDS * 3}.get(mode, ())
+
+
+def plan(seed: int | str, count: int, kinds: Sequence[str] = KINDS) -> list[list[Fault]]:
+    """Rounds of up to three overlapping faults. All the kinds come before any is repeated."""
     pick = random.Random(f"faults {seed}")
     deck: list[str] = []
     while len(deck) < count:
@@ -61,7 +73,7 @@ class Injector:
         self._workload = workload
         self._replicas = {replica.name: replica for replica in replicas}
         self._recorders = recorders
-        self._turns: dict[Server, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def inject(self, fault: Fault) -> None:
         await asyncio.sleep(fault.after)
@@ -73,6 +85,13 @@ class Injector:
                 await self._pause(self._process(victim, replica), fault.seconds)
             case ["compact"]:
                 await self._compact(replica.proxy, fault.seconds)
+            case [verb, "ledger"]:
+                path = random.Random(str(fault)).choice(replica.ledger_paths)
+                async with self._turns[path]:
+                    await self._disturb_ledger(verb, path, fault)
+            case [verb, "marker"]:
+                async with self._turns[verb]:
+                    await self._disturb_marker(verb, fault)
             case ["stop", "readers"]:
                 await self._stop_readers(fault)
             case _:
@@ -80,7 +99,7 @@ class Injector:
 
     def _process(self, victim: str, replica: Replica) -> Server:
         shared = {"apiserver": self._cluster.apiserver, "etcd": self._cluster.etcd}
-        return {"muxd": replica.muxd, "worker": replica.worker, **shared}[victim]
+        return (shared | self._replicas[RELAYED].processes | replica.processes)[victim]
 
     async def _kill(self, process: Server, seconds: float) -> None:
         async with self._turns[process]:
@@ -97,10 +116,44 @@ class Injector:
         """Events have no watch cache, so a watch of them that is behind cannot be continued."""
         proxy.hold("events")
         await asyncio.sleep(seconds)
-        async with self._turns[self._cluster.etcd]:
-            await asyncio.to_thread(self._cluster.etcd.compact, await self._truth.catch_up())
+        await self._compact_etcd()
         proxy.cut("events")
         proxy.release("events")
+
+    async def _compact_etcd(self) -> None:
+        async with self._turns[self._cluster.etcd]:
+            await asyncio.to_thread(self._cluster.etcd.compact, await self._truth.catch_up())
+
+    async def _disturb_ledger(self, verb: str, path: Relay, fault: Fault) -> None:
+        """A ledger that is wrong does harm only while a watch lags, so one does meanwhile."""
+        lag = Fault("delay", fault.replica, fault.resource, seconds=fault.seconds + 1)
+        lagging = asyncio.create_task(_disturb(self._replicas[fault.replica], lag))
+        pick, end = random.Random(str(fault)), time.monotonic() + fault.seconds
+        match verb:
+            case "delay":
+                path.delay = lambda: pick.uniform(0, 0.5)
+            case "stall":
+                path.delay = lambda: end - time.monotonic()
+            case _:
+                path.die()
+        await asyncio.sleep(fault.seconds)
+        if verb == "compact":
+            await self._compact_etcd()
+        if verb in ("cut", "compact"):  # After a blackhole, muxd must notice by itself.
+            path.cut()
+        path.delay = None
+        path.revive()
+        await lagging
+
+    async def _disturb_marker(self, verb: str, fault: Fault) -> None:
+        if verb == "delete":
+            await self._workload.remove_marker(fault.resource)
+            await asyncio.sleep(fault.seconds)
+            await self._workload.place_marker(fault.resource)
+        else:
+            await self._workload.allow((), "marker", ["patch"])
+            await asyncio.sleep(fault.seconds)
+            await self._workload.allow(USERS, "marker", ["patch"])
 
     async def _stop_readers(self, fault: Fault) -> None:
         async def stop(recorder: Recorder) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from tests.robustness.overflow import Overflows
 from tests.robustness.waits import Waits
 
 # After any other fault the API server can still continue a watch, so a 410 is muxd's own doing.
-_FORGETFUL = {"start", "compact", "kill-apiserver", "kill-etcd"}
+_FORGETFUL = {"start", "compact", "compact-ledger", "kill-apiserver", "kill-etcd"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,8 @@ class Loss:
     reasons: frozenset[str] = frozenset()  # What it may tell those who were connected.
     until: float = math.inf  # When all of those have been told.
     exact: bool = False  # The revision was chosen in advance, so subscribers may have passed it.
+    # If set, no history is lost: some subscribers were only taken past this object's events.
+    late: Overlooked | None = field(default=None, compare=False)
 
 
 class _Cause(NamedTuple):
@@ -36,11 +38,10 @@ class _Cause(NamedTuple):
 class Losses:
     def __init__(self, evidence: Evidence, overlooked: Sequence[Overlooked]) -> None:
         self._evidence = evidence
-        self._overlooked = overlooked
         self._overflows = Overflows(evidence)
         self._waits = Waits(evidence)
         self._last: dict[tuple[str, str], Load] = {}
-        self._reloads: list[Loss] = []
+        self._reloads = list(_late(evidence, overlooked))  # A view is rebuilt for those too.
         self._rebuilt_for: set[int] = set()  # Relists, by their place among the reloads.
         for load in sorted(evidence.loads, key=attrgetter("time")):
             if load.time <= evidence.ended:  # Or it is for the next round to judge.
@@ -96,7 +97,8 @@ class Losses:
     def _repeat(self, load: Load, until: float) -> None:
         """The last state may have been relayed and never read. It is still the same one loss."""
         for index, loss in reversed(list(enumerate(self._reloads))):
-            if (loss.replica, loss.resource, loss.until) == (load.replica, load.resource, until):
+            same = (loss.replica, loss.resource, loss.until) == (load.replica, load.resource, until)
+            if same and not loss.late:
                 self._reloads[index] = replace(loss, revision=load.revision)
                 return
 
@@ -120,11 +122,6 @@ class Losses:
             kinds = {fault.kind for fault in self._evidence.round_at(gone.time).faults}
             if gone.own_watch and kinds & _FORGETFUL:
                 yield _Cause(gone.time, ("relisted",))
-        for life in self._overlooked:
-            listing = life.listing
-            ours = (listing.replica, listing.resource) == source
-            if ours and listing.time <= load.time and life.deleted > last.revision:
-                yield _Cause(listing.time, ("late",))
         # A snapshot calls for a list at exactly its revision, or if that is refused, a fresh one.
         if load.exact or any(not gone.own_watch for gone in refusals):
             builds = self._builds_due(load.replica, load.time)
@@ -151,7 +148,7 @@ class Losses:
             index: loss
             for index, loss in enumerate(self._reloads)
             if loss.replica == replica and loss.resource in VIEW_INPUTS and loss.reasons
-            if loss.until >= time or loss.time > last.time
+            if loss.time <= time and (loss.until >= time or loss.time > last.time)
         }
 
     def _overflowed_inputs(self, replica: str, last: Load, time: float) -> list[float]:
@@ -168,6 +165,23 @@ class Losses:
             due += [relists[i].time for i in relists.keys() - self._rebuilt_for]
             due += self._overflowed_inputs(replica, last, time)
         return due
+
+
+def _late(evidence: Evidence, overlooked: Sequence[Overlooked]) -> Iterator[Loss]:
+    """One for each object and replica, however many lists overlooked it."""
+    first: dict[tuple[str, str], Overlooked] = {}
+    for life in sorted(overlooked, key=lambda life: life.listing.time):
+        first.setdefault((life.listing.replica, life.uid), life)
+    for life in first.values():
+        yield Loss(
+            replica=life.listing.replica,
+            resource=life.listing.resource,
+            revision=life.deleted,
+            time=life.listing.time,
+            reasons=frozenset({"late"}),
+            until=evidence.round_at(life.listing.time).ended,
+            late=life,
+        )
 
 
 def _forgotten(evidence: Evidence) -> Iterator[Loss]:

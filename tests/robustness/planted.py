@@ -18,7 +18,7 @@ from muxd.core.lane import Lane
 from muxd.core.reader import Reader
 from muxd.core.source import Source
 from muxd.views.join import Planner
-from tests.robustness.evidence import WIDGETS, Fault, Proofs
+from tests.robustness.evidence import WIDGETS, Fault, Mode
 
 
 class Bug(NamedTuple):
@@ -27,7 +27,7 @@ class Bug(NamedTuple):
     replacement: Callable[..., Any]  # Takes the real method, and then that one's arguments.
     symptoms: tuple[str, ...]  # One of these properties must be reported.
     fault: Fault  # Repeated until one is.
-    proofs: Proofs
+    mode: Mode
 
 
 BUGS: dict[str, Bug] = {}
@@ -36,16 +36,16 @@ _CUT = Fault("cut", after=0.5, seconds=1)
 
 
 def bug(
-    owner: type, method: str, *symptoms: str, fault: Fault = _LAG, proofs: Proofs = "all"
+    owner: type, method: str, *symptoms: str, fault: Fault = _LAG, mode: Mode = "all"
 ) -> Callable[[Callable[..., Any]], None]:
     def register(replacement: Callable[..., Any]) -> None:
         name = replacement.__name__.replace("_", "-")
-        BUGS[name] = Bug(owner, method, replacement, symptoms, fault, proofs)
+        BUGS[name] = Bug(owner, method, replacement, symptoms, fault, mode)
 
     return register
 
 
-@bug(Feed, "step", "reliable", "bookmarkable", "resumable", proofs="stream")
+@bug(Feed, "step", "reliable", "bookmarkable", "resumable", mode="stream")
 def merge_by_arrival(step, feed, places, frontiers):
     if feed.ordered and None not in frontiers:
         frontiers = (max(frontiers),) * len(frontiers)
@@ -65,7 +65,7 @@ def resume_too_early(read, tokens, token):
     )
 
 
-@bug(Source, "apply", "atomic", proofs="stream")
+@bug(Source, "apply", "atomic", mode="stream")
 def one_event_per_revision(apply, source, kind, record, revision):
     if revision != source.log.newest:
         apply(source, kind, record, revision)
@@ -114,13 +114,13 @@ def views_ignore_related_deletions(take, planner, input, key, record, answers):
     return set() if input and record is None else affected
 
 
-@bug(Follower, "_failed", "resets", fault=_CUT, proofs="stream")
+@bug(Follower, "_failed", "resets", fault=_CUT, mode="stream")
 def a_dropped_watch_relists(failed, follower, error, now):
     follower._outdate(str(error))
     return failed(follower, error, now)
 
 
-@bug(Follower, "_rest", "live", fault=_CUT, proofs="stream")
+@bug(Follower, "_rest", "live", fault=_CUT, mode="stream")
 def a_dropped_watch_stays_closed(rest, follower, *args):
     return Resting(math.inf)
 

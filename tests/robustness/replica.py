@@ -8,11 +8,23 @@ from pathlib import Path
 from tests.harness.cluster import ControlPlane
 from tests.harness.process import Server
 from tests.harness.proxy import FaultProxy
+from tests.harness.relay import LedgerRelay, Relay, port_of
 from tests.harness.serve import MuxdServer
-from tests.robustness.evidence import HISTORY_BYTES, RESOURCES, TAGS, VIEW, Load, Proofs, Start
+from tests.robustness.evidence import (
+    HISTORY_BYTES,
+    MARKER,
+    REPLICAS,
+    RESOURCES,
+    TAGS,
+    VIEW,
+    Load,
+    Mode,
+    Start,
+)
 from tests.robustness.wiretap import Wiretap
 
 USERS = ("alice", "bob")
+RELAYED = REPLICAS[1]
 
 _SETTINGS = {
     "sources": list(RESOURCES),
@@ -24,41 +36,66 @@ _SETTINGS = {
 
 
 class Replica:
-    def __init__(self, name: str, cluster: ControlPlane, proofs: Proofs, bug: str | None) -> None:
+    """With a ledger, the first reads etcd itself, and the second through `muxd ledger`."""
+
+    def __init__(self, name: str, cluster: ControlPlane, mode: Mode, bug: str | None) -> None:
         self.name = name
         self.wiretap = Wiretap(name)
         self.proxy = FaultProxy(cluster, self.wiretap.observe)
+        self.ledger_paths: list[Relay] = []  # Each hop from etcd to it.
+        self.processes: dict[str, Server] = {}
         self._cluster = cluster
+        self._mode = mode
+        self._module = ["tests.robustness.planted", bug] if bug else ["muxd"]
         self._tokens = [cluster.tokens[user] for user in USERS]
         # Unlike a port, a socket's path cannot be taken while its process is dead.
         self.grpc_address = f"unix:{self._file('grpc')}"
         self.http_socket = self._file("http")
-        listen = {"grpcListen": self.grpc_address, "httpListen": f"unix:{self.http_socket}"}
-        self.muxd = MuxdServer(
-            cluster.directory,
-            self._file("kubeconfig"),
-            {**_SETTINGS, **listen, "proofs": proofs},
-            name=f"{name}.muxd",
-            module=["tests.robustness.planted", bug] if bug else ["muxd"],
-        )
         self._builds = self._file("builds")
-        self.worker = Server(
-            [sys.executable, "-m", "tests.robustness.view", self.grpc_address, self._builds],
-            log_file=self._file("worker.log"),
-            probe=lambda: None,
-        )
-        self._processes = {"muxd": self.muxd, "worker": self.worker}
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self.proxy:
+        async with self.proxy, contextlib.AsyncExitStack() as stack:
             self._builds.touch()
             self.renew_token()
             self._cluster.write_kubeconfig(
                 self._file("kubeconfig"), server=self.proxy.url, token_file=self._file("token")
             )
-            async with self.muxd.running(), self.worker.running():
+            settings = _SETTINGS | {
+                "grpcListen": self.grpc_address,
+                "httpListen": f"unix:{self.http_socket}",
+                "proofs": "all" if self._mode == "all" else "stream",
+            }
+            if self._mode == "marker":
+                settings["sources"] = [{"resource": r, "marker": MARKER} for r in RESOURCES]
+            elif self._mode == "ledger":
+                settings |= await self._reach_ledger(stack)
+            self.processes["muxd"] = muxd = MuxdServer(
+                self._cluster.directory,
+                self._file("kubeconfig"),
+                settings,
+                name=f"{self.name}.muxd",
+                module=self._module,
+            )
+            self.processes["worker"] = worker = Server(
+                [sys.executable, "-m", "tests.robustness.view", self.grpc_address, self._builds],
+                log_file=self._file("worker.log"),
+                probe=lambda: None,
+            )
+            async with muxd.running(), worker.running():
                 yield
+
+    async def _reach_ledger(self, stack: contextlib.AsyncExitStack) -> dict[str, str]:
+        async def path_to(address: str) -> str:
+            self.ledger_paths.append(await stack.enter_async_context(Relay(port_of(address))))
+            return self.ledger_paths[-1].address
+
+        etcd = f"http://{await path_to(self._cluster.etcd.url)}"
+        if self.name != RELAYED:
+            return {"etcdServers": etcd}
+        self.processes["relay"] = relay = LedgerRelay(self._cluster.directory, etcd)
+        await stack.enter_async_context(relay.running())
+        return {"ledger": await path_to(relay.address)}
 
     def expire_token(self) -> None:
         self.proxy.expired_token = self._tokens[0]
@@ -69,18 +106,19 @@ class Replica:
         self._file("new-token").replace(self._file("token"))
 
     def starts(self) -> list[Start]:
-        return [
-            Start(t, self.name, role) for role, p in self._processes.items() for t in p.launches
-        ]
+        return [Start(t, self.name, role) for role, p in self.processes.items() for t in p.launches]
 
     def builds(self) -> list[Load]:
         noted = map(str.split, self._builds.read_text().splitlines())
         return [Load(float(t), self.name, VIEW, int(revision) // TAGS) for t, revision in noted]
 
     def crashes(self) -> list[str]:
-        found = [f"{role} {self.name} exited" for role, p in self._processes.items() if p.crashed]
-        if self.muxd.first_traceback():
-            found.append(f"muxd {self.name} logged a traceback")
+        found = []
+        for role, process in self.processes.items():
+            if process.crashed:
+                found.append(f"{role} {self.name} exited")
+            if role != "worker" and "Traceback (most recent call last)" in process.log():
+                found.append(f"{role} {self.name} logged a traceback")
         return found
 
     def _file(self, suffix: str) -> Path:

@@ -17,9 +17,13 @@ def count_faults(evidence: Evidence) -> int:
 
 def summary(evidence: Evidence, verdict: Verdict) -> str:
     resets = ", ".join(f"{count} {reason}" for reason, count in sorted(verdict.resets.items()))
+    used = "".join(
+        f"{use.aided:,} of {use.changes:,} released by the {evidence.mode} on {use.replica}, "
+        for use in verdict.used
+    )
     return (
-        f"seed {evidence.seed}, proofs {evidence.proofs}: {count_faults(evidence)} faults, "
-        f"{verdict.checked:,} deliveries checked, {verdict.resumes:,} resumes, "
+        f"seed {evidence.seed}, mode {evidence.mode}: {count_faults(evidence)} faults, "
+        f"{verdict.checked:,} deliveries checked, {verdict.resumes:,} resumes, {used}"
         f"{verdict.excused} excused by the blind spot, resets: {resets or 'none'}"
     )
 

@@ -1,10 +1,11 @@
 """A RESET is always safe, so a muxd that sent nothing else would pass. Each needs its own loss."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
-from tests.robustness.evidence import Delivery, History
+from tests.robustness.blind_spot import Overlooked
+from tests.robustness.evidence import Delivery, History, Subscription
 from tests.robustness.losses import Loss, Losses
 
 
@@ -12,15 +13,20 @@ from tests.robustness.losses import Loss, Losses
 class _Client:
     """Where one sequence stands."""
 
+    subscription: Subscription
     synced: bool = False
+    connected: float = 0  # Since when.
+    shown: int = 0  # The highest revision that it has been told of.
     complete: int = 0  # It has surely had every change through this revision.
     resumed: bool = False  # It has connected again since its snapshot.
     # By resource: the last change on its present connection.
     changed: dict[str, int] = field(default_factory=dict)
 
     def take(self, delivery: Delivery) -> None:
+        if not delivery.in_snapshot:
+            self.shown = max(self.shown, delivery.revision)
         if delivery.type == "RESUME":
-            self.resumed, self.changed = True, {}
+            self.resumed, self.changed, self.connected = True, {}, delivery.time
         elif delivery.type == "RESET":
             self.synced = False
         elif delivery.type == "SYNCED":
@@ -32,12 +38,18 @@ class _Client:
             self.complete = max(self.complete, delivery.revision - 1)
             self.changed[delivery.resource] = delivery.revision
 
+    def was_taken_past(self, life: Overlooked) -> bool:
+        """An unfinished snapshot does not show its revision."""
+        first = life.first_selected(self.subscription)
+        passed = first is not None and (first <= self.shown or not self.synced)
+        return passed and self.subscription.merges
+
 
 def unexplained(history: History, losses: Losses) -> Iterator[int]:
     """The index of each RESET that no loss is left to account for."""
     replicas = history.subscription.replicas
     for name, resources in history.subscription.sequences.items():
-        client, sources = _Client(), list(product(replicas, resources))
+        client, sources = _Client(history.subscription), list(product(replicas, resources))
         fitting: dict[int, list[Loss]] = {}
         tied: dict[Loss, int] = {}
         for index, delivery in history.of_sequence(name).items():
@@ -74,7 +86,7 @@ def _behind(
         return
     for source in sources:
         if over_http or client.resumed:
-            recorded = losses.of(*source, reset.time)
+            recorded = (loss for loss in losses.of(*source, reset.time) if not loss.late)
             yield from (loss for loss in recorded if client.complete < loss.revision)
         if overflow := losses.overflow(*source, client.complete, reset.time):
             yield overflow
@@ -89,5 +101,10 @@ def _through(
             told = reset.reason in loss.reasons if reset.reason else bool(loss.reasons)
             # Lists can take the old state's bookmarks past the new state, but bring no change.
             passed = client.changed.get(loss.resource, 0) > loss.revision and not loss.exact
-            if told and not passed and reset.time <= loss.until:
+            if not told or passed or reset.time > loss.until:
+                continue
+            if not loss.late:
                 yield loss
+            elif client.was_taken_past(loss.late):
+                # A cursor does not say whether the object was seen, so each connection counts.
+                yield replace(loss, time=max(loss.time, client.connected))

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from tests.harness import go
-from tests.harness.api import Api
 from tests.harness.cluster import ControlPlane
 from tests.robustness import report, subscriptions
 from tests.robustness.checker import Verdict, check
-from tests.robustness.evidence import REPLICAS, Evidence, Fault, Proofs, Round
+from tests.robustness.evidence import REPLICAS, RESOURCES, Evidence, Fault, Mode, Round
 from tests.robustness.faults import Injector
 from tests.robustness.planted import BUGS
 from tests.robustness.recorder import Recorder
@@ -26,7 +25,7 @@ from tests.robustness.workload import Workload
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
     seed: int
-    proofs: Proofs
+    mode: Mode
     rounds: Sequence[Sequence[Fault]]
     bug: str | None = None  # To plant in both replicas.
     patience: float = 120  # For every client to recover from a round, on a busy machine.
@@ -35,8 +34,8 @@ class Scenario:
     def exposing(cls, name: str, seed: int) -> Self:
         bug = BUGS[name]
         patience = 30 if "live" in bug.symptoms else cls.patience
-        rounds = [[bug.fault]] * 10
-        return cls(seed=seed, proofs=bug.proofs, rounds=rounds, bug=name, patience=patience)
+        rounds = [[bug.fault]] * (1 if "used" in bug.symptoms else 10)  # That is judged last.
+        return cls(seed=seed, mode=bug.mode, rounds=rounds, bug=name, patience=patience)
 
 
 async def run(
@@ -52,13 +51,17 @@ async def run(
         api = await stack.enter_async_context(cluster.api())
         truth, workload = Truth(cluster.etcd), Workload(api, cluster.etcd, scenario.seed)
         await stack.enter_async_context(_in_background(truth.follow()))
-        await _authorize(api)
+        await workload.allow(USERS, "reader", ["get", "list", "watch"])
         await workload.prepare()
+        if scenario.mode == "marker":
+            await workload.allow(USERS, "marker", ["patch"])
+            for resource in RESOURCES:
+                await workload.place_marker(resource)
 
-        replicas = [Replica(name, cluster, scenario.proofs, scenario.bug) for name in REPLICAS]
+        replicas = [Replica(name, cluster, scenario.mode, scenario.bug) for name in REPLICAS]
         for replica in replicas:
             await stack.enter_async_context(replica.running())
-        recorders = subscriptions.recorders(scenario.proofs, replicas, scenario.seed)
+        recorders = subscriptions.recorders(scenario.mode, replicas, scenario.seed)
         injector = Injector(cluster, truth, workload, replicas, recorders)
         rounds: list[Round] = []
         began = time.monotonic()
@@ -74,7 +77,7 @@ async def run(
             began = rounds[-1].ended
             evidence = Evidence(
                 seed=scenario.seed,
-                proofs=scenario.proofs,
+                mode=scenario.mode,
                 revision=await truth.catch_up(),
                 truth=truth.changes.copy(),
                 histories=histories,
@@ -83,9 +86,11 @@ async def run(
                 gone=[gone for r in replicas for gone in r.wiretap.gone],
                 silences=[silence for r in replicas for silence in r.wiretap.silences],
                 arrivals=[arrival for r in replicas for arrival in r.wiretap.arrivals],
+                bookmarks=[bookmark for r in replicas for bookmark in r.wiretap.bookmarks],
                 starts=[start for r in replicas for start in r.starts()],
                 rounds=rounds,
                 crashes=[crash for replica in replicas for crash in replica.crashes()],
+                finished=len(rounds) > len(scenario.rounds),
             )
             verdict = check(evidence)
             kinds = ", ".join(fault.kind for fault in rounds[-1].faults)
@@ -114,15 +119,6 @@ async def _settle(
         if resets == sum(recorder.resets for recorder in recorders):
             break
     return marks
-
-
-async def _authorize(api: Api) -> None:
-    await api.apply(
-        "clusterrolebindings.rbac.authorization.k8s.io",
-        "muxd",
-        roleRef={"kind": "ClusterRole", "name": "cluster-admin"},
-        subjects=[{"kind": "User", "name": user} for user in USERS],
-    )
 
 
 @contextlib.asynccontextmanager

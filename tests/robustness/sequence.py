@@ -74,9 +74,7 @@ class Sequence:
         self._last_change = 0
         self._resumed = False  # It has reconnected, and been shown nothing since.
 
-        self._overlooked = {
-            o.uid: o for o in overlooked if o.listing.replica in subscription.replicas
-        }
+        self._overlooked = {o.uid: o for o in overlooked if o.may_be_hidden_from(subscription)}
         self._unseen: set[str] = set()  # Overlooked objects that the client does not hold.
         self._misled: set[str] = set()  # Resources that had one hidden on this connection.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tests.robustness.evidence import REPLICAS, RESOURCES, VIEW, VIEW_INPUTS, WIDGETS, Proofs
+from tests.robustness.evidence import REPLICAS, RESOURCES, VIEW, VIEW_INPUTS, WIDGETS, Mode
 from tests.robustness.evidence import Subscription as S
 from tests.robustness.http_client import HttpRecorder
 from tests.robustness.recorder import Recorder
@@ -13,17 +13,18 @@ from tests.robustness.workload import NAMESPACES, TEAMS
 _RECORDERS = {"python": PythonRecorder, "go": GoRecorder}
 
 
-def subscriptions(proofs: Proofs) -> list[S]:
+def subscriptions(mode: Mode) -> list[S]:
     a, b = ((name,) for name in REPLICAS)
     shop, red = NAMESPACES[0], {"team": TEAMS[0]}
-    # Events get no bookmarks, so only lists can order them with others.
-    orderable = RESOURCES if proofs == "all" else VIEW_INPUTS
+    # Events get no bookmarks, so it takes another proof to order them with others.
+    orderable = VIEW_INPUTS if mode == "stream" else RESOURCES
     return [
         # These stay put, so a round ends only once every source on each replica has recovered.
         S("python", RESOURCES, a, ordered=False),
         S("go", RESOURCES, b, ordered=False),
         S("go", (VIEW,), a),
         S("python", (VIEW,), b, labels=red),
+        S("go", VIEW_INPUTS, a, namespace=shop),
         S("python", VIEW_INPUTS, b),
         # These resume all the time.
         S("python", orderable),
@@ -40,8 +41,8 @@ def subscriptions(proofs: Proofs) -> list[S]:
     ]
 
 
-def recorders(proofs: Proofs, replicas: Sequence[Replica], seed: int) -> list[Recorder]:
+def recorders(mode: Mode, replicas: Sequence[Replica], seed: int) -> list[Recorder]:
     return [
         _RECORDERS.get(wanted.client, HttpRecorder)(wanted, replicas, seed)
-        for wanted in subscriptions(proofs)
+        for wanted in subscriptions(mode)
     ]

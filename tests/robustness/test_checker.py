@@ -9,6 +9,7 @@ from tests.robustness.evidence import (
     ORDINALS,
     VIEW,
     WIDGETS,
+    Arrival,
     Change,
     Delivery,
     Evidence,
@@ -50,6 +51,7 @@ TRUTH = [FIRST, BORN, EDIT, BACK, FRONT, DIED, BLUE, LATER, NEXT]
 
 BOTH = Subscription("python", ("configmaps", WIDGETS))
 RED = replace(BOTH, labels={"team": "red"})
+ONE = replace(BOTH, resources=(WIDGETS,))
 APPS = Subscription("go", (VIEW,))
 BLIND = Listing(1, "a", WIDGETS, stream=10, revision=14)
 
@@ -78,11 +80,11 @@ VIEW_START = snapshot(11 * ORDINALS - 1)
 RESTARTED = {"starts": [Start(0, "a", "muxd")], "loads": [Load(0.5, "a", WIDGETS, 20)]}
 
 
-def evidence(deliveries, subscription=BOTH, *, proofs="all", faults=(), marks=None, **rest):
+def evidence(deliveries, subscription=BOTH, *, mode="all", faults=(), marks=None, **rest):
     marks = marks or dict.fromkeys(subscription.resources, 0)
     return Evidence(
         seed=7,
-        proofs=proofs,
+        mode=mode,
         revision=20,
         truth=TRUTH,
         histories=[History(subscription, deliveries)],
@@ -174,10 +176,18 @@ MISSED = [*START, event(EDIT), event(BLUE)]
     ],
 )
 def test_the_blind_spot_is_excused_and_counted(subscription, deliveries, excused):
-    loads = [Load(0, "a", WIDGETS, 10), Load(1.5, "a", WIDGETS, 15)]
-    verdict = check(evidence(deliveries, subscription, listings=[BLIND], loads=loads))
+    verdict = check(evidence(deliveries, subscription, listings=[BLIND]))
     assert (verdict.violations, verdict.excused) == ([], excused)
-    assert broken(deliveries, subscription, listings=[BLIND], proofs="stream")
+    for mode in "stream", "ledger", "marker":
+        assert broken(deliveries, subscription, listings=[BLIND], mode=mode)
+
+
+def test_a_list_of_one_namespace_matches_whatever_changed_in_others():
+    listing = replace(BLIND, revision=15, namespace="shop")
+    run = evidence(MISSED, replace(BOTH, namespace="shop"), listings=[listing])
+    assert check(run).violations
+    run.truth = [*TRUTH[:-1], replace(NEXT, key="shop-eu/x")]
+    assert not check(run).violations
 
 
 @pytest.mark.parametrize(
@@ -187,6 +197,10 @@ def test_the_blind_spot_is_excused_and_counted(subscription, deliveries, excused
         pytest.param(BOTH, MISSED, replace(BLIND, revision=12), id="the list showed it"),
         pytest.param(BOTH, MISSED, replace(BLIND, revision=15), id="the list did not match"),
         pytest.param(replace(BOTH, replicas=("b",)), MISSED, BLIND, id="another replica"),
+        pytest.param(BOTH, MISSED, replace(BLIND, namespace="shop"), id="a narrower list"),
+        pytest.param(BOTH, MISSED, replace(BLIND, name="w"), id="a list of one name"),
+        pytest.param(ONE, [*snapshot(10), note("BOOKMARK", 14)], BLIND, id="one source"),
+        pytest.param(ONE, snapshot(12), BLIND, id="one source's snapshot"),
         pytest.param(BOTH, [*ALL[:4], RESUME, event(BLUE)], BLIND, id="the client holds it"),
         pytest.param(BOTH, [*MISSED, event(NEXT)], BLIND, id="no reset follows"),
         pytest.param(BOTH, [*START, event(BLUE)], BLIND, id="another object"),
@@ -195,6 +209,22 @@ def test_the_blind_spot_is_excused_and_counted(subscription, deliveries, excused
 )
 def test_nothing_else_is_excused(subscription, deliveries, listing):
     assert broken(deliveries, subscription, listings=[listing])
+
+
+@pytest.mark.parametrize(
+    ("wire", "properties"),
+    [
+        pytest.param({}, [], id="nothing else proved it"),
+        pytest.param({"bookmarks": [Arrival(1.5, "a", WIDGETS, 10, 1)]}, [], id="not in time"),
+        pytest.param({"bookmarks": [Arrival(0.5, "a", WIDGETS, 10, 1)]}, ["used"], id="a bookmark"),
+        pytest.param({"arrivals": [Arrival(0.5, "a", WIDGETS, 11, 1)]}, ["used"], id="an event"),
+    ],
+)
+def test_a_modes_own_proof_must_release_some_changes(wire, properties):
+    """Revision 10 is foreign."""
+    loads = [Load(0, "a", WIDGETS, 9), Load(0, "a", "configmaps", 10)]
+    staying = replace(BOTH, replicas=("a",))
+    assert broken(ALL, staying, mode="ledger", loads=loads, finished=True, **wire) == properties
 
 
 def test_a_saved_run_gets_the_same_verdict(tmp_path):

@@ -23,6 +23,7 @@ from tests.robustness.evidence import (
     Round,
     Silence,
     Start,
+    State,
     Subscription,
 )
 from tests.robustness.losses import Losses
@@ -60,7 +61,7 @@ def built(time, revision):
     return Load(time, "a", VIEW, whole(revision))
 
 
-def evidence(deliveries, wire=(), subscription=STAYING, *, fault="compact", proofs="all", also=()):
+def evidence(deliveries, wire=(), subscription=STAYING, *, fault="compact", mode="all", also=()):
     """Everything starts at revision 10. One round lasts from 100 to 200, and a calm one follows."""
     wire = [
         *(Start(0, replica, process) for replica in REPLICAS for process in ("muxd", "worker")),
@@ -79,7 +80,7 @@ def evidence(deliveries, wire=(), subscription=STAYING, *, fault="compact", proo
     marks = dict.fromkeys((*RESOURCES, VIEW), 0)
     return Evidence(
         seed=1,
-        proofs=proofs,
+        mode=mode,
         revision=99,
         truth=[],
         histories=[History(subscription, [first, *deliveries]), *also],
@@ -207,19 +208,41 @@ def test_a_views_history_fills_with_its_outputs():
     assert list(unexplained(run.histories[0], Losses(run, []))) == []
 
 
-def test_an_overlooked_object_explains_one_relist_and_withdraws_the_view():
-    life = Overlooked(Listing(105, "a", "secrets", 10, 14), "uid", "shop", 11, 13)
-    wire = [Load(111, "a", "secrets", 20), built(112, 20), Load(121, "a", "secrets", 30)]
-    twice = [*reset(110, "late", 20), *reset(120, "late", 30)]
-    assert refused(twice, wire) == [110, 120]
-    assert refused(twice, wire, overlooked=[life]) == [120]
-    assert refused(twice, wire, APPS, overlooked=[life]) == [120]
+BRIEF = State("uid", 11, {"team": "red"}, 0)
+LIFE = Overlooked(
+    Listing(105, "a", "secrets", 10, 14),
+    (Change(11, "secrets", "shop/s", None, BRIEF), Change(13, "secrets", "shop/s", BRIEF, None)),
+)
+MERGED = replace(STAYING, resources=("configmaps", "secrets"))
+PASSED = Delivery(106, "BOOKMARK", revision=12)
 
 
-def test_a_reset_keeps_its_loss_if_muxd_is_killed_before_it_relists():
-    life = Overlooked(Listing(105, "a", "secrets", 10, 14), "uid", "shop", 11, 13)
-    wire = [Start(111, "a", "muxd"), Load(112, "a", "secrets", 20)]
-    assert refused(reset(110, "late", 20), wire, overlooked=[life]) == []
+def test_an_overlooked_object_explains_one_reset_and_withdraws_the_view():
+    wire = [built(112, 20), built(122, 30)]
+    twice = [PASSED, *reset(110, "late", 20), *reset(120, "late", 30)]
+    assert refused(twice, wire, MERGED) == [110, 120]
+    assert refused(twice, wire, MERGED, overlooked=[LIFE]) == [120]
+    assert refused(twice, wire, APPS, overlooked=[LIFE]) == [120]
+
+
+@pytest.mark.parametrize(
+    ("subscription", "before", "reason"),
+    [
+        pytest.param(STAYING, [PASSED], "late", id="one source"),
+        pytest.param(replace(STAYING, client="http"), [PASSED], "", id="over HTTP"),
+        pytest.param(replace(MERGED, labels={"team": "blue"}), [PASSED], "late", id="other labels"),
+        pytest.param(replace(MERGED, namespace="shop-eu"), [PASSED], "late", id="other namespace"),
+        pytest.param(MERGED, [], "late", id="not yet past it"),
+        pytest.param(MERGED, [PASSED, resume(107)], "expired", id="no history is lost"),
+    ],
+)
+def test_a_late_event_resets_nobody_else(subscription, before, reason):
+    assert refused([*before, *reset(110, reason, 20)], [], subscription, overlooked=[LIFE]) == [110]
+
+
+def test_a_late_event_is_no_cause_to_relist():
+    deliveries, wire = [PASSED, *reset(112, "relisted", 20)], [Load(111, "a", "secrets", 20)]
+    assert refused(deliveries, wire, MERGED, overlooked=[LIFE]) == [112]
 
 
 @pytest.mark.parametrize(
@@ -263,7 +286,7 @@ def test_a_source_may_relist_for_a_snapshot_that_is_stuck(also, exact, times):
 
 
 @pytest.mark.parametrize(
-    ("subscription", "proofs", "silences", "times"),
+    ("subscription", "mode", "silences", "times"),
     [
         (EVENTS, "stream", [], []),
         (EVENTS, "all", [], [121]),
@@ -271,12 +294,12 @@ def test_a_source_may_relist_for_a_snapshot_that_is_stuck(also, exact, times):
         (STAYING, "stream", [Silence(95, "a", "secrets"), Silence(115, "b", "secrets")], [121]),
     ],
 )
-def test_it_may_relist_at_once_if_it_has_no_proof_to_try(subscription, proofs, silences, times):
+def test_it_may_relist_at_once_if_it_has_no_proof_to_try(subscription, mode, silences, times):
     wire = [*silences, Load(120, "a", subscription.resources[0], 20, exact=True)]
     deliveries = [Delivery(120.5, "BOOKMARK", revision=11), *reset(121, "relisted", 20)]
     also = waiting(subscription, 119.9)
-    assert refused(deliveries, wire, subscription, proofs=proofs, also=also) == times
-    assert refused(deliveries, wire, subscription, proofs=proofs) == [121]
+    assert refused(deliveries, wire, subscription, mode=mode, also=also) == times
+    assert refused(deliveries, wire, subscription, mode=mode) == [121]
 
 
 @pytest.mark.parametrize(("left", "times"), [(110.2, []), (109, [112])])
@@ -285,7 +308,7 @@ def test_a_client_may_leave_before_it_reads_the_reset_that_called_for_a_relist(l
     mover = History(replace(EVENTS, replicas=REPLICAS), [synced(3, 10), resume(105), resume(left)])
     deliveries = [Delivery(110, "RESET", reason="relisted"), synced(110.1, 20)]
     deliveries += [Delivery(111.5, "BOOKMARK", revision=20), *reset(112, "relisted", 21)]
-    assert refused(deliveries, wire, EVENTS, proofs="stream", also=[mover]) == times
+    assert refused(deliveries, wire, EVENTS, mode="stream", also=[mover]) == times
 
 
 @pytest.mark.parametrize(("restarted", "times"), [(110, []), (119, [121])])

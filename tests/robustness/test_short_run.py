@@ -13,8 +13,8 @@ KINDS = {
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("proofs", KINDS)
-async def test_no_promise_is_broken(proofs, tmp_path):
-    rounds = faults.plan(SEED, len(KINDS[proofs]), KINDS[proofs])
-    evidence, verdict = await run(Scenario(seed=SEED, proofs=proofs, rounds=rounds), tmp_path)
+@pytest.mark.parametrize("mode", KINDS)
+async def test_no_promise_is_broken(mode, tmp_path):
+    rounds = faults.plan(SEED, len(KINDS[mode]), KINDS[mode])
+    evidence, verdict = await run(Scenario(seed=SEED, mode=mode, rounds=rounds), tmp_path)
     assert not verdict.violations, f"{report.describe(evidence, verdict)}\nSaved in {tmp_path}"

@@ -10,9 +10,9 @@ from tests.robustness.wiretap import Wiretap
 METADATA = "application/json;as=PartialObjectMetadataList"
 
 
-def ask(tap, *, accept="", **query):
+def ask(tap, *, accept="", path="/api/v1/secrets", **query):
     request = Request(
-        method="GET", path="", query=query, accept=accept, resource="secrets", is_watch=not accept
+        method="GET", path=path, query=query, accept=accept, resource="secrets", is_watch=not accept
     )
     return tap.observe(request)
 
@@ -67,6 +67,16 @@ def answer(listing, body):
 
 def page(revision, **metadata):
     return json.dumps({"metadata": {"resourceVersion": str(revision), **metadata}}).encode()
+
+
+def test_a_proof_is_noted_with_its_scope_and_a_part_is_no_load():
+    tap, path = Wiretap("a"), "/api/v1/namespaces/shop/secrets"
+    answer(ask(tap, accept=METADATA, path=path), page(12))
+    answer(ask(tap, accept=METADATA, path=path, fieldSelector="metadata.name=n"), page(13))
+    answer(ask(tap, accept="application/json", path=path), page(14))
+    answer(ask(tap, accept=METADATA, path=f"{path}/marker"), page(15))
+    assert [(one.namespace, one.name) for one in tap.listings] == [("shop", ""), ("shop", "n")]
+    assert tap.loads == []
 
 
 def test_a_proof_in_protobuf_counts_only_when_whole():

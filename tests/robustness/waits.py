@@ -56,7 +56,7 @@ class Waits:
             and 0 <= load.time - silence.time <= _DISCOURAGED
             for silence in self._evidence.silences
         )
-        return silent and self._evidence.proofs == "stream"
+        return silent and self._evidence.mode != "all"
 
     def _of_clients(self, load: Load) -> Iterator[_Wait]:
         for number, history in enumerate(self._evidence.histories):

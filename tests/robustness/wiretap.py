@@ -7,6 +7,7 @@ show where it lost history. All is read off the wire, so muxd has no say in its 
 import abc
 import contextlib
 import json
+import re
 import time
 import zlib
 from collections import defaultdict
@@ -32,13 +33,15 @@ class Wiretap:
         self.gone: list[Gone] = []
         self.silences: list[Silence] = []
         self.arrivals: list[Arrival] = []
+        self.bookmarks: list[Arrival] = []
         # By resource: the revisions of its last fresh state, and of its last fresh read.
         self.loaded: dict[str, int] = defaultdict(int)
         self.current: dict[str, int] = defaultdict(int)
         self._watches: dict[str, list[_Watch]] = defaultdict(list)
 
     def observe(self, request: Request) -> Observer:
-        if not (resource := _BY_PLURAL.get(request.resource or "")):
+        resource = _BY_PLURAL.get(request.resource or "")
+        if not resource or not request.path.endswith(f"/{request.resource}"):  # A marker's, say.
             return Observer()
         watches = self._watches[resource]
         if request.is_watch:
@@ -71,7 +74,7 @@ class _Answer(Observer):
             self._tap.gone.append(Gone(*self._stamp(), self.position, self._own_watch))
 
     def _loaded(self, revision: int) -> None:
-        if not self._forwarded:
+        if not self._forwarded and not any(_scope(self._request)):
             exact = self._request.query.get("resourceVersionMatch") == "Exact"
             self._tap.loads.append(Load(*self._stamp(), revision, exact))
             if not exact:
@@ -96,8 +99,9 @@ class _Watch(_Answer):
                 self.refused(event["object"]["code"])
             elif self._start:
                 self.position = revision_of(event["object"])
-                if event["type"] != "BOOKMARK":
-                    self._tap.arrivals.append(Arrival(*self._stamp(), self.position, len(data)))
+                tap = self._tap
+                noted = tap.bookmarks if event["type"] == "BOOKMARK" else tap.arrivals
+                noted.append(Arrival(*self._stamp(), self.position, len(data)))
             # A watch-list has no position until the bookmark that ends its state.
             elif event["type"] == "BOOKMARK":
                 self._start = self.position = revision_of(event["object"])
@@ -131,7 +135,8 @@ class _Proof(_List):
         self._stream = stream
 
     def _read(self, body: bytes) -> None:
-        self._tap.listings.append(Listing(*self._stamp(), self._stream, _revision_of_list(body)))
+        listed = self._stream, _revision_of_list(body), *_scope(self._request)
+        self._tap.listings.append(Listing(*self._stamp(), *listed))
 
 
 class _RevisionRead(_List):
@@ -144,6 +149,13 @@ class _FullList(_List):
         page = json.loads(body)
         if not page["metadata"].get("continue"):
             self._loaded(revision_of(page))
+
+
+def _scope(request: Request) -> tuple[str, str]:
+    """The namespace and the name that it asks for, or empty strings."""
+    namespace = re.findall(r"/namespaces/([^/]+)/", request.path)
+    name = re.findall(r"metadata\.name=([^,]+)", request.query.get("fieldSelector", ""))
+    return "".join(namespace), "".join(name)
 
 
 def _revision_of_list(body: bytes) -> int:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import random
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ import aiohttp
 from tests.harness.api import Api, ApiError, revision_of
 from tests.harness.etcd import Etcd
 from tests.harness.wait import until
-from tests.robustness.evidence import ORDINALS, VIEW, WIDGETS
+from tests.robustness.evidence import MARKER, ORDINALS, VIEW, WIDGETS
 
 # As keys, these sort the other way round.
 NAMESPACES = ("shop", "shop-eu")
@@ -22,6 +22,7 @@ TEAMS = ("red", "blue")
 _PAUSE = 0.03
 # A round that drags on must not outgrow muxd's history, which would excuse resets.
 _MOST_STEPS = 500
+_RBAC = "rbac.authorization.k8s.io"
 _FAILURES = (ApiError, LookupError, aiohttp.ClientError, OSError)
 
 
@@ -65,6 +66,29 @@ class Workload:
             await write("serviceaccounts")  # Adjacent revisions would prove each other.
             marks[resource] = await write(resource)
         return marks | {VIEW: (marks["configmaps"] + 1) * ORDINALS - 1}
+
+    async def place_marker(self, resource: str) -> None:
+        await until(partial(self._put, resource, *MARKER.split("/"), TEAMS[0]), 120, "a marker")
+
+    async def remove_marker(self, resource: str) -> None:
+        await self._delete(resource, *MARKER.split("/"))
+
+    async def allow(self, users: Sequence[str], role: str, verbs: Sequence[str]) -> None:
+        """With no users, this takes the role away."""
+
+        async def write() -> bool:
+            rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]
+            binding = {
+                "roleRef": {"kind": "ClusterRole", "name": role},
+                "subjects": [{"kind": "User", "name": user} for user in users],
+            }
+            with contextlib.suppress(*_FAILURES):
+                await self._api.apply(f"clusterroles.{_RBAC}", role, rules=rules)
+                await self._api.apply(f"clusterrolebindings.{_RBAC}", role, **binding)
+                return True
+            return False
+
+        await until(write, 120, "kube-apiserver to take a role")
 
     async def flood(self) -> None:
         """Write more than a stopped reader's buffers and muxd's history hold."""
