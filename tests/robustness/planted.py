@@ -9,12 +9,15 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from muxd import cli
-from muxd.api.events import EventType
+from muxd.api.events import EventType, Reason
 from muxd.api.selectors import LabelSelector
+from muxd.core.account import Account
 from muxd.core.cursor import Place, Tokens
 from muxd.core.feed import Feed, ObjectEvent
 from muxd.core.follow import Follower, Resting
 from muxd.core.lane import Lane
+from muxd.core.ledger import Ledger
+from muxd.core.marker import Awaiting, Marker
 from muxd.core.reader import Reader
 from muxd.core.source import Source
 from muxd.views.join import Planner
@@ -32,6 +35,8 @@ class Bug(NamedTuple):
 
 BUGS: dict[str, Bug] = {}
 _LAG = Fault("hold", resource="secrets", seconds=2)
+_BLIND = Fault("hold", resource=WIDGETS, seconds=3)
+_EARLY = "reliable", "bookmarkable", "resumable", "snapshot"
 _CUT = Fault("cut", after=0.5, seconds=1)
 
 
@@ -46,10 +51,10 @@ def bug(
 
 
 @bug(Feed, "step", "reliable", "bookmarkable", "resumable", mode="stream")
-def merge_by_arrival(step, feed, places, frontiers):
+def merge_by_arrival(step, feed, places, frontiers, **how):
     if feed.ordered and None not in frontiers:
         frontiers = (max(frontiers),) * len(frontiers)
-    return step(feed, places, frontiers)
+    return step(feed, places, frontiers, **how)
 
 
 @bug(Tokens, "read_cursor", "resumable")
@@ -73,10 +78,46 @@ def one_event_per_revision(apply, source, kind, record, revision):
         source.cache.store.remove(record.key)
 
 
-@bug(Source, "apply", "reliable", fault=Fault("hold", resource=WIDGETS, seconds=3))
+@bug(Source, "apply", "reliable", fault=_BLIND)
 def late_events_are_dropped(apply, source, kind, record, revision):
     if revision > source.progress.frontier:
         apply(source, kind, record, revision)
+
+
+@bug(Reader, "_review_late", "resets", fault=_BLIND)
+def late_events_reset_everyone(review, reader, merge):
+    for source, seen in reader._versions[merge.start : merge.stop]:
+        if source.late and source.version != seen:
+            return Reason.LATE, "whoever you are"
+    return review(reader, merge)
+
+
+@bug(Account, "_next_owed", *_EARLY, mode="ledger")
+def the_ledger_forgives_debts(next_owed, account, after):
+    return math.inf
+
+
+@bug(
+    Account,
+    "_past",
+    *_EARLY,
+    fault=Fault("compact-ledger", resource="secrets", seconds=2),
+    mode="ledger",
+)
+def the_ledger_has_no_gaps(past, account, revision):
+    return past(account, max(revision, account._since))
+
+
+@bug(Ledger, "_take", "used", fault=_CUT, mode="ledger")
+def the_ledger_is_ignored(take, ledger, batch, now):
+    pass
+
+
+@bug(Marker, "_continue", *_EARLY, mode="marker")
+def a_markers_write_is_its_proof(proceed, marker, state, answer, now):
+    if isinstance(state := proceed(marker, state, answer, now), Awaiting):
+        marker._source.bookmark(state.revision - 1)
+    return state
 
 
 # A view is built on bookmarks, so its snapshot may be the first thing to go wrong.

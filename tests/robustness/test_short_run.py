@@ -9,6 +9,8 @@ SEED = 18
 KINDS = {
     "all": ("hold", "garble", "kill-worker", "pause-muxd", "expire-token", "compact"),
     "stream": ("kill-muxd", "cut", "delay", "throttle", "pause-etcd"),
+    "ledger": ("kill-relay", "compact-ledger", "stall-ledger"),
+    "marker": ("delete-marker", "forbid-marker"),
 }
 
 
