@@ -30,9 +30,10 @@ def check(evidence: Evidence) -> Verdict:
             verdict.violations.append(Violation("resets", detail, time, number, index))
     verdict.violations += [Violation("crash", crash, evidence.ended) for crash in evidence.crashes]
     verdict.used = sorted(uses.uses(evidence))
-    for use in verdict.used if evidence.finished else ():
+    for use in verdict.used:
         if not use.is_enough:
-            detail = f"it released {use.aided} of {use.changes} changes on {use.replica}"
+            when = "after" if use.calm else "during"
+            detail = f"it released {use.aided} of {use.changes} on {use.replica}, {when} the faults"
             verdict.violations.append(Violation("used", detail, evidence.ended))
     verdict.violations.sort(key=lambda violation: violation.time)
     return verdict

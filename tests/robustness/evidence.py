@@ -200,6 +200,10 @@ class Fault(msgspec.Struct, frozen=True):
     seconds: float = 0
 
 
+# A run with a ledger or markers ends with this, to show that they have come back into use.
+CALM = Fault("calm", seconds=2)
+
+
 class Round(msgspec.Struct):
     """Some faults, and then the wait for every client to recover."""
 
@@ -224,7 +228,6 @@ class Evidence(msgspec.Struct, kw_only=True):
     starts: list[Start] = []
     rounds: list[Round] = []
     crashes: list[str] = []
-    finished: bool = False  # No round is left.
 
     @property
     def ended(self) -> float:

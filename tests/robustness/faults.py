@@ -83,6 +83,8 @@ class Injector:
                 await self._kill(self._process(victim, replica), fault.seconds)
             case ["pause", victim]:
                 await self._pause(self._process(victim, replica), fault.seconds)
+            case ["calm"]:
+                await asyncio.sleep(fault.seconds)
             case ["compact"]:
                 await self._compact(replica.proxy, fault.seconds)
             case [verb, "ledger"]:

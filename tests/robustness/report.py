@@ -12,7 +12,7 @@ _CONTEXT = 8
 
 
 def count_faults(evidence: Evidence) -> int:
-    return sum(fault.kind != "start" for round in evidence.rounds for fault in round.faults)
+    return sum(f.kind not in ("start", "calm") for round in evidence.rounds for f in round.faults)
 
 
 def summary(evidence: Evidence, verdict: Verdict) -> str:
@@ -20,6 +20,7 @@ def summary(evidence: Evidence, verdict: Verdict) -> str:
     used = "".join(
         f"{use.aided:,} of {use.changes:,} released by the {evidence.mode} on {use.replica}, "
         for use in verdict.used
+        if not use.calm
     )
     return (
         f"seed {evidence.seed}, mode {evidence.mode}: {count_faults(evidence)} faults, "

@@ -12,7 +12,7 @@ from tests.harness import go
 from tests.harness.cluster import ControlPlane
 from tests.robustness import report, subscriptions
 from tests.robustness.checker import Verdict, check
-from tests.robustness.evidence import REPLICAS, RESOURCES, Evidence, Fault, Mode, Round
+from tests.robustness.evidence import CALM, REPLICAS, RESOURCES, Evidence, Fault, Mode, Round
 from tests.robustness.faults import Injector
 from tests.robustness.planted import BUGS
 from tests.robustness.recorder import Recorder
@@ -20,6 +20,8 @@ from tests.robustness.replica import USERS, Replica
 from tests.robustness.sdk_clients import GO_PROGRAM
 from tests.robustness.truth import Truth
 from tests.robustness.workload import Workload
+
+_CALM_ROUNDS = 10  # At most. That outlasts muxd's longest pause between attempts.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +69,8 @@ async def run(
         began = time.monotonic()
         await stack.enter_async_context(_in_background(*(r.run() for r in recorders)))
 
-        for faults in ([], *scenario.rounds):
+        calm = [[CALM]] * _CALM_ROUNDS if scenario.mode in ("ledger", "marker") else []
+        for faults in ([], *scenario.rounds, *calm):
             async with workload.running(), asyncio.TaskGroup() as tasks:
                 for fault in faults:
                     tasks.create_task(injector.inject(fault))
@@ -90,14 +93,15 @@ async def run(
                 starts=[start for r in replicas for start in r.starts()],
                 rounds=rounds,
                 crashes=[crash for replica in replicas for crash in replica.crashes()],
-                finished=len(rounds) > len(scenario.rounds),
             )
             verdict = check(evidence)
             kinds = ", ".join(fault.kind for fault in rounds[-1].faults)
             progress(f"round {len(rounds) - 1}, {began - rounds[-1].began:.1f} s: {kinds}")
-            if verdict.violations:
-                report.save(failures, evidence, verdict, cluster.directory)
+            unused = [violation.property == "used" for violation in verdict.violations]
+            if not all(unused) or (CALM in faults and not unused):
                 break
+        if verdict.violations:
+            report.save(failures, evidence, verdict, cluster.directory)
     return evidence, verdict
 
 

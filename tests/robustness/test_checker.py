@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from tests.robustness import faults, report
 from tests.robustness.checker import check
 from tests.robustness.evidence import (
+    CALM,
     ORDINALS,
     VIEW,
     WIDGETS,
@@ -22,6 +23,7 @@ from tests.robustness.evidence import (
     State,
     Subscription,
 )
+from tests.robustness.uses import Use
 
 
 def state(uid, revision, team="red"):
@@ -224,7 +226,14 @@ def test_a_modes_own_proof_must_release_some_changes(wire, properties):
     """Revision 10 is foreign."""
     loads = [Load(0, "a", WIDGETS, 9), Load(0, "a", "configmaps", 10)]
     staying = replace(BOTH, replicas=("a",))
-    assert broken(ALL, staying, mode="ledger", loads=loads, finished=True, **wire) == properties
+    assert broken(ALL, staying, mode="ledger", loads=loads, faults=[CALM], **wire) == properties
+
+
+@pytest.mark.parametrize(
+    ("aided", "changes", "enough"), [(0, 50, True), (60, 600, False), (61, 600, True)]
+)
+def test_during_faults_only_a_long_run_shows_that_it_was_hardly_used(aided, changes, enough):
+    assert Use("a", False, aided, changes).is_enough is enough
 
 
 def test_a_saved_run_gets_the_same_verdict(tmp_path):
