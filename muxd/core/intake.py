@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from muxd.api.resource import Part
@@ -21,6 +22,7 @@ from muxd.core.source import Contradiction
 _PATIENCE = 4.0
 # A snapshot that has waited this long is worth resetting the source's other subscribers.
 _RELIST_AFTER = 10.0
+_KEPT_SECONDS = 1.0
 _LAGGING = "the API server has changes that its watch has not delivered"
 
 
@@ -33,6 +35,16 @@ class Mark(NamedTuple):
     head: int
 
 
+@dataclass
+class Kept:
+    answer: ask.Identities
+    as_proof: bool
+    newest: int  # The highest revision in it.
+    mark: Mark
+    appended: int  # The log's count when it was last compared.
+    comparisons: int = 3  # That are left. Each costs by its size.
+
+
 class Intake:
     def __init__(self, follower: Follower, auditor: Auditor, waiters: Collection[Waiter]) -> None:
         self.source, self.health = follower.source, follower.source.health
@@ -40,6 +52,7 @@ class Intake:
         self.last_read = 0
         self._auditor = auditor
         self._next_read = 0.0
+        self._kept: dict[Part, Kept] = {}
         self._behind = (0, 0), math.inf, _PATIENCE  # The epoch and stream, since when, patience.
 
     @property
@@ -82,9 +95,41 @@ class Intake:
     def take_list(
         self, sent: Mark, part: Part, answer: ask.Identities, now: float, *, as_proof: bool
     ) -> bool:
-        """Whether it matches."""
+        """Whether it matches. If not, the missing events should be on their way, so it is kept."""
         if self.source.epoch != sent.epoch or self._steps_back(sent, answer.revision):
             return False
+        if self._compare(part, answer, now, as_proof=as_proof):
+            return True
+        if self.source.epoch == sent.epoch:
+            newest = max((revision for _, revision in answer.by_key.values()), default=0)
+            self._kept[part] = Kept(
+                answer, as_proof, newest, self.mark(now), self.source.log.appended
+            )
+            if self.source.progress.stream == sent.stream:
+                self.behind(now)
+        return False
+
+    def review(self, now: float) -> None:
+        """Compare the kept lists again, if the events that they lacked may have come."""
+        source = self.source
+        for part, kept in list(self._kept.items()):
+            if kept.mark.epoch != source.epoch or now >= kept.mark.time + _KEPT_SECONDS:
+                del self._kept[part]
+            elif source.log.appended != kept.appended and source.log.newest >= kept.newest:
+                kept.appended, kept.comparisons = source.log.appended, kept.comparisons - 1
+                matched = self._compare(part, kept.answer, now, as_proof=kept.as_proof)
+                if matched or not kept.comparisons:
+                    del self._kept[part]
+
+    @property
+    def keeps_lists(self) -> bool:
+        return bool(self._kept)
+
+    def useless_until(self, part: Part) -> float:
+        """Another list of it would only differ too."""
+        return self._kept[part].mark.time + _KEPT_SECONDS if part in self._kept else 0
+
+    def _compare(self, part: Part, answer: ask.Identities, now: float, *, as_proof: bool) -> bool:
         try:
             matched = self.source.compare(*answer, part, as_proof=as_proof)
         except Contradiction as contradiction:
@@ -92,8 +137,6 @@ class Intake:
             return False
         if matched:
             self.health.unproved_because = ""
-        elif self.source.progress.stream == sent.stream:
-            self.behind(now)
         return matched
 
     def behind(self, now: float) -> None:

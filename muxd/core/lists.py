@@ -1,7 +1,4 @@
-"""Proofs by metadata lists: of one part of a source, or of many narrowed sources at once.
-
-Idle --> Listing --(it differs)--> Lagging --> Idle
-"""
+"""Proofs by metadata lists: of one part of a source, or of many narrowed sources at once."""
 
 import math
 from collections import defaultdict
@@ -28,10 +25,6 @@ class Listing(State):
     exactly: int
 
 
-class Lagging(State):
-    stream: int
-
-
 class Lister(Effort):
     def __init__(
         self, part: Part, intake: Intake, share: Callable[[float], Unmet], rules: Rules
@@ -48,6 +41,9 @@ class Lister(Effort):
         return self._rules.costs.interval(*size, self.durations.usual(now))
 
     def _attempt(self, idle: State, unmet: Unmet, now: float) -> State:
+        if unmet and now < (until := self._intake.useless_until(self._part)):
+            idle.until = until
+            return idle
         # Where lists prove nothing, one may still show what the state at a revision is.
         exact = [n.revision for _, n in unmet if n.want is Want.CERTAIN or not self._rules.lists]
         fresh = len(exact) < len(unmet)
@@ -67,13 +63,8 @@ class Lister(Effort):
         return Listing(self._intake.mark(now), at, request=ask.ListIdentities(at, self._part))
 
     def _continue(self, state: State, answer: Answer | None, now: float) -> State:
-        match state, answer:
-            case Listing() as listing, ask.Identities() | UpstreamError() as outcome:
-                return self._listed(listing, outcome, now)
-            case Lagging(stream=stream), None:
-                moved = self._source.progress.stream != stream
-                if now >= state.until or moved or not self._unmet(now):
-                    return Idle()
+        if isinstance(state, Listing) and isinstance(answer, ask.Identities | UpstreamError):
+            return self._listed(state, answer, now)
         return state
 
     def _listed(self, state: Listing, answer: ask.Identities | UpstreamError, now: float) -> State:
@@ -91,12 +82,10 @@ class Lister(Effort):
             )
         (self._exact_backoff if exactly else self._backoff).reset()
         sent = sent._replace(head=0) if exactly else sent  # It was asked for an old revision.
-        if intake.take_list(sent, self._part, answer, now, as_proof=self._rules.lists):
-            return Idle()
-        # The missing events should be on their way. Another list is useless until they come.
-        if not exactly:
+        matched = intake.take_list(sent, self._part, answer, now, as_proof=self._rules.lists)
+        if not (matched or exactly):
             intake.relist_for_snapshots(self._unmet(now), now)
-        return Lagging(sent.stream, until=now + 1)
+        return Idle()
 
     def _exact_failed(self, error: UpstreamError, exactly: int, now: float) -> State:
         self._health.unproved_because = str(error)

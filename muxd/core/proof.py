@@ -100,6 +100,8 @@ class Prover(Machine):
     def take_fresh_list(self, sent: Mark, part: Part, answer: Identities, now: float) -> None:
         """Beside a marker it serves only the read, so no subscriber meets the blind spot."""
         self._intake.take_list(sent, part, answer, now, as_proof=not self.marker.is_usable)
+        if self._intake.keeps_lists:
+            self.wake()
 
     def is_dearer_than_asking(self, lane: Lane) -> bool:
         """Whether a fresh read of a lane would cost the API server far more than its answer."""
@@ -117,6 +119,7 @@ class Prover(Machine):
             account.settle(now)
         if source.marker:
             self.marker.report()
+        intake.review(now)
         routes = self._routes(now)
         for effort in self.efforts:
             if routes.get(effort) or not isinstance(effort.state, Idle):
@@ -138,7 +141,7 @@ class Prover(Machine):
             source.observer.changed()
         if not routes:
             intake.health.unproved_because = ""
-        state.until = now + _REVIEW_SECONDS if routes else math.inf
+        state.until = now + _REVIEW_SECONDS if routes or intake.keeps_lists else math.inf
         return state
 
     def _lacks_proof(self, routes: dict[Machine | None, Unmet]) -> bool:

@@ -42,6 +42,17 @@ async def test_a_fresh_read_of_a_small_namespace_is_one_list_of_it():
 
 
 @virtual
+async def test_a_list_that_outruns_a_write_serves_once_the_event_comes():
+    async with Rig(crowded()) as muxd:
+        await muxd.subscribe("secrets")
+        muxd.link.lagging["secrets"] = now() + 0.4
+        muxd.cluster.put("secrets", "small/y")
+        current, selections = muxd.cluster.put("leases", "a/x"), [Selection("secrets", ("small",))]
+        page = await muxd.hub.list(selections, Order.DEFAULT, Fresh(), caller=CALLER)
+        assert (page.revision, len(page.objects), listed(muxd, 0)) == (current, 2, ["small"])
+
+
+@virtual
 async def test_a_fresh_get_lists_only_its_names():
     async with Rig(crowded()) as muxd:
         await muxd.subscribe("secrets")

@@ -84,7 +84,7 @@ async def test_concurrent_fresh_reads_share_a_barrier_that_began_after_them(sim,
     sim.faults.delay("configmaps", lambda: 0.2)
 
     def lists():
-        return [r for r in sim.requests if r.verb == "list" and r.query["limit"] == "1"]
+        return [r for r in sim.requests if r.verb == "list"]
 
     early = asyncio.create_task(shim.get(CONFIGMAPS).__aenter__())
     await until(lists)
@@ -148,3 +148,23 @@ async def test_without_upstream_memory_is_served_and_the_rest_is_503(
         return (await shim.get(path)).status == 200
 
     await until(recovered)
+
+
+async def test_a_fresh_list_is_forwarded_when_its_proof_would_cost_far_more(sim, shim):
+    for i in range(1100):
+        sim.cluster.apply("configmaps", f"c{i}", labels={"tier": "web" if i == 7 else "db"})
+    sim.cluster.apply("configmaps", "alone", namespace="small")
+
+    async def source_of(path, **query):
+        sim.cluster.apply("services", "unwatched")
+        names, source = await listed(await shim.get(path, params=query))
+        return len(names), source
+
+    assert await source_of(CONFIGMAPS) == (1101, "memory")
+    assert await source_of(CONFIGMAPS, labelSelector="tier=web") == (1, "upstream")
+    assert await source_of(CONFIGMAPS, labelSelector="tier=db") == (1099, "memory")
+    assert await source_of(CONFIGMAPS, labelSelector="tier=web", resourceVersion="0") == (
+        1,
+        "memory",
+    )
+    assert await source_of("/api/v1/namespaces/small/configmaps") == (1, "memory")

@@ -67,7 +67,7 @@ async def test_a_lists_revision_is_the_stores_so_a_watch_from_it_misses_nothing(
 
 async def test_a_bookmark_comes_before_the_timeout_only_if_allowed(sim, shim):
     await listed(await shim.get(CONFIGMAPS))
-    query = {"watch": "1", "resourceVersion": sim.cluster.revision, "timeoutSeconds": "1"}
+    query = {"watch": "1", "resourceVersion": sim.cluster.revision, "timeoutSeconds": "3"}
     later = sim.cluster.apply("services", "unwatched")
     await listed(await shim.get(CONFIGMAPS))
     allowed = events(await shim.get(CONFIGMAPS, params=query | {"allowWatchBookmarks": "1"}))
