@@ -225,7 +225,8 @@ class Feed:
         watermark = min(known.values(), default=0)
         events: list[Event] = []
         size = held = 0
-        logs = [self._matches(i, places[i]) for i in known]
+        changed = (i for i in known if self.lanes[i].source.log.newest >= places[i].revision)
+        logs = [self._matches(i, places[i]) for i in changed]
         for revision, i, kind, change in heapq.merge(*logs, key=itemgetter(0)):
             # An event proves its own source through n - 1, so only the others can hold it.
             if self.ordered and watermark < revision - 1:
@@ -238,9 +239,9 @@ class Feed:
             size += EVENT_BYTES + change.size
 
         # Nothing else up to the frontiers matches, so the places may move there.
-        moved = list(places)
+        moved, common = list(places), Place(watermark)
         for i, frontier in known.items():
-            moved[i] = _at_least(places[i], watermark if self.ordered else frontier)
+            moved[i] = _at_least(places[i], common if self.ordered else Place(frontier))
         return Step(Batch(events, last=True) if events else None, tuple(moved), held)
 
     def _matches(self, i: int, place: Place) -> Iterator[tuple[int, int, EventType, Change]]:
@@ -256,13 +257,14 @@ class Feed:
             return (own,)
         moved = list(places)
         if self.ordered:
+            at, before = Place(revision), Place(revision - 1)
             for j, lane in enumerate(self.lanes):
                 other = lane.source
                 # Nothing else is at this revision, since no two lanes select the same object,
                 # unless it is a shared one that spans this resource's namespaces.
                 spans = source.semantics.shared and other.storage == source.storage
                 unique = source.semantics.exclusive and other.semantics.exclusive and not spans
-                moved[j] = _at_least(places[j], revision if unique else revision - 1)
+                moved[j] = _at_least(places[j], at if unique else before)
         moved[i] = own
         return tuple(moved)
 
@@ -284,5 +286,5 @@ def _share_lists(lanes: list[Lane]) -> None:
         lane.among_many = many
 
 
-def _at_least(place: Place, revision: int) -> Place:
-    return Place(revision) if revision > place.complete else place
+def _at_least(place: Place, least: Place) -> Place:
+    return least if least.revision > place.complete else place
