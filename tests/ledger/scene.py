@@ -45,12 +45,10 @@ class Scene:
         labels = {"count": str(next(self._count)), **(labels or {})}
         return revision_of(await self.api.apply(resource, name, self.namespace, labels, **fields))
 
-    async def sources(self):
-        return (await self.muxd.client.status()).sources
-
     async def proved_by_ledger(self):
         async def all_are():
-            return {source.proof for source in await self.sources()} == {"ledger"}
+            status = await self.muxd.client.status()
+            return {source.proof for source in status.sources} == {"ledger"}
 
         await until(all_are)
 
@@ -58,8 +56,14 @@ class Scene:
         """Wait until status gives this reason why each source is proved otherwise."""
 
         async def all_are():
-            sources = await self.sources()
-            return all(s.proof != "ledger" and text in "".join(s.troubles) for s in sources)
+            status = await self.muxd.client.status()
+            return all(s.proof != "ledger" for s in status.sources) and all(
+                trouble and text in trouble
+                for trouble in (
+                    status.ledger.trouble,
+                    *("".join(s.troubles) for s in status.sources),
+                )
+            )
 
         await until(all_are, what=f"the trouble {text!r}")
 

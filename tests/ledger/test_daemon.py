@@ -170,9 +170,11 @@ async def test_a_stalled_ledger(scene, path, route, caplog):
         await scene.begin("secrets", **way)
         await scene.proved_by_ledger()
         path.die()
+        await scene.write("serviceaccounts")  # Only the ledger could say whose revision this is.
+        await scene.flows()
+        await scene.troubled("")
+        assert "the ledger cannot be used: it is stalled" in caplog.text
         await scene.race("secrets")
-        await scene.troubled("ledger")
-        assert "stalled" in caplog.text
 
 
 async def test_a_wrong_prefix(scene, cluster, route, caplog):
