@@ -7,6 +7,7 @@ import secrets
 from muxd.api.ledger import LedgerClient, Witness, directory_of
 from muxd.api.upstream import UpstreamError
 from muxd.doctor.census import Count
+from muxd.doctor.domains import disparity
 from muxd.kube.collection import Collection
 from muxd.kube.discovery import Discovery
 
@@ -32,11 +33,8 @@ async def try_ledger(
 ) -> str:
     """What shows that it is not the ledger of this resource, if anything does."""
     try:
-        before = await ledger.revision()
-        between = await collection.revision()
-        after = await ledger.revision()
-        if not before <= between <= after:
-            why = f"it is at revision {after} and the API server at {between}"
+        if revisions := await disparity(ledger.revision, collection.revision):
+            why = "it is at revision {} and the API server at {}".format(*revisions)
             return f"this is not the etcd that holds the resource: {why}"
         if count.first:
             key, (uid, revision) = count.first
@@ -45,7 +43,7 @@ async def try_ledger(
             uid, revision = await discovery.kube_system()
             if not uid:
                 return "it has no object to check, and kube-system is unreadable"
-            witness = Witness("namespaces", "kube-system", uid, revision, after)
+            witness = Witness("namespaces", "kube-system", uid, revision, await ledger.revision())
         if not await ledger.holds(witness):
             why = f"its objects are not in {witness.directory} under the prefix"
             return f"{why}: check --etcd-prefix and --etcd-servers"

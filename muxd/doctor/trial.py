@@ -82,7 +82,9 @@ class Trials:
 
     async def _prove(self, collection: Collection, revision: int, finding: Finding) -> None:
         try:
-            outcome = await proofs.try_bookmark(collection, revision)
+            # A read brings only its own server's cache up to date.
+            async with collection.client.apart() as client:
+                outcome = await proofs.try_bookmark(replace(collection, client=client), revision)
         except UpstreamError as error:
             outcome = "undecided", None, f"the watch for a bookmark failed: {error}"
         finding.bookmark, finding.bookmark_seconds, note = outcome
