@@ -81,6 +81,7 @@ class FreshRead(Generic[_T]):
         self._pause = pause  # From the start of one read to that of the next.
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[_T] | None = None
+        self._latest: asyncio.Task[_T] | None = None
 
     async def __call__(self) -> _T:
         return await asyncio.shield(self.start())
@@ -89,11 +90,16 @@ class FreshRead(Generic[_T]):
         self._next = self._next or self._spawn(self._run())
         return self._next
 
+    def abandon(self) -> None:
+        """Nobody is waiting, or will call again."""
+        for task in filter(None, (self._latest, self._next)):
+            task.cancel()
+
     async def _run(self) -> _T:
         async with self._turn:
             if (left := self.began + self._pause - now()) > 0:
                 await asyncio.sleep(left)
-            self._next, self.began = None, now()
+            self._latest, self._next, self.began = self._next, None, now()
             return await self._read()
 
 

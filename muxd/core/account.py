@@ -54,7 +54,7 @@ class Account(Machine):
         self._of = 0, 0  # The connection and the epoch that all below is about.
         self._place: tuple[str, str] | None = None  # Set while it is open.
         self._directory = directory_of(source.resource)
-        self._witnessed = False
+        self._witnessed = self._lacked_witness = False
         self._since = self._checked = self._vouched = 0
         self._unknown = 0  # The last revision of a key that may or may not be its own.
         self._owed = SortedList[_Owed]()
@@ -107,8 +107,7 @@ class Account(Machine):
             return False
         # With no witness, only a key that is known to be another resource's is not its own.
         if directory != self._directory:
-            as_custom = f"{source.resource.group}/{source.resource.plural}"
-            if self._witnessed or (is_known(directory) and directory != as_custom):
+            if self._witnessed or is_known(directory):
                 return False
             self._unknown = revision
         self._owed.add((revision, namespace, name))
@@ -121,6 +120,9 @@ class Account(Machine):
         """Check what the source has taken, and prove it as far as that allows."""
         source, progress = self.source, self.source.progress
         if not self.is_open:
+            if self._lacked_witness and (source.cache.store or self.ledger.has_witness):
+                self._lacked_witness, self._not_before = False, 0
+                self.wake()
             if self._place or (self._is_eligible and not self._pause):
                 self.wake()
             return
@@ -183,6 +185,11 @@ class Account(Machine):
                 where = self._directory if own else "namespaces"
                 why = f"its objects are not in {where} under the prefix"
                 return self._refuse(f"{why}: check --etcd-prefix and --etcd-servers", now)
+            case Comparing(revisions=[_]), UpstreamError() as error:  # No fault of the ledger's.
+                self._pause = self._backoff.delay(error.retry_after)
+                self._not_before = now + self._pause
+                source.observer.advanced()
+                return Idle()
             case _, UpstreamError() as error:
                 return self._refuse(str(error), now)
         return state
@@ -217,6 +224,7 @@ class Account(Machine):
         source, ledger = self.source, self.ledger
         self._shut()
         self._witnessed, self.was_open, self.error, self._pause = witnessed, True, "", 0
+        self._backoff.reset()
         self._place = (self._directory, source.scope.namespace) if witnessed else ("", "")
         ledger.route(self._place, self)
         self._since = self._checked = max(ledger.start, source.progress.stream)
@@ -239,6 +247,7 @@ class Account(Machine):
 
     def _refuse(self, why: str, now: float) -> State:
         self._shut()
+        self._lacked_witness = not (self.source.cache.store or self.ledger.has_witness)
         if not self.error:
             self.source.observer.warn(f"the ledger cannot be used: {why}; other proofs take over")
         self.error, self._pause = why, min(self._pause * 4 or 1, _LONGEST_PAUSE)

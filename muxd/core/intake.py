@@ -169,10 +169,13 @@ class Intake:
         return back
 
 
+Share = Callable[[Machine, float], Unmet]  # The needs that a machine is to meet, as of a time.
+
+
 class Effort(Machine):
     """One way of meeting needs. It makes requests only while the prover gives it some."""
 
-    def __init__(self, intake: Intake, share: Callable[[float], Unmet], rules: Rules) -> None:
+    def __init__(self, intake: Intake, share: Share, rules: Rules) -> None:
         super().__init__(Idle(), rules)
         self.ticket: Ticket = Ticket()
         self._intake, self._source, self._health = intake, intake.source, intake.health
@@ -195,7 +198,7 @@ class Effort(Machine):
         return self._attempt(state, self._unmet(now), now)
 
     def _unmet(self, now: float) -> Unmet:
-        unmet = self._share(now)
+        unmet = self._share(self, now)
         self._rules.budget.bill(self.ticket, (waiter.payer for waiter, _ in unmet))
         return unmet
 

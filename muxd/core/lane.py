@@ -71,13 +71,6 @@ class Lane:
     def frontier(self) -> int:
         return self.source.frontier_of(self.part)
 
-    def concerns(self, revision: int) -> bool:
-        """Whether the filter admits a change at a revision. If nothing tells any more, it does."""
-        if (marks := self._marks_after(revision - 1)) is not None:
-            return marks[:1] == [revision]
-        log = self.source.log
-        return revision <= log.start or any(map(self.transition, log.at(revision)))
-
     def newest_of(self, cause: Cause, place: Place) -> int:
         """The revision of its last change after a place with that cause or a better, or zero."""
         log, marks = self.source.log, self._marks_after(place.complete)

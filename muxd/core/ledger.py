@@ -54,6 +54,7 @@ class Ledger(Machine):
         self._batches: deque[tuple[float, Entries]] = deque()
         self._by_place: dict[tuple[str, str], dict[Account, None]] = {}
         self._awaited = 0, math.inf  # A revision, and since when.
+        self._expected = 0  # The highest, which is awaited next.
         self._swept = 0.0
         self._distrusted = False
 
@@ -85,6 +86,7 @@ class Ledger(Machine):
 
     def expect(self, revision: int, now: float) -> None:
         """Someone is waiting for a revision that the cluster has reached."""
+        self._expected = max(self._expected, revision)
         if revision > self.through and not self._awaited[0]:
             self._awaited = revision, now
             self.wake()
@@ -115,7 +117,8 @@ class Ledger(Machine):
             case Resting(), None if now >= state.until:
                 return Reading(request=ask.LedgerRevision())
             case Reading(), int() as current:
-                proved = (a.source.progress.sure for a in self.accounts if a.was_open)
+                sources = (account.source for account in self.accounts if account.was_open)
+                proved = (source.progress.sure for source in sources if source.serving)
                 after = max(1, min([current - _LEAD, *proved]))
                 self._awaited = current, now
                 return Watching(request=ask.WatchLedger(after, self.secret))
@@ -150,6 +153,7 @@ class Ledger(Machine):
                 self._awaited = 0, math.inf
                 self._backoff.reset()
                 self._tell("")
+                self.expect(self._expected, now)
         if everyone := concerned or now >= self._swept + _SWEEP_SECONDS:
             self._swept = now
         for account in list(self.accounts):
@@ -181,7 +185,7 @@ class Ledger(Machine):
 
     def _disconnect(self, trouble: str) -> None:
         self._batches.clear()
-        self.connection = self._kept = 0
+        self.connection = self._kept = self._expected = 0
         self.has_witness, self._awaited = False, (0, math.inf)
         self._tell(trouble)
         self._wake_accounts()

@@ -10,7 +10,7 @@ from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import Durations, Ticket
 from muxd.core.cache import Listed
-from muxd.core.intake import Effort, Intake, Mark
+from muxd.core.intake import Effort, Intake, Mark, Share
 from muxd.core.machine import Backoff, Finished, Idle, Machine, Rules, State
 from muxd.core.need import Unmet, Want
 
@@ -26,9 +26,7 @@ class Listing(State):
 
 
 class Lister(Effort):
-    def __init__(
-        self, part: Part, intake: Intake, share: Callable[[float], Unmet], rules: Rules
-    ) -> None:
+    def __init__(self, part: Part, intake: Intake, share: Share, rules: Rules) -> None:
         super().__init__(intake, share, rules)
         self.durations = Durations()
         self._part, self._ends = part, math.inf
@@ -160,7 +158,7 @@ class Family(Machine):
             own = ask.Identities(by_namespace[source.scope.namespace], answer.revision)
             if not i:
                 member.count("list", now - mark.time)
-            if member in self.members:
+            if member in self.members and not source.marker:
                 member.take_list(mark, WHOLE, own, now, as_proof=True)
         self._backoff.reset()
         self._durations.add(self.ticket.seconds, now)

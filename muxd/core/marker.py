@@ -5,14 +5,12 @@ The write itself is never taken for a proof, so no fault of a marker can release
     Idle --> Writing --> Awaiting --> Idle
 """
 
-from collections.abc import Callable
-
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import MIN_INTERVAL
 from muxd.core.cache import ECHO, Cause
-from muxd.core.intake import Effort, Intake
+from muxd.core.intake import Effort, Intake, Share
 from muxd.core.machine import Idle, Rules, State
 from muxd.core.need import Unmet
 
@@ -31,7 +29,7 @@ class Awaiting(State):
 
 
 class Marker(Effort):
-    def __init__(self, intake: Intake, share: Callable[[float], Unmet], rules: Rules) -> None:
+    def __init__(self, intake: Intake, share: Share, rules: Rules) -> None:
         super().__init__(intake, share, rules)
         self.active_until = 0.0
         self._error = self._told = ""

@@ -1,5 +1,6 @@
 """For operators: how a source is proved, what that costs, and what would do better."""
 
+import math
 from typing import NamedTuple
 
 from muxd.core.solicit import BOOKMARK_SECONDS
@@ -19,6 +20,7 @@ class Means(NamedTuple):
     bookmarks: bool | None = None  # Whether solicited ones come. None where that is not known yet.
     ledger: bool = False  # Whether each works.
     marker: bool = False
+    by_label: bool = False  # It is narrowed by labels, which the ledger cannot see.
     trouble: str = ""  # Of a ledger or a marker that is configured.
     round_seconds: float = 0  # How long the budget takes to give each source a turn.
 
@@ -39,18 +41,22 @@ def outlook(means: Means) -> Outlook:
     elif means.lists:
         proof, hold = "list", means.list_interval + means.list_seconds
     else:
-        advice = means.trouble and f"mend this: {means.trouble}"
-        return Outlook("none", None, advice or "give it a marker, or use the ledger")
+        proof, hold = "none", math.inf
+    longest = None if proof == "none" else round(max(hold, means.round_seconds), 3)
+    return Outlook(proof, longest, _advice(means, hold))
 
+
+def _advice(means: Means, hold: float) -> str:
     if means.trouble:
-        advice = f"mend this: {means.trouble}"
-    elif means.round_seconds > hold:
-        advice = "use the ledger or raise proofRate, since many sources take turns"
-    elif proof != "marker" and hold > _NOTICEABLE_SECONDS:
-        advice = "give it a marker, or use the ledger"
-    else:
-        advice = "use the ledger, where etcd can be reached"
-    return Outlook(proof, round(max(hold, means.round_seconds), 3), advice)
+        return f"mend this: {means.trouble}"
+    if means.round_seconds > hold:
+        ledger = "" if means.by_label else "use the ledger or "
+        return f"{ledger}raise proofRate, since many sources take turns"
+    if means.by_label:
+        return "" if means.marker else "give it a marker"
+    if hold > _NOTICEABLE_SECONDS:
+        return "give it a marker, or use the ledger"
+    return "use the ledger, where etcd can be reached"
 
 
 def is_cheap(list_interval: float) -> bool:

@@ -5,7 +5,7 @@ Each way is a machine of its own, so a slow one holds up only the needs that it 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from muxd.api.resource import WHOLE, Part
 from muxd.core.account import Account
@@ -27,7 +27,7 @@ _MOST_EXACT_LISTS = 3
 # API server if its proof would list more than the second.
 _SMALL, _LARGE = 4, 20
 _SAMPLE = 500
-_REVIEW_SECONDS = 0.5
+_REVIEW_SECONDS, _ROUTING_SECONDS = 0.5, 0.05
 
 
 class Prover(Machine):
@@ -44,9 +44,10 @@ class Prover(Machine):
         super().__init__(Idle(), rules)
         self._intake, self._source = intake, intake.source
         self._account, self._family, self._launch = account, family, launch
-        self.marker = Marker(intake, lambda now: self._routes(now)[self.marker], rules)
-        self.solicitor = Solicitor(intake, lambda now: self._routes(now)[self.solicitor], rules)
-        self.scout = Scout(intake, lambda now: self._routes(now)[self.scout], rules)
+        self.marker = Marker(intake, self._share, rules)
+        self.solicitor = Solicitor(intake, self._share, rules)
+        self.scout = Scout(intake, self._share, rules)
+        self._latest: tuple[Mapping[Machine | None, Unmet], float] = {}, 0
         self._listers: dict[Part, Lister] = {}
         self._whole = self._add_lister(WHOLE)
 
@@ -70,6 +71,7 @@ class Prover(Machine):
             bookmarks=self.solicitor.works,
             ledger=bool(account and account.is_usable and account.is_exact),
             marker=self.marker.is_usable,
+            by_label=bool(self._source.scope.labels),
             trouble=next(iter(self.troubles), ""),
         )
 
@@ -121,6 +123,7 @@ class Prover(Machine):
             self.marker.report()
         intake.review(now)
         routes = self._routes(now)
+        self._latest = routes, now
         for effort in self.efforts:
             if routes.get(effort) or not isinstance(effort.state, Idle):
                 effort.wake()
@@ -144,13 +147,21 @@ class Prover(Machine):
         state.until = now + _REVIEW_SECONDS if routes or intake.keeps_lists else math.inf
         return state
 
+    def _share(self, effort: Machine, now: float) -> Unmet:
+        """All who are woken together go by one routing, since that visits every waiter."""
+        if now > self._latest[1] + _ROUTING_SECONDS:
+            self._latest = self._routes(now), now
+        waiters, routed = self._intake.waiters, self._latest[0].get(effort, ())
+        return [(waiter, need) for waiter, need in routed if waiter in waiters and not need.met]
+
     def _lacks_proof(self, routes: dict[Machine | None, Unmet]) -> bool:
         unmet = [*routes.get(None, ()), *routes.get(self._whole, ())]
         return any(need.want is not Want.CERTAIN for _, need in unmet)
 
     def _has_only_lists(self) -> bool:
-        account = self._account
-        exact = self.marker.is_usable or (account and account.is_usable and account.is_exact)
+        # A marker's event does not complete a revision that may be shared.
+        account, marks = self._account, self.marker.is_usable and not self._source.semantics.shared
+        exact = marks or (account and account.is_usable and account.is_exact)
         return self._rules.lists and self.solicitor.is_hopeless and not exact
 
     def _routes(self, now: float) -> defaultdict[Machine | None, Unmet]:
@@ -188,17 +199,20 @@ class Prover(Machine):
         if self._account and self._account.covers(need, now):
             return self._account
         if marker.is_usable:
-            if need.cause is Cause.NEWS or (need.cause is Cause.MARK and not (lists or bookmark)):
+            bookmark = None if self.solicitor.is_hopeless else bookmark
+            if need.cause is Cause.NEWS or (need.cause is Cause.MARK and not bookmark):
                 return marker
             if now < marker.active_until:
                 return self  # Left for now.
+            if bookmark:
+                return bookmark  # Whoever sets a marker wants no blind spot.
         if need.want is Want.SURE:
             return bookmark
         if not lists:
             return bookmark or (self._whole if need.want is Want.READ and listable else None)
         if need.want is Want.CERTAIN and (crowd or not listable):
             return (bookmark or self._whole) if listable else None
-        family = self._family
+        family = None if source.marker else self._family
         if family and need.among_many and family.is_usable(now) and not self._intake.is_behind:
             return family
         lister = self._lister_of(need.part, now)
@@ -226,6 +240,5 @@ class Prover(Machine):
         return part.wider if part.name and not self._source.semantics.exclusive else part
 
     def _add_lister(self, part: Part) -> Lister:
-        lister = Lister(part, self._intake, lambda now: self._routes(now)[lister], self._rules)
-        self._listers[part] = lister
-        return lister
+        self._listers[part] = Lister(part, self._intake, self._share, self._rules)
+        return self._listers[part]

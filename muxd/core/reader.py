@@ -152,12 +152,14 @@ class Reader:
     def safe_bookmark(self, *, at_any_risk: bool) -> tuple[Source, int] | None:
         """How far a reader of one lane can be shown with no request to upstream, if at all.
 
-        Passing an uncertain start takes an exact list, and ends in RESET if that is compacted.
+        Going further takes a proof, which can end in RESET if its uncertain start is compacted.
         """
         lane, doubt = self.feed.lanes[0], self._doubts(range(1)).get(0)
         source, place = lane.source, self.places[0]
         certain = source.semantics.derived and (not doubt or source.is_certain(doubt.revision))
-        if at_any_risk or certain:
+        if at_any_risk:  # A muxd that asks has just made a fresh read, perhaps of one name.
+            return source, source.progress.head
+        if certain:
             return source, lane.frontier
         sure = source.progress.sure
         return None if place.key and sure < place.revision else (source, sure)
@@ -220,7 +222,11 @@ class Reader:
             # No bookmark can follow an event of a shared revision until that is complete.
             revision = max(owed.revision, self._highest(merge))
             for need in frontier_needs(lanes, Want.FRONTIER if by_lists else Want.SURE, revision):
-                yield need._replace(blocking=False)
+                need = need._replace(blocking=False)
+                if need.source.marker and revision > owed.revision:  # It may be a marker's own.
+                    yield need._replace(revision=owed.revision)
+                    need = need._replace(cause=Cause.ECHO)
+                yield need
         for i, doubt in self._doubts(merge).items():
             # Asked for before any event waits on it, since upstream soon forgets a revision.
             lane, want = self.feed.lanes[i], Want.CERTAIN if by_lists else Want.EXISTS
@@ -290,11 +296,11 @@ class Reader:
             unseen = [late for late in source.late if late.version > seen]
             if seen and len(unseen) == source.late.maxlen:
                 return Reason.LATE, f"{source.name}: too many events arrived late"
-            for revision, passed, _ in unseen:
+            for change, passed, _ in unseen:
                 # A cursor from further on was given without those lists.
-                if shown > passed + 1 or not lanes[i].concerns(revision):
+                if shown > passed + 1 or not lanes[i].transition(change):
                     continue
-                if revision <= shown:
+                if (revision := change.revision) <= shown:
                     why = f"an event at revision {revision} arrived after {shown} was sent"
                     return Reason.LATE, f"{source.name}: {why}"
                 self._rewind(merge, revision - 1)

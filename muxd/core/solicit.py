@@ -4,13 +4,12 @@ Idle --> [Hoping] --> Priming --> Soliciting --> Idle
 """
 
 import math
-from collections.abc import Callable
 
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import MIN_INTERVAL
-from muxd.core.intake import Effort, Intake
+from muxd.core.intake import Effort, Intake, Share
 from muxd.core.machine import Idle, Rules, State
 from muxd.core.need import REREAD_SECONDS, Unmet, Unreached
 
@@ -38,7 +37,7 @@ class Soliciting(State):
 
 
 class Solicitor(Effort):
-    def __init__(self, intake: Intake, share: Callable[[float], Unmet], rules: Rules) -> None:
+    def __init__(self, intake: Intake, share: Share, rules: Rules) -> None:
         super().__init__(intake, share, rules)
         self.works: bool | None = None  # None until one has come, or it has given up.
         self._misses = self._newest_at_last_bookmark = 0
@@ -134,7 +133,7 @@ class Reading(State):
 class Scout(Effort):
     """Reads the revision for needs that are beyond any that muxd has seen."""
 
-    def __init__(self, intake: Intake, share: Callable[[float], Unmet], rules: Rules) -> None:
+    def __init__(self, intake: Intake, share: Share, rules: Rules) -> None:
         super().__init__(intake, share, rules)
         self.unreached = Unreached(intake.waiters)
 

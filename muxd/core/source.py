@@ -91,7 +91,7 @@ class Contradiction(Exception):
 class Late(NamedTuple):
     """An event that lists had overlooked. It is in the log like any other."""
 
-    revision: int
+    change: Change  # Without bodies. It may outlive the log's.
     passed: int  # How far those lists had taken the frontier.
     version: int  # The source's, from then on.
 
@@ -198,15 +198,15 @@ class Source:
                 return  # A replay.
             if twin or revision <= progress.sure:  # Otherwise it shares the newest revision.
                 raise self._too_late(revision, deleted)
-        if revision <= progress.last_listed or revision <= progress.frontier:
-            self._admit_late(kind, record, revision)
         previous = self.cache.store.get(record.key)
+        change = Change(revision, record, previous, deleted)
+        if revision <= progress.last_listed or revision <= progress.frontier:
+            self._admit_late(kind, change)
         if (previous is None) != (kind is EventType.ADDED):
             held = "already" if previous else "never"
             why = f"{kind.name} at revision {revision} is for an object {held} seen"
             raise self._contradict(Reason.DIVERGED, why)
 
-        change = Change(revision, record, previous, deleted)
         self.cache.apply(change)
         self.lanes.offer(change)
         progress.readable.clear()
@@ -312,8 +312,9 @@ class Source:
         """Whether to wait for the log to reach back to a revision. A full one has no room."""
         return revision > self.recoverable_after and not self.log.trimmed
 
-    def _admit_late(self, kind: EventType, record: Record, revision: int) -> None:
+    def _admit_late(self, kind: EventType, change: Change) -> None:
         """A list that matched can have overlooked only the whole life of an object."""
+        revision, record, previous = change.revision, change.record, change.previous
         if passed := self.progress.retract(Part(record.namespace, record.name), revision):
             if kind is EventType.ADDED:
                 self._overlooked[record.key] = passed
@@ -324,7 +325,8 @@ class Source:
             elif kind is EventType.DELETED:
                 del self._overlooked[record.key]
             self.version += 1
-            self.late.append(Late(revision, passed, self.version))
+            bare = replace(record, body=b""), previous and replace(previous, body=b"")
+            self.late.append(Late(Change(revision, *bare, change.deleted), passed, self.version))
 
     def _too_late(self, revision: int, deleted: bool) -> Contradiction:
         progress = self.progress

@@ -68,9 +68,11 @@ def expect_holds(findings: list[Finding], config: Config) -> None:
             bookmarks=None if f.bookmark == "undecided" else f.bookmark == "works",
             ledger=bool(f.ledger),
             marker=bool(f.marker),
+            by_label=" where " in f.source,
             trouble=next(iter(f.troubles), ""),
             round_seconds=round_seconds,
         )
         f.proof, f.hold_seconds, f.advice = outlook(means)
         if f.proof == "none":
+            f.proof = None
             f.notes.append("without bookmarks, --proofs=stream cannot order it with others")

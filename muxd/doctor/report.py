@@ -25,7 +25,7 @@ class Finding(Struct, rename="camel", kw_only=True):
     ledger: bool | None = None  # Whether each would prove it.
     marker: bool | None = None
     troubles: list[str] = []  # Why not.
-    proof: str | None = None  # The one that muxd would use, or "none".
+    proof: str | None = None  # The one that muxd would use, if any can prove it.
     hold_seconds: float | None = None
     advice: str = ""
     notes: list[str] = []

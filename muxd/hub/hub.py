@@ -196,7 +196,7 @@ class Hub:
         with self._pool.lease(plan.keys) as (lease, sources):
             lanes = list(map(Lane, sources, plan.filters))
             feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._session.cluster)
-            lease.payer = hash(feed.key)  # A crowd that asks for one thing has one share.
+            lease.payer = plan.caller  # However many requests it makes at once.
             try:
                 yield Read(feed, lease)
             except CursorError as error:

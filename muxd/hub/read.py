@@ -11,6 +11,7 @@ from muxd.api.events import State
 from muxd.api.record import Record
 from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Filter, Fresh, Start
 from muxd.api.resource import Part, Resource, Traits
+from muxd.core.cache import Cause
 from muxd.core.cursor import OtherCluster, Place, Places
 from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
 from muxd.core.lane import Lane
@@ -268,8 +269,9 @@ class ResourceRead:
         source = self._source
         if isinstance(consistency, AtLeast) and source.log.newest > self._lane.frontier:
             # The newest change of a shared revision is readable only once that is proved whole.
+            news = any(change.cause is Cause.NEWS for change in source.log.at(source.log.newest))
             with contextlib.suppress(Unavailable):
-                if not self.trouble:
+                if news and not self.trouble:
                     await self._read.prove([source.log.newest], _NEWEST_SECONDS)
         (place,) = await self._read.places(consistency, _BARRIER_SECONDS)
         self._read.require_revisions()

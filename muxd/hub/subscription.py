@@ -120,7 +120,7 @@ class Subscription(SourceLease):
         super().__init__(lease.drivers.values())
         self.id, self.resources, self.caller = next(all.ids), plan.resources, plan.caller
         self.bookmark_interval: float | None = all.config.bookmark_interval
-        self.payer = lease.payer
+        self.payer = hash(feed.key)  # A crowd that asks for one thing has one share.
         self._order = order
         self._all = all
         self._reader = start(all.join(self, feed))

@@ -53,6 +53,7 @@ class Revisions:
             self._callers[part] -= 1
             if not self._callers[part]:
                 del self._callers[part], self._reads[part]
+                shared.abandon()  # Or an impatient client would fill the budget's queue.
             for payer in payers:
                 ticket.payers.pop(payer, None)
 

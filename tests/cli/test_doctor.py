@@ -124,7 +124,7 @@ async def test_a_configuration_without_bookmarks(doctor, sim, kubeconfig, tmp_pa
     assert (code, report["problems"]) == (1, ["the objects are estimated to exceed maxStoreBytes"])
     configmaps, gauges, notes = found.values()
     assert (configmaps["objects"], configmaps["sampled"]) == (250, 100)
-    assert (configmaps["bookmark"], configmaps["proof"]) == ("absent", "none")
+    assert (configmaps["bookmark"], configmaps["proof"]) == ("absent", None)
     assert "cannot order it" in configmaps["notes"][-1]
     assert gauges["polled"] == "it has no watch verb"
     assert notes["polled"] == "it has no ordered resourceVersions"

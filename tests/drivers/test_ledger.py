@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from muxd.aio.tasks import now
+from muxd.api.ledger import Entries
 from muxd.api.request import Fresh, Order, Selection
 from muxd.api.selectors import LabelSelector
 from muxd.config import SourceConfig
@@ -109,3 +110,20 @@ async def test_a_source_narrowed_by_label_is_proved_otherwise_only_past_keys_tha
         for _ in range(5):
             await muxd.hold(subscriber)
         assert len(muxd.times("proof", began)) == 1
+
+
+@virtual
+async def test_a_stall_between_two_awaited_revisions_is_noticed():
+    async with Rig(with_secrets(), "sound") as muxd:
+        subscriber = await muxd.subscribe("pods", "secrets")
+        await muxd.hold(subscriber)
+        await asyncio.sleep(2)
+        ledger, muxd.etcd.lagging_until = muxd.session.ledger, now() + 1000
+        for resource in ("pods", "secrets"):
+            muxd.cluster.put("leases", "a/x")
+            muxd.cluster.put(resource, f"a/{resource}")
+            await asyncio.sleep(0.1)
+        last_batch = Entries(ledger.through, ledger.through + 1, [])
+        ledger.take(ledger.state.request, last_batch, now())
+        await asyncio.sleep(1.5)
+        assert subscriber.events[-1] == "ADDED a/secrets"

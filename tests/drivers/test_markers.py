@@ -6,9 +6,12 @@ import pytest
 
 from muxd.aio.tasks import now
 from muxd.api.record import MARKER_ANNOTATION
+from muxd.api.request import AtLeast, Selection
 from muxd.config import SourceConfig
 from tests.drivers.rig import Rig
+from tests.simulation.client import CALLER
 from tests.simulation.clock import virtual
+from tests.simulation.history import CUSTOM, EVENTS
 from tests.simulation.server import ApiServer
 
 
@@ -115,3 +118,34 @@ async def test_a_source_without_bookmarks_writes_once_more_for_anothers_marker(b
         await asyncio.sleep(15)
         assert muxd.times("marker", rested) == []
         assert (subscriber.subscription.lag == 0) == bookmarks
+
+
+@pytest.mark.parametrize("resource", [EVENTS, CUSTOM])
+@virtual
+async def test_its_own_event_in_a_revision_that_may_be_shared_asks_for_no_more(resource):
+    api, sources = marked(resource)
+    api.shows_definitions = False
+    async with Rig(api, sources=sources) as muxd:
+        subscriber = await muxd.subscribe(resource)
+        await asyncio.sleep(3)
+        muxd.cluster.put("leases", "a/x")
+        began = now()
+        await muxd.hub.progress([Selection(resource)], 0, caller=CALLER)
+        for _ in range(5):
+            async with muxd.hub.read(Selection(resource), "list", caller=CALLER) as read:
+                await read.revision(AtLeast())
+            await asyncio.sleep(1)
+        assert len(muxd.times("marker", began)) == 1
+        assert not subscriber.subscription.owes_bookmark
+
+
+@virtual
+async def test_not_even_a_markers_own_event_is_released_by_a_list():
+    api, sources = marked("pods", "secrets")
+    async with Rig(api, sources=sources) as muxd:
+        subscriber = await muxd.subscribe("pods", "secrets")
+        await asyncio.sleep(3)
+        muxd.flicker("pods", 2)
+        muxd.cluster.annotate("secrets", "a/marker", {MARKER_ANNOTATION: "another replica's"})
+        await asyncio.sleep(5)
+        assert subscriber.events[-3:] == ["ADDED a/brief", "DELETED a/brief", "MODIFIED a/marker"]

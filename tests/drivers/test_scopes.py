@@ -1,6 +1,7 @@
 """A need costs by its scope, and a wide subscriber delays only itself."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -128,3 +129,16 @@ async def test_fresh_reads_and_later_pages_are_within_the_rate():
             muxd.tasks.spawn(read(muxd, namespace), "reader")
         await asyncio.sleep(10)
         assert 90 <= len([r for r in muxd.link.requests if r.time > began]) <= 104
+
+
+@virtual
+async def test_reads_that_are_given_up_leave_nothing_in_the_queue():
+    async with Rig(crowded(60)) as muxd:
+        await muxd.subscribe("secrets")
+        for i in range(500):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.001):
+                    await muxd.hub.get([("secrets", "big", f"n{i}")], Fresh(), caller=CALLER)
+        stopped = now()
+        await asyncio.sleep(10)
+        assert listed(muxd, stopped) == []

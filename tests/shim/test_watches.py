@@ -75,6 +75,18 @@ async def test_a_bookmark_comes_before_the_timeout_only_if_allowed(sim, shim):
     assert [summary(e) async for e in allowed] == [("BOOKMARK", None, later)]
 
 
+async def test_a_muxd_behind_it_gets_its_bookmark_after_reading_one_name(sim, shim):
+    for i in range(100):
+        sim.cluster.apply("configmaps", f"c{i}")
+    await listed(await shim.get(CONFIGMAPS))
+    query = {"watch": "1", "resourceVersion": sim.cluster.revision, "timeoutSeconds": "3"}
+    later = sim.cluster.apply("services", "unwatched")
+    path, named = "/api/v1/namespaces/default/configmaps", {"fieldSelector": "metadata.name=none"}
+    await listed(await shim.get(path, params=named))
+    stream = events(await shim.get(CONFIGMAPS, params=query | {"allowWatchBookmarks": "1"}))
+    assert [summary(e) async for e in stream] == [("BOOKMARK", None, later)]
+
+
 async def test_a_relist_ends_watches_with_410(sim, shim):
     stream = events(await shim.get(CONFIGMAPS, params=WATCH_LIST))
     await until_synced(stream)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from muxd.api.events import Reason
 from tests.simulation.checker import Track, require
-from tests.simulation.history import AGGREGATED, EVENTS, POLLED
+from tests.simulation.history import EVENTS, POLLED
 from tests.simulation.replica import Replica
 
 # Proofs are paced at ten a second, each of a few pages, and retries back off.
@@ -63,15 +63,17 @@ class Evidence:
 
         It also checks a ledger that it has refused, ever more seldom.
         """
-        etcd, lore = self.replica.etcd, self.replica.session.rules.lore
+        ledger, lore = self.replica.session.ledger, self.replica.session.rules.lore
+        refused = [account for account in ledger.accounts if account.error] if ledger else []
         made = Counter(
             r[1:] for r in self._link.requests if r.time > since and r.resource != POLLED
         )
         for (kind, *what), count in made.items():
-            refused = etcd and (etcd.kind != "sound" or what[0] == AGGREGATED)
-            rechecks = refused and kind == "revision" and count == 1
+            rechecks = len(refused) * (kind in ("revision", "kube-system"))
             most = 5 if lore.idle_limit_until < since else 1 + 25 / int(0.85 * lore.idle_limit)
-            fine = (kind in ("watch", "kube-system") and count <= max(most, 5)) or rechecks
+            fine = (
+                kind in ("watch", "kube-system") and count <= max(most, 5) + rechecks
+            ) or count <= rechecks
             require(fine, "requests", f"{self.replica.name} made {count} of {kind} {what} at rest")
 
     def forget(self) -> None:

@@ -188,9 +188,9 @@ def a_place_never_goes_back(rewind, reader, merge, revision):
     pass
 
 
-@bug(Lane, "concerns", "needless reset: late")
-def late_events_reset_those_who_would_not_see_them(concerns, lane, revision):
-    return True
+@bug(Lane, "transition", "needless reset: late")
+def late_events_reset_those_who_would_not_see_them(transition, lane, change):
+    return transition(lane, change) if change.record.body else change.kind
 
 
 @bug(Reader, "_goes_by_lists", SKIPPED)
