@@ -128,7 +128,10 @@ class Injector:
 
     async def _disturb_ledger(self, verb: str, path: Relay, fault: Fault) -> None:
         """A ledger that is wrong does harm only while a watch lags, so one does meanwhile."""
-        lag = Fault("delay", fault.replica, fault.resource, seconds=fault.seconds + 1)
+        breaks = verb in ("cut", "compact")  # After a blackhole, muxd must notice by itself.
+        lag = Fault(
+            "hold" if breaks else "delay", fault.replica, fault.resource, 0, fault.seconds + 2
+        )
         lagging = asyncio.create_task(_disturb(self._replicas[fault.replica], lag))
         pick, end = random.Random(str(fault)), time.monotonic() + fault.seconds
         match verb:
@@ -141,7 +144,7 @@ class Injector:
         await asyncio.sleep(fault.seconds)
         if verb == "compact":
             await self._compact_etcd()
-        if verb in ("cut", "compact"):  # After a blackhole, muxd must notice by itself.
+        if breaks:
             path.cut()
         path.delay = None
         path.revive()

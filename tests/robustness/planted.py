@@ -16,7 +16,6 @@ from muxd.core.cursor import Place, Tokens
 from muxd.core.feed import Feed, ObjectEvent
 from muxd.core.follow import Follower, Resting
 from muxd.core.lane import Lane
-from muxd.core.ledger import Ledger
 from muxd.core.marker import Awaiting, Marker
 from muxd.core.reader import Reader
 from muxd.core.source import Source
@@ -94,7 +93,7 @@ def late_events_reset_everyone(review, reader, merge):
 
 @bug(Account, "_next_owed", *_EARLY, mode="ledger")
 def the_ledger_forgives_debts(next_owed, account, after):
-    return math.inf
+    return math.inf if len(account._owed) > 3 else next_owed(account, after)
 
 
 @bug(
@@ -108,9 +107,11 @@ def the_ledger_has_no_gaps(past, account, revision):
     return past(account, max(revision, account._since))
 
 
-@bug(Ledger, "_take", "used", fault=_CUT, mode="ledger")
-def the_ledger_is_ignored(take, ledger, batch, now):
-    pass
+@bug(Account, "_open", "used", fault=_CUT, mode="ledger")
+def the_ledger_is_ignored(open_account, account, now, **how):
+    if account.source.storage == "events":  # Nothing else could order these, which would show.
+        return open_account(account, now, **how)
+    return account._refuse("for no reason", now)
 
 
 @bug(Marker, "_continue", *_EARLY, mode="marker")
