@@ -6,13 +6,13 @@ import posixpath
 import re
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
-from typing import Any
 
 import grpc
 
 from muxd.aio.tasks import Supervisor
 from muxd.api.ledger import Entries, Entry, Witness, entry_of
 from muxd.ledger.peers import Link, OutOfRange, Peers
+from muxd.ledger.stream import Stream
 from muxd.ledger.v1 import etcd_pb2 as pb
 
 _RANGE = "/etcdserverpb.KV/Range"
@@ -40,7 +40,7 @@ def progress_is_sound(version: str) -> bool:
 @dataclass(eq=False)
 class _Watch:
     link: Link
-    call: Any
+    call: Stream[pb.WatchResponse]
     through: int
     sees_all: bool  # Every key, and so every revision.
     wanted: asyncio.Event = field(default_factory=asyncio.Event)
@@ -107,9 +107,9 @@ class EtcdClient:
             if not _is_compacted(error):
                 raise
             with link.stream(_WATCH, pb.WatchResponse) as call:
-                answer = await _create(link, call, (self._prefix, self._prefix_end), first)
+                answer = await _create(call, (self._prefix, self._prefix_end), first)
                 while not answer.canceled:
-                    answer = await link.read(call)
+                    answer = await call.read()
             if not answer.compact_revision:
                 raise _ended(link, answer) from None
             # Not the one before: compaction may have dropped this revision's own deletions.
@@ -123,16 +123,14 @@ class EtcdClient:
         prefix = self._prefix, self._prefix_end
         for keys in (_EVERY_KEY, prefix) if is_etcd else (prefix,):
             call = stack.enter_context(link.stream(_WATCH, pb.WatchResponse))
-            if not (answer := await _create(link, call, keys, after + 1)).canceled:
+            if not (answer := await _create(call, keys, after + 1)).canceled:
                 break
-            call.cancel()
         else:
             raise _ended(link, answer)
         watch = _Watch(link, call, after, sees_all=keys is _EVERY_KEY)
         # kine's version is a setting, and says nothing of its progress reports.
         if is_etcd and not watch.sees_all and progress_is_sound(await _version(link)):
-            ended = grpc.aio.AioRpcError, asyncio.InvalidStateError  # The reader hears of it too.
-            stack.callback(self._tasks.spawn(self._ask(watch), "etcd progress", ended).cancel)
+            stack.callback(self._tasks.spawn(self._ask(watch), "etcd progress").cancel)
             self._asking.add(watch)
             stack.callback(self._asking.remove, watch)
         return watch
@@ -141,7 +139,7 @@ class EtcdClient:
         """Bring a watch of the prefix past the revisions that other keys took."""
         while True:
             watch.wanted.clear()
-            await watch.call.write(pb.WatchRequest(progress=pb.WatchRequest.Progress()))
+            watch.call.send(pb.WatchRequest(progress=pb.WatchRequest.Progress()))
             behind = watch.through < self._latest
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_ASK_AGAIN_SECONDS if behind else _ASK_ANYWAY_SECONDS):
@@ -151,7 +149,7 @@ class EtcdClient:
         after, entries = watch.through, list[Entry]()
         through = after
         while True:
-            answer: pb.WatchResponse = await watch.link.read(watch.call)
+            answer = await watch.call.read()
             if answer.canceled or answer.compact_revision:
                 raise _ended(watch.link, answer)
             # With events, the header's revision can be far ahead of what has been sent.
@@ -166,19 +164,19 @@ class EtcdClient:
                 if key.startswith(self._prefix):
                     name = key.removeprefix(self._prefix).decode(errors="replace")
                     entries.append(entry_of(revision, name, secret))
-            if through > after and not answer.fragment:
+            if through > after and not (answer.fragment or watch.call.has_more):
                 watch.through = through
                 return Entries(after, through, entries)
 
 
-async def _create(link: Link, call: Any, keys: tuple[bytes, bytes], start: int) -> pb.WatchResponse:
+async def _create(
+    call: Stream[pb.WatchResponse], keys: tuple[bytes, bytes], start: int
+) -> pb.WatchResponse:
     create = pb.WatchRequest.Create(
         key=keys[0], range_end=keys[1], start_revision=start, fragment=True
     )
-    with contextlib.suppress(asyncio.InvalidStateError):  # It has failed, and the read says why.
-        await call.write(pb.WatchRequest(create=create))
-    answer: pb.WatchResponse = await link.read(call)
-    return answer
+    call.send(pb.WatchRequest(create=create))
+    return await call.read()
 
 
 async def _version(link: Link) -> str:

@@ -1,11 +1,13 @@
-"""One connection to whichever of several equal servers works."""
+"""A connection to whichever of several equal servers works."""
 
 import contextlib
 import re
 import urllib.parse
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
 from typing import Any, Self, TypeVar
 
 import grpc
@@ -14,12 +16,11 @@ from google.protobuf.message import Message
 from muxd.aio.tasks import now
 from muxd.api.upstream import UpstreamError
 from muxd.config import Address, ConfigError
+from muxd.ledger.stream import METADATA, Ended, Stream
 from muxd.ledger.tls import TlsFiles
 
 _M = TypeVar("_M", bound=Message)
 
-# With this, a member of etcd that is cut off from its leader fails calls. Otherwise they hang.
-_METADATA = (("hasleader", "true"),)
 _OPTIONS = (
     # etcd hangs up on pings under 5 s apart, and on any while no call is open.
     ("grpc.keepalive_time_ms", 10_000),
@@ -44,30 +45,17 @@ class OutOfRange(UpstreamError):
 class Link:
     name: str
     channel: grpc.aio.Channel
+    dial: Callable[[ModuleType], Any]  # Another channel, of grpc or grpc.aio.
     users: int = 0
 
     async def call(self, method: str, request: Message, answer: type[_M], timeout: float) -> _M:
         stub: Any = self.channel.unary_unary(method, _serialize, answer.FromString)
-        result: _M = await stub(request, timeout=timeout, metadata=_METADATA)
+        result: _M = await stub(request, timeout=timeout, metadata=METADATA)
         return result
 
-    @contextlib.contextmanager
-    def stream(
-        self, method: str, answer: type[Message], request: Message | None = None
-    ) -> Iterator[Any]:
-        """Without a request, a call that takes any number of them."""
-        kind: Any = self.channel.stream_stream if request is None else self.channel.unary_stream
-        call = kind(method, _serialize, answer.FromString)(request, metadata=_METADATA)
-        try:
-            yield call
-        finally:
-            call.cancel()
-
-    async def read(self, call: Any) -> Any:
-        answer = await call.read()
-        if answer is grpc.aio.EOF:
-            raise self.error("the watch ended")
-        return answer
+    def stream(self, method: str, answer: type[_M]) -> contextlib.closing[Stream[_M]]:
+        """On a connection of its own, to the same address."""
+        return contextlib.closing(Stream(self.dial(grpc), method, answer))
 
     def error(self, cause: str) -> UpstreamError:
         return UpstreamError(f"{self.name}: {cause}")
@@ -109,12 +97,16 @@ class Peers:
     @contextlib.asynccontextmanager
     async def link(self) -> AsyncIterator[Link]:
         """Turns gRPC's failures and timeouts into an UpstreamError that names the server."""
-        link = self._link = self._link or self._dial()
+        link = self._link = self._link or self._new_link()
         link.users += 1
         try:
             yield link
-        except (grpc.aio.AioRpcError, TimeoutError) as error:
-            if isinstance(error, TimeoutError) or error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+        except (grpc.RpcError, Ended, TimeoutError) as error:
+            if isinstance(error, Ended):
+                cause = "the watch ended"
+            elif (
+                isinstance(error, TimeoutError) or error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+            ):
                 cause = "no answer in time"
             elif error.code() == grpc.StatusCode.OUT_OF_RANGE:
                 raise OutOfRange(f"{link.name}: {error.details()}") from None
@@ -130,22 +122,25 @@ class Peers:
             if link is not self._link and not link.users:
                 await link.channel.close()
 
-    def _dial(self) -> Link:
+    def _new_link(self) -> Link:
         address, tls = self._servers[0]
-        name, target = f"{self._kind} at {address}", f"dns:///{address}"
-        options: list[tuple[str, object]] = [*_OPTIONS]
+        name = f"{self._kind} at {address}"
+        dial = partial(self._dial, name, address, tls)
+        return Link(name, dial(grpc.aio), dial)
+
+    def _dial(self, name: str, address: Address, tls: bool, api: ModuleType) -> Any:
+        target, options = f"dns:///{address}", list[tuple[str, object]](_OPTIONS)
         if address.is_local:
             options.append(("grpc.enable_http_proxy", 0))
         if address.path:
             target = f"unix:{urllib.parse.quote(address.path)}"
             options.append(("grpc.default_authority", "localhost"))
         if not tls:
-            return Link(name, grpc.aio.insecure_channel(target, options))
+            return api.insecure_channel(target, options)
         try:
-            credentials = self._files.client_credentials()
+            return api.secure_channel(target, self._files.client_credentials(), options)
         except ConfigError as error:
             raise UpstreamError(f"{name}: {error}") from None
-        return Link(name, grpc.aio.secure_channel(target, credentials, options))
 
 
 def _serialize(message: Message) -> bytes:

@@ -1,6 +1,7 @@
 """The ledger, read from a relay."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncGenerator
 
 from muxd.api.ledger import Entries, Entry, Witness
@@ -30,12 +31,19 @@ class RelayClient:
     async def watch(self, after: int, secret: bytes) -> AsyncGenerator[Entries]:
         method, request = f"/{SERVICE_NAME}/Follow", pb.FollowRequest(after=after, secret=secret)
         async with self._peers.link() as link:
-            with link.stream(method, pb.FollowResponse, request) as call:
+            with link.stream(method, pb.FollowResponse) as call:
+                call.send(request)
                 async with asyncio.timeout(_OPEN_SECONDS):
-                    batch: pb.FollowResponse = await link.read(call)
+                    batches = [await call.read()]
                 while True:
+                    if any(a.through != b.after for a, b in itertools.pairwise(batches)):
+                        raise link.error("it skipped revisions")
                     entries = [
-                        Entry(e.revision, e.directory, e.namespace, e.name) for e in batch.entries
+                        Entry(e.revision, e.directory, e.namespace, e.name)
+                        for batch in batches
+                        for e in batch.entries
                     ]
-                    yield Entries(batch.after, batch.through, entries)
-                    batch = await link.read(call)
+                    yield Entries(batches[0].after, batches[-1].through, entries)
+                    batches = [await call.read()]
+                    while call.has_more:
+                        batches.append(await call.read())

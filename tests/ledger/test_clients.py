@@ -60,7 +60,6 @@ async def test_a_backlog_is_not_skipped(etcd):
         revisions = sorted(pool.map(etcd.put, ["/registry/leases/a/b"] * 1010))
     async with client_of("direct", etcd.url) as client, reading(client, revisions[0] - 1) as reader:
         assert [each.revision for each in await reader.until(revisions[-1])] == revisions
-        assert len(reader.batches) > 1
 
 
 async def test_large_values_and_a_revision_in_fragments(client, etcd):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import shutil
+import time
 
 import pytest
 
@@ -120,3 +121,24 @@ async def test_loopback_goes_past_the_environments_proxy(etcd, monkeypatch):
         monkeypatch.setenv("no_grpc_proxy", "example.invalid")
         async with client_of("relayed", etcd.url) as client:
             assert await client.revision() == etcd.revision()
+
+
+async def test_a_busy_loop_takes_a_backlog_in_few_passes(route, etcd):
+    """Each pass computes for 20 ms, which also keeps other threads from the interpreter."""
+    loop, passes = asyncio.get_running_loop(), 0
+
+    def compute():
+        nonlocal passes, timer
+        passes, end = passes + 1, time.perf_counter() + 0.02
+        while time.perf_counter() < end:
+            pass
+        timer = loop.call_soon(compute)
+
+    async with client_of(route, etcd.url) as client, reading(client, etcd.revision()) as reader:
+        revisions = [etcd.put("/registry/leases/a/b", bytes(5000)) for _ in range(500)]
+        timer = loop.call_soon(compute)
+        try:
+            assert [each.revision for each in await reader.until(revisions[-1])] == revisions
+        finally:
+            timer.cancel()
+    assert passes < 100  # A message at a time takes more than a pass for each.
