@@ -22,6 +22,11 @@ class Evidence:
 
     def overlooked(self, track: Track, uid: str) -> bool:
         """A reader of one source goes by lists only for a bookmark that nothing else can give."""
+        stopping = not self.replica.up.is_set()
+        by_lists = not track.alone or stopping or track.source.only_lists
+        return by_lists and self._could_overlook(track, uid)
+
+    def _could_overlook(self, track: Track, uid: str) -> bool:
         resource, link = track.selection.resource, self._link
         no_bookmarks = resource == EVENTS or not link.api.bookmarks or resource in self.missed
         exposed = not track.alone or no_bookmarks or not self.replica.up.is_set()
@@ -37,7 +42,7 @@ class Evidence:
                 return track.unfinished
             case Reason.LATE:
                 admitted = filter(track.seen_as, track.writes)
-                return any(self.overlooked(track, write.record.uid) for write in admitted)
+                return any(self._could_overlook(track, write.record.uid) for write in admitted)
             case Reason.STALE:
                 return resource in self.troubled and config.max_stale < 60
             case Reason.RELISTED:

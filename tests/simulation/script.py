@@ -44,7 +44,7 @@ FAULTS = {
     "step_back": 0.4,
     "disturb_ledger": 1,
 }
-_SCENES = {"hide": 0.8, "straggle": 0.1}
+_SCENES = {"hide": 1.2, "straggle": 0.1}
 
 
 class Action(NamedTuple):
@@ -204,6 +204,9 @@ class _Author:
         resource, namespace, *_ = rng.choice(self._setting.clients[client][0].selections)
         key = f"{namespace or 'a'}/{rng.choice(['hidden', 'hidden', 'x'])}"
         life = Action("flicker", (resource, key), rng.choice([0, 0.5]))
+        proof = [Action("progress", (other,), 2)]
+        if rng.random() < 0.3:  # Its places pass the life, and it is told nothing.
+            proof = [Action("read", (other, blind), 0.4), Action("move", (other, blind, 0), 2)]
         return [
             Action("move", (client, rng.choice([blind, 1 - blind, 1 - blind]), 0)),
             Action("move", (other, blind, 0), 0.5),
@@ -215,7 +218,7 @@ class _Author:
             life._replace(pause=0),
             Action("foreign", (1,)),
             *(self.write()._replace(pause=0) for _ in range(rng.randrange(3))),
-            Action("progress", (other,), 2),
+            *proof,
             *self.actions(rng.choice(["end", "write"])),
         ]
 
