@@ -1,6 +1,7 @@
 """What the cluster serves: a cached catalog, and the questions that muxd asks of it."""
 
 import contextlib
+from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 MIN_INTERVAL = 1.0  # Between readings, however many callers ask for what is not there.
 MAX_AGE = 300.0  # After which a hit starts a reading in the background.
+_SHARING = 0.1  # Between reads of one thing, which each of many narrowed sources may ask for.
 
 
 class _ServiceSpec(Struct):
@@ -66,6 +68,8 @@ class Discovery:
         self._catalog: Catalog = []
         self._tasks = tasks
         self._fresh = FreshRead(self._refresh, tasks, UpstreamError, MIN_INTERVAL)
+        self._traits: dict[Resource, FreshRead[Traits]] = {}
+        self.require_ready = FreshRead(self._read_readiness, tasks, UpstreamError, _SHARING)
 
     async def resolve(self, spelling: str) -> Resource:
         """Raises ResolveError if the name is at fault, and UpstreamError if we cannot tell."""
@@ -147,9 +151,15 @@ class Discovery:
 
     async def traits(self, resource: Resource) -> Traits:
         """What discovery does not say about a resource, but serving it exactly depends on."""
-        list_kind = f"{resource.kind}List"
         if (fields := built_in_fields(resource)) is not None:
-            return Traits(aggregated=False, list_kind=list_kind, fields=fields)
+            return Traits(aggregated=False, list_kind=f"{resource.kind}List", fields=fields)
+        if resource not in self._traits:
+            read = partial(self._read_traits, resource)
+            self._traits[resource] = FreshRead(read, self._tasks, UpstreamError, _SHARING)
+        return await self._traits[resource]()
+
+    async def _read_traits(self, resource: Resource) -> Traits:
+        list_kind = f"{resource.kind}List"
         aggregated = await self.is_aggregated(resource)
         path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{quote(resource.name, '')}"
         definition = None if aggregated else await self.read(path, _Definition)
@@ -186,6 +196,10 @@ class Discovery:
                 return None
             raise
 
+    async def _read_readiness(self) -> None:
+        await self._client.get("/readyz", timeout=5)
+
     async def _refresh(self) -> Catalog:
+        self._traits.clear()  # Or removed resources would stay in it.
         self._catalog = await read_catalog(self._client, self._catalog, self._tasks)
         return self._catalog

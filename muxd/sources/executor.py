@@ -103,7 +103,7 @@ class Executor:
             case ask.Annotate(key, value):
                 return await collection.annotate(key, value)
             case ask.Readiness():
-                await self._client.get("/readyz", timeout=5)
+                await self._discovery.require_ready()
             case ask.Watch(fields, after, seconds):
                 async with replace(collection, fields=fields).watch(after, seconds=seconds) as read:
                     give(ask.Opened())
