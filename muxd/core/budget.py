@@ -12,7 +12,7 @@ _BURST_SECONDS = 0.25
 
 MIN_INTERVAL = 0.1
 # A pace that keeps the API server under a tenth of a core.
-_REST = 12
+_REST = 14
 # At most what a list can cost it. Any more of a request's time is network or queueing.
 _MOST_PER_OBJECT, _MOST_PER_BYTE = 1e-4, 1e-7
 _MEMORY_SECONDS = 300.0
@@ -122,10 +122,13 @@ class Costs(NamedTuple):
 
 
 class Durations:
-    """How long lists take. One slow answer says little, so it is the least of the last three."""
+    """How long lists take. One slow answer says little, so it is the least of the last three.
+
+    The first is believed alone: three lists of a large source without a cache cost too much.
+    """
 
     def __init__(self) -> None:
-        self._last = deque([0.0] * 3, maxlen=3)
+        self._last = deque[float](maxlen=3)
         self._until = 0.0
 
     def add(self, seconds: float, now: float) -> None:

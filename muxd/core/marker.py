@@ -8,7 +8,6 @@ The write itself is never taken for a proof, so no fault of a marker can release
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
-from muxd.core.budget import MIN_INTERVAL
 from muxd.core.cache import ECHO, Cause
 from muxd.core.intake import Effort, Intake, Share
 from muxd.core.machine import Idle, Rules, State
@@ -17,6 +16,8 @@ from muxd.core.need import Unmet
 # What only markers' own events wait for is left this long, since the next write may meet it.
 _AFTERMATH = 0.5
 _RETRY_SECONDS = 1.0
+# A patch costs the API server about 12 ms, so this keeps it under a tenth of a core.
+INTERVAL = 0.13
 
 
 class Writing(State):
@@ -78,7 +79,7 @@ class Marker(Effort):
         match state, answer:
             case Writing(needed=needed, since=since), int() | UpstreamError() as outcome:
                 intake.count("marker", now - since)
-                self._not_before = min(self.ticket.began, now) + MIN_INTERVAL
+                self._not_before = min(self.ticket.began, now) + INTERVAL
                 if isinstance(outcome, UpstreamError):
                     return self._refused(outcome, now)
                 if outcome <= needed:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from muxd.core.solicit import BOOKMARK_SECONDS
 
 _LEDGER_SECONDS = 0.025
-_MARKER_SECONDS = 0.125
+_MARKER_SECONDS = 0.14
 # A longer hold is worth the trouble of a marker.
 _NOTICEABLE_SECONDS = 0.25
 

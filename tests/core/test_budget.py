@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from muxd.core.budget import Budget, Costs, Ticket
+from muxd.core.budget import Budget, Costs, Durations, Ticket
 
 
 class Clock:
@@ -65,4 +65,14 @@ def test_the_pace_follows_objects_bytes_and_only_plausible_durations():
     assert interval(10, 10_000, 0.004) == interval(10, 10_000, 5) == 0.1
     assert interval(2000, 0) == pytest.approx(0.52)
     assert interval(200, 50_000_000) == pytest.approx(0.5)
-    assert interval(200, 50_000_000, 0.2) == pytest.approx(2.4)
+    assert interval(200, 50_000_000, 0.2) == pytest.approx(2.8)
+
+
+def test_the_first_list_sets_the_pace_and_later_one_slow_answer_does_not():
+    durations = Durations()
+    assert durations.usual(0) == 0
+    durations.add(2, 1)
+    assert durations.usual(1) == 2
+    durations.add(0.1, 2)
+    durations.add(3, 3)
+    assert durations.usual(3) == 0.1
