@@ -88,6 +88,13 @@ class Config(EtcdConfig):
         float,
         Setting(duration("10ms"), "DURATION", "How long to serve without upstream. Default: 1h."),
     ] = 3600.0
+    state_dir: Annotated[
+        Path | None,
+        Setting(values.path, "DIR", "Keep objects and history here across restarts. Default: off."),
+    ] = None
+    state_secrets: Annotated[
+        bool, Setting(values.boolean, help="Keep Secrets there too, unencrypted.")
+    ] = False
     forward_writes: Annotated[
         bool,
         Setting(values.boolean, help="Pass writes to the HTTP API on to the API server."),
@@ -159,6 +166,8 @@ class Config(EtcdConfig):
                 raise SettingError(name, f"expected at most {most >> 10}Ki")
         if self.grpc_listen == self.http_listen and (address.port or address.path):
             raise SettingError("http_listen", f"gRPC and HTTP cannot both listen on {address}")
+        if self.state_secrets and not self.state_dir:
+            raise SettingError("state_secrets", "true needs --state-dir")
         if not self.on_demand and not self.sources:
             raise SettingError("on_demand", "false needs sources, or nothing could be served")
 

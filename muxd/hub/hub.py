@@ -12,6 +12,7 @@ from muxd.api.record import key_of
 from muxd.api.request import Caller, Consistency, Cursor, Exactly, Order, Selection, Start
 from muxd.api.resource import Resource
 from muxd.api.selectors import FieldTerm, LabelSelector
+from muxd.api.store import StoreStatus
 from muxd.api.upstream import UpstreamError
 from muxd.core.cursor import CursorError
 from muxd.core.feed import Feed
@@ -52,6 +53,10 @@ class Hub:
     @property
     def ledger(self) -> status.LedgerStatus | None:
         return status.of_ledger(self._session)
+
+    @property
+    def store(self) -> StoreStatus | None:
+        return self._session.store_status()
 
     def drivers(self) -> list[SourceDriver]:
         return list(self._pool)

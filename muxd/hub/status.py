@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from muxd.aio.tasks import now
 from muxd.api.events import State
 from muxd.api.request import Order
+from muxd.api.store import StoreStatus
 from muxd.core.outlook import Outlook
 from muxd.core.source import Source
 from muxd.hub.subscription import Subscription, Subscriptions
@@ -60,6 +61,7 @@ class Status:
     subscriptions: list[SubscriptionStatus]
     resets: dict[str, int]
     ledger: LedgerStatus | None
+    store: StoreStatus | None
 
 
 def describe(
@@ -82,6 +84,7 @@ def describe(
         [_subscription(subscription, names) for subscription in subscriptions.open.values()],
         {str(reason): count for reason, count in subscriptions.resets.items()},
         of_ledger(session),
+        session.store_status(),
     )
 
 

@@ -10,7 +10,9 @@ from functools import partial
 from muxd.aio.dispatch import Dispatcher
 from muxd.aio.tasks import FreshRead, Supervisor
 from muxd.api.errors import Unavailable
+from muxd.api.facts import Facts
 from muxd.api.ledger import LedgerClient
+from muxd.api.store import StoreStatus
 from muxd.api.upstream import UpstreamError
 from muxd.config import Config
 from muxd.core import ask
@@ -48,6 +50,7 @@ class ClusterSession:
         costs: Costs = Costs(),  # noqa: B008
     ) -> None:
         self.client, self.config, self.tasks = client, config, tasks
+        self.facts = Facts()
         self.discovery = Discovery(client, tasks)
         self.forwarding = Forwarding(client, config.unreachable_after, tasks)
         self.dispatcher = Dispatcher()
@@ -82,6 +85,9 @@ class ClusterSession:
                 if not self.cluster.uid:
                     raise
                 self.cluster.doubt(broken=True)
+
+    def store_status(self) -> StoreStatus | None:
+        return None
 
     async def ledger_revision(self) -> int | UpstreamError:
         assert self._read_ledger
