@@ -20,7 +20,14 @@ from muxd.config.settings import key_of
 
 if TYPE_CHECKING:
     from muxd.cli.replicas import Answer
-    from muxd_client import LedgerStatus, SourceStatus, Status, SubscriptionStatus, ViewStatus
+    from muxd_client import (
+        LedgerStatus,
+        SourceStatus,
+        Status,
+        StoreStatus,
+        SubscriptionStatus,
+        ViewStatus,
+    )
 
 _TROUBLE = ("stalled", "stale", "missing", "forbidden")
 _REVISIONS = ("frontier", "history_start", "revision", "through")
@@ -130,6 +137,8 @@ def _sections(status: Status) -> Iterator[str]:
     )
     if status.ledger:
         yield printable(_ledger_line(status.ledger))
+    if status.store:
+        yield "\n".join(map(printable, _store_lines(status.store)))
     held: dict[str, list[float]] = defaultdict(list)
     for subscription in status.subscriptions:
         for name in subscription.held_by:
@@ -158,6 +167,18 @@ def _sections(status: Status) -> Iterator[str]:
 def _ledger_line(ledger: LedgerStatus) -> str:
     state = f"in trouble: {ledger.trouble}" if ledger.trouble else f"at revision {ledger.through}"
     return f"The ledger, {ledger.address}, is {state}"
+
+
+def _store_lines(store: StoreStatus) -> Iterator[str]:
+    age = "has not been written yet"
+    if store.age_seconds is not None:
+        age = f"was up to date {render.duration(store.age_seconds)} ago"
+    failures = f". It has had {render.count(store.failures, 'failure')}" if store.failures else ""
+    yield f"The store, {store.directory}, takes {render.size(store.bytes)} and {age}{failures}"
+    if store.trouble:
+        yield f"The store is in trouble: {store.trouble}"
+    if store.found:
+        yield f"The store at the start: {store.found}"
 
 
 def _view_sections(views: Sequence[ViewStatus]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from muxd.api.events import EventType, State
 from muxd.api.record import metadata_of
 from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
 from muxd.api.resource import Resource
+from muxd.api.store import StoreStatus
 from muxd.hub import Batch, Found, ObjectEvent, Page, Status, Subscription
 from muxd.views import ViewStatus
 from muxd_client.v1 import muxd_pb2 as pb
@@ -122,6 +123,8 @@ def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
     )
     if status.ledger:
         response.ledger.CopyFrom(pb.LedgerStatus(**dataclasses.asdict(status.ledger)))
+    if status.store:
+        response.store.CopyFrom(_store(status.store))
     for source in status.sources:
         response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
     for view in views:
@@ -130,6 +133,21 @@ def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
         order = f"ORDER_{subscription.order.name}"
         response.subscriptions.add(**dataclasses.asdict(subscription) | {"order": order})
     return response.SerializeToString()
+
+
+def _store(store: StoreStatus) -> pb.StoreStatus:
+    def text(value: str) -> str:
+        """A path need not be UTF-8, and protobuf refuses a string that is not."""
+        return value.encode(errors="backslashreplace").decode()
+
+    return pb.StoreStatus(
+        directory=text(store.directory),
+        bytes=store.bytes,
+        age_seconds=store.age,
+        failures=store.failures,
+        trouble=text(store.trouble),
+        found=text(store.found),
+    )
 
 
 def _fill_object(message: pb.Event, event: ObjectEvent, form: Form, *, derived: bool) -> None:

@@ -80,3 +80,39 @@ async def test_proofs_advice_and_trouble_with_a_ledger_or_a_marker(muxd):
     assert status["ledger"]["through"] == str(2**63)
     expected = {"proof": "list", "holdSeconds": 0.12, "advice": "do\ax", "troubles": []}
     assert expected.items() <= status["sources"][0].items()
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"bytes": 3 << 20, "age_seconds": 0}, ["takes 3.0Mi and was up to date 0ms ago"]),
+        ({}, ["takes 0 and has not been written yet"]),
+        (
+            {"age_seconds": 200, "failures": 2, "trouble": "it is\nfull", "found": "a\x1bb"},
+            [
+                "takes 0 and was up to date 3m ago. It has had 2 failures",
+                r"The store is in trouble: it is\nfull",
+                r"The store at the start: a\x1bb",
+            ],
+        ),
+    ],
+)
+async def test_the_stores_size_age_and_trouble(muxd, fields, expected):
+    status = pb.StatusResponse(store=pb.StoreStatus(directory="/st\ate", **fields))
+    async with StandIn(status, status) as server:
+        out = await (await muxd("status", "--server", server.address)).output()
+        as_json = await (await muxd("status", "-o", "json", "--server", server.address)).output()
+    assert out.splitlines()[2:] == [rf"The store, /st\x07te, {expected[0]}", *expected[1:]]
+    assert json.loads(as_json)["store"] == {
+        "directory": "/st\ate",
+        "bytes": fields.get("bytes", 0),
+        "ageSeconds": fields.get("age_seconds"),
+        "failures": fields.get("failures", 0),
+        "trouble": fields.get("trouble", ""),
+        "found": fields.get("found", ""),
+    }
+
+
+async def test_without_a_store_none_is_shown(client):
+    assert "store" not in await (await client("status")).output()
+    assert json.loads(await (await client("status", "-o", "json")).output())["store"] is None

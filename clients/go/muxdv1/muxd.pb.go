@@ -1603,7 +1603,9 @@ type StatusResponse struct {
 	// Each is among the sources too.
 	Views []*ViewStatus `protobuf:"bytes,6,rep,name=views,proto3" json:"views,omitempty"`
 	// Unset if none is configured.
-	Ledger        *LedgerStatus `protobuf:"bytes,7,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	Ledger *LedgerStatus `protobuf:"bytes,7,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	// Unset without a state directory.
+	Store         *StoreStatus `protobuf:"bytes,8,opt,name=store,proto3" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1687,6 +1689,103 @@ func (x *StatusResponse) GetLedger() *LedgerStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetStore() *StoreStatus {
+	if x != nil {
+		return x.Store
+	}
+	return nil
+}
+
+// StoreStatus describes the state directory, which keeps objects and history across restarts.
+type StoreStatus struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Directory string                 `protobuf:"bytes,1,opt,name=directory,proto3" json:"directory,omitempty"`
+	// On disk.
+	Bytes uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Since it was last up to date with memory. Unset if it never was.
+	AgeSeconds *float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3,oneof" json:"age_seconds,omitempty"`
+	// Of opening and writing, since the start. Setting a corrupt one aside counts.
+	Failures uint64 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	// Why it cannot be written. Empty while it works. The replica goes on serving from memory.
+	Trouble string `protobuf:"bytes,5,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// What was wrong with it at the start, if anything.
+	Found         string `protobuf:"bytes,6,opt,name=found,proto3" json:"found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreStatus) Reset() {
+	*x = StoreStatus{}
+	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreStatus) ProtoMessage() {}
+
+func (x *StoreStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreStatus.ProtoReflect.Descriptor instead.
+func (*StoreStatus) Descriptor() ([]byte, []int) {
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *StoreStatus) GetDirectory() string {
+	if x != nil {
+		return x.Directory
+	}
+	return ""
+}
+
+func (x *StoreStatus) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *StoreStatus) GetAgeSeconds() float64 {
+	if x != nil && x.AgeSeconds != nil {
+		return *x.AgeSeconds
+	}
+	return 0
+}
+
+func (x *StoreStatus) GetFailures() uint64 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *StoreStatus) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+func (x *StoreStatus) GetFound() string {
+	if x != nil {
+		return x.Found
+	}
+	return ""
+}
+
 // LedgerStatus describes the watch of etcd's keys, which proves sources without the API server.
 type LedgerStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1702,7 +1801,7 @@ type LedgerStatus struct {
 
 func (x *LedgerStatus) Reset() {
 	*x = LedgerStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1813,7 @@ func (x *LedgerStatus) String() string {
 func (*LedgerStatus) ProtoMessage() {}
 
 func (x *LedgerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[16]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1826,7 @@ func (x *LedgerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerStatus.ProtoReflect.Descriptor instead.
 func (*LedgerStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{16}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LedgerStatus) GetAddress() string {
@@ -1789,7 +1888,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +1900,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[17]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +1913,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{17}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SourceStatus) GetName() string {
@@ -1959,7 +2058,7 @@ type SubscriptionStatus struct {
 
 func (x *SubscriptionStatus) Reset() {
 	*x = SubscriptionStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1971,7 +2070,7 @@ func (x *SubscriptionStatus) String() string {
 func (*SubscriptionStatus) ProtoMessage() {}
 
 func (x *SubscriptionStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[18]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1984,7 +2083,7 @@ func (x *SubscriptionStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionStatus.ProtoReflect.Descriptor instead.
 func (*SubscriptionStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{18}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SubscriptionStatus) GetId() uint64 {
@@ -2066,7 +2165,7 @@ type ViewStatus struct {
 
 func (x *ViewStatus) Reset() {
 	*x = ViewStatus{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2177,7 @@ func (x *ViewStatus) String() string {
 func (*ViewStatus) ProtoMessage() {}
 
 func (x *ViewStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[19]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2190,7 @@ func (x *ViewStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewStatus.ProtoReflect.Descriptor instead.
 func (*ViewStatus) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{19}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ViewStatus) GetName() string {
@@ -2162,7 +2261,7 @@ type DeriveRequest struct {
 
 func (x *DeriveRequest) Reset() {
 	*x = DeriveRequest{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2174,7 +2273,7 @@ func (x *DeriveRequest) String() string {
 func (*DeriveRequest) ProtoMessage() {}
 
 func (x *DeriveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[20]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2187,7 +2286,7 @@ func (x *DeriveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeriveRequest.ProtoReflect.Descriptor instead.
 func (*DeriveRequest) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{20}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeriveRequest) GetDefinition() *ViewDefinition {
@@ -2236,7 +2335,7 @@ type ViewDefinition struct {
 
 func (x *ViewDefinition) Reset() {
 	*x = ViewDefinition{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2347,7 @@ func (x *ViewDefinition) String() string {
 func (*ViewDefinition) ProtoMessage() {}
 
 func (x *ViewDefinition) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[21]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2360,7 @@ func (x *ViewDefinition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewDefinition.ProtoReflect.Descriptor instead.
 func (*ViewDefinition) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{21}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ViewDefinition) GetGroup() string {
@@ -2348,7 +2447,7 @@ type ViewInput struct {
 
 func (x *ViewInput) Reset() {
 	*x = ViewInput{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2459,7 @@ func (x *ViewInput) String() string {
 func (*ViewInput) ProtoMessage() {}
 
 func (x *ViewInput) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[22]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2472,7 @@ func (x *ViewInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewInput.ProtoReflect.Descriptor instead.
 func (*ViewInput) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{22}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ViewInput) GetSelection() *Selection {
@@ -2413,7 +2512,7 @@ type DeriveResponse struct {
 
 func (x *DeriveResponse) Reset() {
 	*x = DeriveResponse{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2425,7 +2524,7 @@ func (x *DeriveResponse) String() string {
 func (*DeriveResponse) ProtoMessage() {}
 
 func (x *DeriveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[23]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +2537,7 @@ func (x *DeriveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeriveResponse.ProtoReflect.Descriptor instead.
 func (*DeriveResponse) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{23}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DeriveResponse) GetObjects() [][]byte {
@@ -2487,7 +2586,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2499,7 +2598,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[24]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2512,7 +2611,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{24}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Task) GetId() uint64 {
@@ -2570,7 +2669,7 @@ type Found struct {
 
 func (x *Found) Reset() {
 	*x = Found{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2582,7 +2681,7 @@ func (x *Found) String() string {
 func (*Found) ProtoMessage() {}
 
 func (x *Found) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[25]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2595,7 +2694,7 @@ func (x *Found) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Found.ProtoReflect.Descriptor instead.
 func (*Found) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{25}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Found) GetInput() string {
@@ -2626,7 +2725,7 @@ type TaskResult struct {
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2638,7 +2737,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[26]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2651,7 +2750,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{26}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskResult) GetId() uint64 {
@@ -2697,7 +2796,7 @@ type Lookup struct {
 
 func (x *Lookup) Reset() {
 	*x = Lookup{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2709,7 +2808,7 @@ func (x *Lookup) String() string {
 func (*Lookup) ProtoMessage() {}
 
 func (x *Lookup) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[27]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2722,7 +2821,7 @@ func (x *Lookup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lookup.ProtoReflect.Descriptor instead.
 func (*Lookup) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{27}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Lookup) GetInput() string {
@@ -2768,7 +2867,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2780,7 +2879,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[28]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2793,7 +2892,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{28}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Output) GetObject() []byte {
@@ -2822,7 +2921,7 @@ type ViewProblem struct {
 
 func (x *ViewProblem) Reset() {
 	*x = ViewProblem{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2834,7 +2933,7 @@ func (x *ViewProblem) String() string {
 func (*ViewProblem) ProtoMessage() {}
 
 func (x *ViewProblem) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[29]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2847,7 +2946,7 @@ func (x *ViewProblem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewProblem.ProtoReflect.Descriptor instead.
 func (*ViewProblem) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{29}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ViewProblem) GetPrimary() string {
@@ -2876,7 +2975,7 @@ type ViewBuilt struct {
 
 func (x *ViewBuilt) Reset() {
 	*x = ViewBuilt{}
-	mi := &file_muxd_v1_muxd_proto_msgTypes[30]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2888,7 +2987,7 @@ func (x *ViewBuilt) String() string {
 func (*ViewBuilt) ProtoMessage() {}
 
 func (x *ViewBuilt) ProtoReflect() protoreflect.Message {
-	mi := &file_muxd_v1_muxd_proto_msgTypes[30]
+	mi := &file_muxd_v1_muxd_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2901,7 +3000,7 @@ func (x *ViewBuilt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewBuilt.ProtoReflect.Descriptor instead.
 func (*ViewBuilt) Descriptor() ([]byte, []int) {
-	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{30}
+	return file_muxd_v1_muxd_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ViewBuilt) GetRevision() uint64 {
@@ -3025,7 +3124,7 @@ const file_muxd_v1_muxd_proto_rawDesc = "" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\".\n" +
 	"\x10ProgressResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\"\x0f\n" +
-	"\rStatusRequest\"\x8c\x03\n" +
+	"\rStatusRequest\"\xb8\x03\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
 	"\bupstream\x18\x02 \x01(\tR\bupstream\x12/\n" +
@@ -3033,10 +3132,20 @@ const file_muxd_v1_muxd_proto_rawDesc = "" +
 	"\rsubscriptions\x18\x04 \x03(\v2\x1b.muxd.v1.SubscriptionStatusR\rsubscriptions\x12;\n" +
 	"\x06resets\x18\x05 \x03(\v2#.muxd.v1.StatusResponse.ResetsEntryR\x06resets\x12)\n" +
 	"\x05views\x18\x06 \x03(\v2\x13.muxd.v1.ViewStatusR\x05views\x12-\n" +
-	"\x06ledger\x18\a \x01(\v2\x15.muxd.v1.LedgerStatusR\x06ledger\x1a9\n" +
+	"\x06ledger\x18\a \x01(\v2\x15.muxd.v1.LedgerStatusR\x06ledger\x12*\n" +
+	"\x05store\x18\b \x01(\v2\x14.muxd.v1.StoreStatusR\x05store\x1a9\n" +
 	"\vResetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\\\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xc3\x01\n" +
+	"\vStoreStatus\x12\x1c\n" +
+	"\tdirectory\x18\x01 \x01(\tR\tdirectory\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12$\n" +
+	"\vage_seconds\x18\x03 \x01(\x01H\x00R\n" +
+	"ageSeconds\x88\x01\x01\x12\x1a\n" +
+	"\bfailures\x18\x04 \x01(\x04R\bfailures\x12\x18\n" +
+	"\atrouble\x18\x05 \x01(\tR\atrouble\x12\x14\n" +
+	"\x05found\x18\x06 \x01(\tR\x05foundB\x0e\n" +
+	"\f_age_seconds\"\\\n" +
 	"\fLedgerStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x18\n" +
@@ -3190,7 +3299,7 @@ func file_muxd_v1_muxd_proto_rawDescGZIP() []byte {
 }
 
 var file_muxd_v1_muxd_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_muxd_v1_muxd_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_muxd_v1_muxd_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_muxd_v1_muxd_proto_goTypes = []any{
 	(Order)(0),                 // 0: muxd.v1.Order
 	(EventType)(0),             // 1: muxd.v1.EventType
@@ -3212,23 +3321,24 @@ var file_muxd_v1_muxd_proto_goTypes = []any{
 	(*ProgressResponse)(nil),   // 17: muxd.v1.ProgressResponse
 	(*StatusRequest)(nil),      // 18: muxd.v1.StatusRequest
 	(*StatusResponse)(nil),     // 19: muxd.v1.StatusResponse
-	(*LedgerStatus)(nil),       // 20: muxd.v1.LedgerStatus
-	(*SourceStatus)(nil),       // 21: muxd.v1.SourceStatus
-	(*SubscriptionStatus)(nil), // 22: muxd.v1.SubscriptionStatus
-	(*ViewStatus)(nil),         // 23: muxd.v1.ViewStatus
-	(*DeriveRequest)(nil),      // 24: muxd.v1.DeriveRequest
-	(*ViewDefinition)(nil),     // 25: muxd.v1.ViewDefinition
-	(*ViewInput)(nil),          // 26: muxd.v1.ViewInput
-	(*DeriveResponse)(nil),     // 27: muxd.v1.DeriveResponse
-	(*Task)(nil),               // 28: muxd.v1.Task
-	(*Found)(nil),              // 29: muxd.v1.Found
-	(*TaskResult)(nil),         // 30: muxd.v1.TaskResult
-	(*Lookup)(nil),             // 31: muxd.v1.Lookup
-	(*Output)(nil),             // 32: muxd.v1.Output
-	(*ViewProblem)(nil),        // 33: muxd.v1.ViewProblem
-	(*ViewBuilt)(nil),          // 34: muxd.v1.ViewBuilt
-	nil,                        // 35: muxd.v1.StatusResponse.ResetsEntry
-	nil,                        // 36: muxd.v1.SourceStatus.ProofsEntry
+	(*StoreStatus)(nil),        // 20: muxd.v1.StoreStatus
+	(*LedgerStatus)(nil),       // 21: muxd.v1.LedgerStatus
+	(*SourceStatus)(nil),       // 22: muxd.v1.SourceStatus
+	(*SubscriptionStatus)(nil), // 23: muxd.v1.SubscriptionStatus
+	(*ViewStatus)(nil),         // 24: muxd.v1.ViewStatus
+	(*DeriveRequest)(nil),      // 25: muxd.v1.DeriveRequest
+	(*ViewDefinition)(nil),     // 26: muxd.v1.ViewDefinition
+	(*ViewInput)(nil),          // 27: muxd.v1.ViewInput
+	(*DeriveResponse)(nil),     // 28: muxd.v1.DeriveResponse
+	(*Task)(nil),               // 29: muxd.v1.Task
+	(*Found)(nil),              // 30: muxd.v1.Found
+	(*TaskResult)(nil),         // 31: muxd.v1.TaskResult
+	(*Lookup)(nil),             // 32: muxd.v1.Lookup
+	(*Output)(nil),             // 33: muxd.v1.Output
+	(*ViewProblem)(nil),        // 34: muxd.v1.ViewProblem
+	(*ViewBuilt)(nil),          // 35: muxd.v1.ViewBuilt
+	nil,                        // 36: muxd.v1.StatusResponse.ResetsEntry
+	nil,                        // 37: muxd.v1.SourceStatus.ProofsEntry
 }
 var file_muxd_v1_muxd_proto_depIdxs = []int32{
 	4,  // 0: muxd.v1.WatchRequest.selections:type_name -> muxd.v1.Selection
@@ -3246,44 +3356,45 @@ var file_muxd_v1_muxd_proto_depIdxs = []int32{
 	9,  // 12: muxd.v1.GetRequest.consistency:type_name -> muxd.v1.Consistency
 	10, // 13: muxd.v1.GetResponse.objects:type_name -> muxd.v1.Object
 	4,  // 14: muxd.v1.ProgressRequest.selections:type_name -> muxd.v1.Selection
-	21, // 15: muxd.v1.StatusResponse.sources:type_name -> muxd.v1.SourceStatus
-	22, // 16: muxd.v1.StatusResponse.subscriptions:type_name -> muxd.v1.SubscriptionStatus
-	35, // 17: muxd.v1.StatusResponse.resets:type_name -> muxd.v1.StatusResponse.ResetsEntry
-	23, // 18: muxd.v1.StatusResponse.views:type_name -> muxd.v1.ViewStatus
-	20, // 19: muxd.v1.StatusResponse.ledger:type_name -> muxd.v1.LedgerStatus
-	2,  // 20: muxd.v1.SourceStatus.state:type_name -> muxd.v1.SourceState
-	36, // 21: muxd.v1.SourceStatus.proofs:type_name -> muxd.v1.SourceStatus.ProofsEntry
-	0,  // 22: muxd.v1.SubscriptionStatus.order:type_name -> muxd.v1.Order
-	33, // 23: muxd.v1.ViewStatus.problems:type_name -> muxd.v1.ViewProblem
-	25, // 24: muxd.v1.DeriveRequest.definition:type_name -> muxd.v1.ViewDefinition
-	30, // 25: muxd.v1.DeriveRequest.results:type_name -> muxd.v1.TaskResult
-	4,  // 26: muxd.v1.ViewDefinition.primary:type_name -> muxd.v1.Selection
-	26, // 27: muxd.v1.ViewDefinition.inputs:type_name -> muxd.v1.ViewInput
-	4,  // 28: muxd.v1.ViewInput.selection:type_name -> muxd.v1.Selection
-	28, // 29: muxd.v1.DeriveResponse.tasks:type_name -> muxd.v1.Task
-	33, // 30: muxd.v1.DeriveResponse.problems:type_name -> muxd.v1.ViewProblem
-	34, // 31: muxd.v1.DeriveResponse.built:type_name -> muxd.v1.ViewBuilt
-	3,  // 32: muxd.v1.Task.type:type_name -> muxd.v1.TaskType
-	29, // 33: muxd.v1.Task.related:type_name -> muxd.v1.Found
-	31, // 34: muxd.v1.TaskResult.lookups:type_name -> muxd.v1.Lookup
-	32, // 35: muxd.v1.TaskResult.outputs:type_name -> muxd.v1.Output
-	5,  // 36: muxd.v1.MuxdService.Watch:input_type -> muxd.v1.WatchRequest
-	11, // 37: muxd.v1.MuxdService.List:input_type -> muxd.v1.ListRequest
-	14, // 38: muxd.v1.MuxdService.Get:input_type -> muxd.v1.GetRequest
-	16, // 39: muxd.v1.MuxdService.Progress:input_type -> muxd.v1.ProgressRequest
-	24, // 40: muxd.v1.MuxdService.Derive:input_type -> muxd.v1.DeriveRequest
-	18, // 41: muxd.v1.MuxdService.Status:input_type -> muxd.v1.StatusRequest
-	6,  // 42: muxd.v1.MuxdService.Watch:output_type -> muxd.v1.WatchResponse
-	12, // 43: muxd.v1.MuxdService.List:output_type -> muxd.v1.ListResponse
-	15, // 44: muxd.v1.MuxdService.Get:output_type -> muxd.v1.GetResponse
-	17, // 45: muxd.v1.MuxdService.Progress:output_type -> muxd.v1.ProgressResponse
-	27, // 46: muxd.v1.MuxdService.Derive:output_type -> muxd.v1.DeriveResponse
-	19, // 47: muxd.v1.MuxdService.Status:output_type -> muxd.v1.StatusResponse
-	42, // [42:48] is the sub-list for method output_type
-	36, // [36:42] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	22, // 15: muxd.v1.StatusResponse.sources:type_name -> muxd.v1.SourceStatus
+	23, // 16: muxd.v1.StatusResponse.subscriptions:type_name -> muxd.v1.SubscriptionStatus
+	36, // 17: muxd.v1.StatusResponse.resets:type_name -> muxd.v1.StatusResponse.ResetsEntry
+	24, // 18: muxd.v1.StatusResponse.views:type_name -> muxd.v1.ViewStatus
+	21, // 19: muxd.v1.StatusResponse.ledger:type_name -> muxd.v1.LedgerStatus
+	20, // 20: muxd.v1.StatusResponse.store:type_name -> muxd.v1.StoreStatus
+	2,  // 21: muxd.v1.SourceStatus.state:type_name -> muxd.v1.SourceState
+	37, // 22: muxd.v1.SourceStatus.proofs:type_name -> muxd.v1.SourceStatus.ProofsEntry
+	0,  // 23: muxd.v1.SubscriptionStatus.order:type_name -> muxd.v1.Order
+	34, // 24: muxd.v1.ViewStatus.problems:type_name -> muxd.v1.ViewProblem
+	26, // 25: muxd.v1.DeriveRequest.definition:type_name -> muxd.v1.ViewDefinition
+	31, // 26: muxd.v1.DeriveRequest.results:type_name -> muxd.v1.TaskResult
+	4,  // 27: muxd.v1.ViewDefinition.primary:type_name -> muxd.v1.Selection
+	27, // 28: muxd.v1.ViewDefinition.inputs:type_name -> muxd.v1.ViewInput
+	4,  // 29: muxd.v1.ViewInput.selection:type_name -> muxd.v1.Selection
+	29, // 30: muxd.v1.DeriveResponse.tasks:type_name -> muxd.v1.Task
+	34, // 31: muxd.v1.DeriveResponse.problems:type_name -> muxd.v1.ViewProblem
+	35, // 32: muxd.v1.DeriveResponse.built:type_name -> muxd.v1.ViewBuilt
+	3,  // 33: muxd.v1.Task.type:type_name -> muxd.v1.TaskType
+	30, // 34: muxd.v1.Task.related:type_name -> muxd.v1.Found
+	32, // 35: muxd.v1.TaskResult.lookups:type_name -> muxd.v1.Lookup
+	33, // 36: muxd.v1.TaskResult.outputs:type_name -> muxd.v1.Output
+	5,  // 37: muxd.v1.MuxdService.Watch:input_type -> muxd.v1.WatchRequest
+	11, // 38: muxd.v1.MuxdService.List:input_type -> muxd.v1.ListRequest
+	14, // 39: muxd.v1.MuxdService.Get:input_type -> muxd.v1.GetRequest
+	16, // 40: muxd.v1.MuxdService.Progress:input_type -> muxd.v1.ProgressRequest
+	25, // 41: muxd.v1.MuxdService.Derive:input_type -> muxd.v1.DeriveRequest
+	18, // 42: muxd.v1.MuxdService.Status:input_type -> muxd.v1.StatusRequest
+	6,  // 43: muxd.v1.MuxdService.Watch:output_type -> muxd.v1.WatchResponse
+	12, // 44: muxd.v1.MuxdService.List:output_type -> muxd.v1.ListResponse
+	15, // 45: muxd.v1.MuxdService.Get:output_type -> muxd.v1.GetResponse
+	17, // 46: muxd.v1.MuxdService.Progress:output_type -> muxd.v1.ProgressResponse
+	28, // 47: muxd.v1.MuxdService.Derive:output_type -> muxd.v1.DeriveResponse
+	19, // 48: muxd.v1.MuxdService.Status:output_type -> muxd.v1.StatusResponse
+	43, // [43:49] is the sub-list for method output_type
+	37, // [37:43] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_muxd_v1_muxd_proto_init() }
@@ -3303,13 +3414,14 @@ func file_muxd_v1_muxd_proto_init() {
 		(*Consistency_AtLeast)(nil),
 		(*Consistency_Exactly)(nil),
 	}
+	file_muxd_v1_muxd_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muxd_v1_muxd_proto_rawDesc), len(file_muxd_v1_muxd_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

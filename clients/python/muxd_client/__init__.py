@@ -28,7 +28,14 @@ from muxd_client._mirror.indexes import Index
 from muxd_client._mirror.store import Change, View
 from muxd_client._query import Consistency, Order, Reference, Selection
 from muxd_client._results import GetResult, Key, ListResult, Object, Resource
-from muxd_client._status import LedgerStatus, SourceStatus, Status, SubscriptionStatus, ViewStatus
+from muxd_client._status import (
+    LedgerStatus,
+    SourceStatus,
+    Status,
+    StoreStatus,
+    SubscriptionStatus,
+    ViewStatus,
+)
 
 __all__ = [
     "AsyncClient",
@@ -64,6 +71,7 @@ __all__ = [
     "SourceState",
     "SourceStatus",
     "Status",
+    "StoreStatus",
     "SubscriptionStatus",
     "UnauthenticatedError",
     "UnavailableError",

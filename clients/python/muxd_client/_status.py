@@ -41,6 +41,18 @@ class LedgerStatus:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class StoreStatus:
+    """The state directory."""
+
+    directory: str
+    bytes: int  # On disk.
+    age_seconds: float | None  # Since it was last up to date with memory. None if it never was.
+    failures: int  # Of opening and writing, since the start.
+    trouble: str  # Empty while it can be written.
+    found: str  # What was wrong with it at the start, if anything.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class SubscriptionStatus:
     """One open watch."""
 
@@ -79,6 +91,7 @@ class Status:
     resets: Mapping[str, int]  # RESET events sent, by reason.
     views: tuple[ViewStatus, ...] = ()
     ledger: LedgerStatus | None = None  # If one is configured.
+    store: StoreStatus | None = None  # Likewise.
 
 
 def decode_status(status: pb.StatusResponse) -> Status:
@@ -90,6 +103,18 @@ def decode_status(status: pb.StatusResponse) -> Status:
         resets=dict(sorted(status.resets.items())),
         views=tuple(map(_view, status.views)),
         ledger=_ledger(status.ledger) if status.HasField("ledger") else None,
+        store=_store(status.store) if status.HasField("store") else None,
+    )
+
+
+def _store(store: pb.StoreStatus) -> StoreStatus:
+    return StoreStatus(
+        directory=store.directory,
+        bytes=store.bytes,
+        age_seconds=store.age_seconds if store.HasField("age_seconds") else None,
+        failures=store.failures,
+        trouble=store.trouble,
+        found=store.found,
     )
 
 

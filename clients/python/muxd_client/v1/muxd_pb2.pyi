@@ -268,7 +268,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets", "views", "ledger")
+    __slots__ = ("version", "upstream", "sources", "subscriptions", "resets", "views", "ledger", "store")
     class ResetsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -283,6 +283,7 @@ class StatusResponse(_message.Message):
     RESETS_FIELD_NUMBER: _ClassVar[int]
     VIEWS_FIELD_NUMBER: _ClassVar[int]
     LEDGER_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
     version: str
     upstream: str
     sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
@@ -290,7 +291,24 @@ class StatusResponse(_message.Message):
     resets: _containers.ScalarMap[str, int]
     views: _containers.RepeatedCompositeFieldContainer[ViewStatus]
     ledger: LedgerStatus
-    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ..., views: _Optional[_Iterable[_Union[ViewStatus, _Mapping]]] = ..., ledger: _Optional[_Union[LedgerStatus, _Mapping]] = ...) -> None: ...
+    store: StoreStatus
+    def __init__(self, version: _Optional[str] = ..., upstream: _Optional[str] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., subscriptions: _Optional[_Iterable[_Union[SubscriptionStatus, _Mapping]]] = ..., resets: _Optional[_Mapping[str, int]] = ..., views: _Optional[_Iterable[_Union[ViewStatus, _Mapping]]] = ..., ledger: _Optional[_Union[LedgerStatus, _Mapping]] = ..., store: _Optional[_Union[StoreStatus, _Mapping]] = ...) -> None: ...
+
+class StoreStatus(_message.Message):
+    __slots__ = ("directory", "bytes", "age_seconds", "failures", "trouble", "found")
+    DIRECTORY_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    TROUBLE_FIELD_NUMBER: _ClassVar[int]
+    FOUND_FIELD_NUMBER: _ClassVar[int]
+    directory: str
+    bytes: int
+    age_seconds: float
+    failures: int
+    trouble: str
+    found: str
+    def __init__(self, directory: _Optional[str] = ..., bytes: _Optional[int] = ..., age_seconds: _Optional[float] = ..., failures: _Optional[int] = ..., trouble: _Optional[str] = ..., found: _Optional[str] = ...) -> None: ...
 
 class LedgerStatus(_message.Message):
     __slots__ = ("address", "through", "trouble")
