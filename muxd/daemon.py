@@ -15,6 +15,7 @@ from muxd.kube.client import Client
 from muxd.kube.credentials import Credentials
 from muxd.listen import StartError
 from muxd.metrics import Metrics
+from muxd.store import StateDir
 from muxd.views import Views
 
 __all__ = ["Daemon", "StartError"]
@@ -44,9 +45,14 @@ class Daemon:
 
         async with contextlib.AsyncExitStack() as stack:
             enter = stack.enter_async_context
+            disk = None
+            if config.state_dir:
+                disk = stack.enter_context(
+                    StateDir(config.state_dir, credentials.endpoint.authority)
+                )
             etcd = await enter(ledger.connect(config))
             client = await enter(Client(credentials, user_agent=f"muxd/{__version__}"))
-            session = ClusterSession(client, config, await enter(tasks), etcd)
+            session = ClusterSession(client, config, await enter(tasks), etcd, disk=disk)
             hub = self.hub = Hub(session)
             await hub.start()
             gate, views = Gate(client, config, tasks), Views(hub, session)

@@ -36,7 +36,7 @@ class Facts:
                 self.drop(kind, key)
 
     def take(self, *, everything: bool) -> Changes:
-        """What has changed since the last call. The first gives everything."""
+        """What has changed since the last call, or at the first, everything."""
         changed, self._changed = self._changed, set()
         if everything or changed is None:
             return {(kind, k): v for kind, known in self._known.items() for k, v in known.items()}

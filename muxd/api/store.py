@@ -10,3 +10,7 @@ class StoreStatus(NamedTuple):
     failures: int  # Of opening and writing, since the start. Setting a corrupt one aside counts.
     trouble: str  # Why the last write failed, if it did. muxd then serves from memory.
     found: str  # What was wrong with it at the start, if anything.
+
+
+class DiskError(Exception):
+    """A write failed, and stored nothing. The message is one line."""

@@ -7,6 +7,7 @@ opens only after two checks, and every event that the source takes must then be 
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection
 
 from sortedcontainers import SortedList
@@ -99,6 +100,16 @@ class Account(Machine):
     def owes(self, after: int, through: int) -> bool:
         return self._next_owed(after) <= through
 
+    def vouch(self, through: int, now: float) -> Counter[str] | None:
+        """By namespace, how many changes the source lacks up to a revision, if it can tell."""
+        self.settle(now)
+        if not self.is_usable or self.source.progress.sure < self._since:
+            return None
+        if self.ledger.through < through:
+            self.ledger.expect(through, now)
+            return None
+        return Counter(namespace for revision, namespace, _ in self._owed if revision <= through)
+
     def owe(self, entry: Entry) -> bool:
         """Take an entry that may be its own, and say whether it is."""
         revision, directory, namespace, name = entry
@@ -155,9 +166,8 @@ class Account(Machine):
     def _is_eligible(self) -> bool:
         source = self.source
         empty = not source.cache.store
-        return source.serving and (
-            source.semantics.exclusive if empty else source.semantics.audited
-        )
+        in_etcd = source.semantics.exclusive if empty else source.semantics.audited
+        return in_etcd and source.serving and not source.unchecked
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
         source, ledger = self.source, self.ledger
@@ -257,6 +267,8 @@ class Account(Machine):
 
     def _reconcile(self) -> bool:
         source, ledger, owed = self.source, self.ledger, self._owed
+        for gap in source.gaps.ahead_of(self._checked):  # Its changes will never be sent.
+            self._since = self._checked = gap.through
         for change in source.log.after(self._checked):
             if change.revision > ledger.through:
                 break

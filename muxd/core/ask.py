@@ -24,6 +24,7 @@ class Line(enum.Enum):
 
     BOOKMARK = enum.auto()
     BACKFILL = enum.auto()
+    NEW = enum.auto()  # For one request only.
 
 
 class Find(NamedTuple):

@@ -9,6 +9,7 @@ keep differing from it: the cluster must have reached its position, and have the
 
 from collections.abc import Callable
 
+from muxd.api import events
 from muxd.api.events import Reason
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
@@ -69,7 +70,7 @@ class Auditor(Machine):
             case Reading() | Listing(), _ if not self._positions:
                 return Idle()
             # After a first failure the watch is reopened first. A 410 would make this needless.
-            case Idle(), None if self._positions and health.failures != 1:
+            case Idle(), None if self._positions and (health.failures != 1 or source.unchecked):
                 return Reading(request=ask.Revision(source))
             case Pausing(outage=outage), None if now >= state.until or outage > health.failures:
                 return Idle()
@@ -91,12 +92,16 @@ class Auditor(Machine):
 
     def _compare(self, listed: Listed, revision: int, now: float, *, exact: bool) -> State:
         source, stream = self._source, self._source.progress.stream
-        held = source.cache.identities(revision) if revision >= source.log.start else None
+        known = revision >= source.log.start and not source.gaps.around(revision)
+        held = source.cache.identities(revision) if known else None
         ours = [change.record.key for change in source.log.at(revision)]
         if listed == held:
             del self._positions[0]
             self._backoff.reset()
             source.health.unaudited_because = ""
+            if source.unchecked:
+                source.serving, source.unchecked = True, False
+                source.health.report(events.State.LIVE)
         elif held is None or (revision > stream and not exact):
             self._positions[0] = self._position  # The difference may be on its way.
         elif revision > stream and all(listed.get(key) == held.get(key) for key in ours):
@@ -105,6 +110,8 @@ class Auditor(Machine):
         else:
             # A restore and a lost event look the same from here.
             self._on_mismatch(Reason.DIVERGED, f"the state at revision {revision} differs")
+        if source.unchecked:  # It is stale until this has an answer.
+            return Pausing(until=now + self._backoff.delay() + len(listed) * _PAUSE_PER_OBJECT / 10)
         return Pausing(until=now + _PAUSE_SECONDS + len(listed) * _PAUSE_PER_OBJECT)
 
     def _forget_old_epoch(self) -> None:

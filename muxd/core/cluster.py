@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from muxd.api import events
 from muxd.api.errors import Unordered
@@ -9,11 +10,12 @@ from muxd.api.events import Reason
 from muxd.api.resource import Resource
 from muxd.api.selectors import LabelSelector
 from muxd.api.upstream import UpstreamError
-from muxd.core import ask
+from muxd.core import ask, journal
 from muxd.core.account import Account
 from muxd.core.ask import Answer
 from muxd.core.audit import Auditor
 from muxd.core.backfill import Backfiller
+from muxd.core.bridge import Bridge
 from muxd.core.budget import Ticket
 from muxd.core.follow import Follower, Footing
 from muxd.core.intake import Intake
@@ -38,13 +40,16 @@ class Tracker:
     ) -> None:
         self._cluster, rules = cluster, cluster.rules
         self.source, self._breaks = source, cluster.breaks
-        self.follower = Follower(source, rules, cluster.restored_from, self._request_ended)
-        self.auditor = Auditor(source, rules, lambda *why: cluster.mismatched(source, *why))
-        self.backfiller = Backfiller(source, waiters, rules, cluster.backfills)
-        self.intake = Intake(self.follower, self.auditor, waiters)
-        self.account = None
+        self.account, mismatched = None, partial(cluster.mismatched, source)
         if cluster.ledger:
             self.account = Account(source, waiters, cluster.ledger, rules, self._start_over)
+        bridge = Bridge(source, self.account.vouch if self.account else None, lists=rules.lists)
+        self.follower = Follower(
+            source, rules, bridge, cluster.restored_from, self._request_ended, mismatched
+        )
+        self.auditor = Auditor(source, rules, mismatched)
+        self.backfiller = Backfiller(source, waiters, rules, cluster.backfills)
+        self.intake = Intake(self.follower, self.auditor, waiters)
         self._family = cluster.family_of(source)
         self.prover = Prover(self.intake, self.account, self._family, rules, launch)
         if self._family:
@@ -60,6 +65,10 @@ class Tracker:
         self.prover.attend(needs, now)
         if self.source.may_recover(self.source.log.start):
             self.backfiller.wake()
+
+    def restore(self, stored: journal.Stored, now: float, away: float) -> None:
+        journal.restore(self.source, stored, self._cluster.rules, now, away)
+        self.follower.footing = Footing.STORED
 
     def use_marker(self, key: str) -> None:
         self.source.marker = key
@@ -85,7 +94,7 @@ class Tracker:
             broken = self._breaks != cluster.breaks
         self._breaks = cluster.breaks
         cluster.doubt(broken=broken)
-        if broken and self.follower.footing is Footing.SOUND:
+        if (broken or self.source.unchecked) and self.follower.footing is Footing.SOUND:
             self.auditor.suspect()
 
 
@@ -135,6 +144,10 @@ class Cluster(Machine):
             self._doubtful = True
             self.wake()
 
+    def remember(self, uid: str, restored_from: int) -> None:
+        """Take what the state directory says. Each stored source has it checked."""
+        self.uid, self.restored_from, self._asked = uid, restored_from, True
+
     def identified(self, uid: str) -> None:
         """Take the answer of any read of the UID. They are made one at a time."""
         before, self.uid, self._asked = self.uid, uid or self.uid, True
@@ -153,7 +166,8 @@ class Cluster(Machine):
         lost = [t for t in self.trackers if t.source in domain or not t.source.log.start]
         self._start_over(lost, reason, why)
         for tracker in self.trackers:
-            tracker.auditor.suspect()
+            if tracker.follower.footing is not Footing.STORED:
+                tracker.auditor.suspect()
 
     def _start_over(self, trackers: list[Tracker], reason: Reason, why: str) -> None:
         heads = (t.source.progress.head for t in trackers if not t.source.semantics.polled)

@@ -140,7 +140,7 @@ class Demand(Machine):
         view, at = self._view, input_revision(need.revision)
         if need.want is not Want.CERTAIN or need.revision <= view.progress.compacted:
             return False
-        return any(not s.is_certain(at) and at <= s.progress.compacted for s in view.inputs)
+        return any(not s.is_certain(at) and s.is_unlistable(at) for s in view.inputs)
 
     def _pass_on(self, needs: list[Need]) -> None:
         inputs = self._view.inputs

@@ -5,6 +5,8 @@ Finding --> Describing --> Streaming (a watch-list) -----> Watching --+
                 +---------> Listing ---------> Opening -------+       |
                                v (if polled)      ^-------------------+
 any failure --> [Probing] --> Resting --> as far back as the source's footing requires
+
+A stored source begins with `vet`, and a watch that is refused with 410 may go on after `bridge`.
 """
 
 import enum
@@ -17,8 +19,9 @@ from muxd.api.events import EventType, Reason
 from muxd.api.record import Record
 from muxd.api.resource import Resource, Traits
 from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
-from muxd.core import ask
+from muxd.core import ask, vet
 from muxd.core.ask import Answer
+from muxd.core.bridge import Bridge, Bridging, Impassable
 from muxd.core.machine import Machine, Rules, State
 from muxd.core.progress import Semantics
 from muxd.core.source import Contradiction, Source
@@ -49,6 +52,7 @@ OnEnd = Callable[[bool | None], None]
 class Footing(enum.IntEnum):
     NONE = enum.auto()  # The resource must be found first.
     LOST = enum.auto()  # It must be listed.
+    STORED = enum.auto()  # The state held is from disk, and must be vetted.
     SOUND = enum.auto()  # The state held can be followed on from.
 
 
@@ -101,13 +105,21 @@ class EmptyWatch(UpstreamError):
 class Follower(Machine):
     """Raises Unavailable if the resource turns up in another shape than the source's."""
 
-    def __init__(self, source: Source, rules: Rules, restored_from: int, on_end: OnEnd) -> None:
+    def __init__(
+        self,
+        source: Source,
+        rules: Rules,
+        bridge: Bridge,
+        restored_from: int,
+        on_end: OnEnd,
+        on_mismatch: Callable[[Reason, str], None],
+    ) -> None:
         super().__init__(Resting(until=0), rules)
         self.source = source
         self.footing = Footing.LOST if source.resource.version else Footing.NONE
         self.ran_out: object = None  # The last watch that ended in good order.
         self._restored_from = restored_from
-        self._on_end = on_end
+        self._bridge, self._on_end, self._on_mismatch = bridge, on_end, on_mismatch
         self._watch_list = True
         self._out_of_reach = False
         self._believe_403_at: float | None = None
@@ -160,6 +172,8 @@ class Follower(Machine):
         match state, answer:
             case Watching() as watching, list() as frames:
                 return self._follow(watching, frames, now)
+            case vet.Vetting() | Bridging(), _:
+                return self._detour(state, answer, now)
             case _, None if now < state.until:
                 return state
 
@@ -216,17 +230,41 @@ class Follower(Machine):
                 return self._weigh(error, now)
         raise AssertionError((state, answer))
 
+    def _detour(self, state: State, answer: Answer | None, now: float) -> State:
+        try:
+            if isinstance(state, vet.Vetting):
+                following = vet.vet(self.source, state, answer)
+            else:
+                assert isinstance(state, Bridging)
+                following = self._bridge.next(state, answer, now)
+        except vet.Unfit as unfit:
+            self._on_mismatch(unfit.reason, str(unfit))
+            return self.state
+        except Impassable as why:
+            self._outdate(f"the API server could not continue the watch, and {why}")
+            return self._begin()
+        except UpstreamError as error:
+            return self._weigh(error, now)
+        if following is None:
+            self.footing = Footing.SOUND
+            self._on_end(False)
+            self.source.observer.changed()
+        return following or self._begin()
+
     def _begin(self, *, relist: bool = False) -> State:
-        source = self.source
+        source, bridging = self.source, self._bridge.begin()
         if self.footing is Footing.NONE:
             return Finding(request=ask.Find())
         if not source.resource.watchable:
             self._start_polling("it has no watch verb")
         if self.footing is Footing.LOST or relist:
             return Describing(0, request=ask.Describe())
+        if self.footing is Footing.STORED:
+            return vet.begin(source)
         if source.semantics.polled:
             return Listing(source.traits, request=ask.ListObjects(source.traits.fields))
-        return Opening(request=self._watch())
+        line = ask.Line.NEW if self._bridge.seeks_another_server else None
+        return bridging or Opening(request=self._watch()._replace(line=line))
 
     def _watch(self) -> ask.Watch:
         """From what the stream itself has proved, never from a list's revision."""
@@ -311,6 +349,7 @@ class Follower(Machine):
 
     def _synced(self, state: events.State) -> None:
         self.footing, self._fruitless, self._believe_403_at = Footing.SOUND, 0, None
+        self._bridge.flowing()
         self.source.health.report(state)
         self.source.observer.changed()
 
@@ -343,8 +382,10 @@ class Follower(Machine):
         state.settled, state.until = True, max(state.ends, now) + _GRACE
         self._fruitless, self._believe_403_at = 0, None
         self._backoff.reset()
-        self.source.serving = True
-        self.source.health.report(events.State.LIVE)
+        self._bridge.flowing()
+        if not self.source.unchecked:
+            self.source.serving = True
+            self.source.health.report(events.State.LIVE)
 
     def _idled(self, state: Watching, now: float) -> bool:
         """Whether a proxy cut it for its silence. Two cuts after the same silence show a limit."""
@@ -401,6 +442,10 @@ class Follower(Machine):
 
     def _failed(self, error: UpstreamError, now: float) -> State:
         source, health = self.source, self.source.health
+        passable = error.status == 410 and self.footing is Footing.SOUND
+        passable = passable and self._bridge.refused(error)
+        if passable and self._bridge.seeks_another_server:
+            self._backoff.reset()  # That of the outage before it.
         state, cause, rest = events.State.STALE, str(error), self._rest(now, error.retry_after)
         self._out_of_reach = type(error) is UpstreamError and error.status in (0, 502, 503)
         if error.status == 403:
@@ -411,7 +456,7 @@ class Follower(Machine):
             self.footing, source.serving, health.polled_because = Footing.NONE, False, ""
         elif error.status == 405 and self.footing is Footing.SOUND:
             self._start_polling("it refuses to be watched")
-        elif error.status == 410:
+        elif error.status == 410 and not passable:
             self._outdate(f"the API server could not continue the watch: {error}")
         elif isinstance(error, EmptyWatch | Garbage):
             self._fruitless += 1
@@ -440,7 +485,7 @@ class Follower(Machine):
             source.ending = (Reason.RELISTED, f"it is polled from now on, because {why}")
 
     def _outdate(self, why: str) -> None:
-        if self.footing is Footing.SOUND:
+        if self.footing >= Footing.STORED:
             self.source.observer.note(f"must relist: {why}")
             self.footing, self.source.ending = Footing.LOST, (Reason.RELISTED, why)
 

@@ -100,7 +100,7 @@ class Intake:
             return False
         if self._compare(part, answer, now, as_proof=as_proof):
             return True
-        if self.source.epoch == sent.epoch:
+        if self.source.epoch == sent.epoch and not self.source.gaps.around(answer.revision):
             newest = max((revision for _, revision in answer.by_key.values()), default=0)
             self._kept[part] = Kept(
                 answer, as_proof, newest, self.mark(now), self.source.log.appended

@@ -96,6 +96,16 @@ class Lane:
         marks = self._marks_after(place.complete)
         return marks is not None and (not marks or marks[0] > start)
 
+    def is_cut_off(self, place: Place) -> bool:
+        """Whether a gap after this place hides a change that it may select."""
+        log, namespace = self.source.log, self.filter.namespace or self.part.namespace
+        for gap in self.source.gaps.ahead_of(place.complete):
+            marks = self._marks_after(gap.through - 1)
+            differences = log.at(gap.through) if marks is None or gap.through in marks else ()
+            if gap.blinds(namespace) or any(map(self.transition, differences)):
+                return True
+        return False
+
     def changes(self, place: Place) -> Iterator[Change]:
         """The changes after a place, less some that the filter would reject."""
         log = self.source.log

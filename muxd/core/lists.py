@@ -133,7 +133,11 @@ class Family(Machine):
                 own = sum(len(source.cache.store) for source in sources)
                 most = own + len(sources) * self._rules.costs.request
                 self.ticket.restart()
-                sent = {m: m.mark(now) for m in self.members if m.source.serving}
+                sent = {
+                    m: m.mark(now)
+                    for m in self.members
+                    if m.source.serving and not m.source.unchecked
+                }
                 return ListingAll(sent, request=ask.ListAcross(sources[0], most))
             case Idle(), None:
                 state.until = self._not_before if self._wanted else math.inf

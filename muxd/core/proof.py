@@ -92,7 +92,9 @@ class Prover(Machine):
     def fresh_list(self, part: Part) -> Part | None:
         """What to list in place of reading the revision, since it costs about the same."""
         source, request = self._source, self._rules.costs.request
-        if not (self._rules.lists and source.serving and source.progress.has_room()):
+        if source.unchecked or not (
+            self._rules.lists and source.serving and source.progress.has_room()
+        ):
             return None
         part = WHOLE if len(source.cache.store) <= request else self._listable(part)
         size = source.cache.size(part)
@@ -139,8 +141,9 @@ class Prover(Machine):
             why = "it sends no bookmarks, so --proofs=stream cannot order it"
             intake.health.unproved_because = why
             intake.relist_for_snapshots(routes[None], now, after=-1)
-        if source.only_lists != (only_lists := self._has_only_lists()):
-            source.only_lists = only_lists
+        lacks = self._has_only_lists(), self.solicitor.is_hopeless
+        if lacks != (source.only_lists, source.no_bookmarks):
+            source.only_lists, source.no_bookmarks = lacks
             source.observer.changed()
         if not routes:
             intake.health.unproved_because = ""
@@ -166,7 +169,7 @@ class Prover(Machine):
 
     def _routes(self, now: float) -> defaultdict[Machine | None, Unmet]:
         source, routes = self._source, defaultdict[Machine | None, Unmet](list)
-        if not source.serving or source.semantics.polled:
+        if not source.serving or source.unchecked or source.semantics.polled:
             return routes
         unmet = unmet_needs(source, self._intake.waiters)
         crowd = len({n.revision for _, n in unmet if n.want is Want.CERTAIN}) > _MOST_EXACT_LISTS
@@ -196,6 +199,9 @@ class Prover(Machine):
         listable = need.revision > source.progress.compacted
         if need.want is Want.CERTAIN and not lists:
             return None  # Certainty is only permission to rely on lists.
+        if need.want is Want.CERTAIN and source.gaps.hides(need.revision):
+            listable = not source.is_unlistable(need.revision, need.part)
+            return self._lister_of(need.part, now) if listable else None
         if self._account and self._account.covers(need, now):
             return self._account
         if marker.is_usable:
@@ -211,7 +217,7 @@ class Prover(Machine):
         if not lists:
             return bookmark or (self._whole if need.want is Want.READ and listable else None)
         if need.want is Want.CERTAIN and (crowd or not listable):
-            return (bookmark or self._whole) if listable else None
+            return bookmark or (self._whole if listable else None)
         family = None if source.marker else self._family
         if family and need.among_many and family.is_usable(now) and not self._intake.is_behind:
             return family

@@ -209,9 +209,8 @@ class Reader:
         if obstacles := merge_needs(lanes):
             yield from obstacles
             return
-        if gaps := self._gaps(merge):
-            for i in gaps:
-                yield Need(self.feed.lanes[i].source, Want.HISTORY, self.places[i].complete)
+        if obstacles := self._obstacles(merge):
+            yield from obstacles
             return
         if self._held:
             # Asking for the newest, not the first, shows a source that only lags to be holding.
@@ -250,9 +249,16 @@ class Reader:
         phase = self._phases[merge.start]
         return phase.doubts if isinstance(phase, Resuming) else {}
 
-    def _gaps(self, merge: range) -> list[int]:
-        """The lanes that it resumed before the log of."""
-        return [i for i in self._doubts(merge) if not self.feed.lanes[i].reaches(self.places[i])]
+    def _obstacles(self, merge: range) -> list[Need]:
+        """Where it resumed before a log, or inside a gap, no stream will settle its doubt."""
+        needs = []
+        for i, doubt in self._doubts(merge).items():
+            lane = self.feed.lanes[i]
+            if not lane.reaches(self.places[i]):
+                needs.append(Need(lane.source, Want.HISTORY, self.places[i].complete))
+            elif lane.source.gaps.hides(doubt.revision):
+                needs.append(Need(lane.source, Want.CERTAIN, doubt.revision, part=lane.part))
+        return needs
 
     def _fault(self, merge: range) -> tuple[Reason, str] | None:
         """Why a merge cannot go on without a gap, if it cannot. It clears doubts as it looks."""
@@ -276,8 +282,11 @@ class Reader:
             if not reaches and i in doubts and source.may_recover(place.complete):
                 continue
             # A polled source makes up its revisions, so a later one is another process's.
-            if not reaches or (source.semantics.polled and place.revision > source.log.newest):
+            if not reaches or (source.semantics.polled and place.revision > lane.frontier):
                 return Reason.EXPIRED, f"{source.name}: muxd's history does not reach that far back"
+            if lane.is_cut_off(place):
+                why = "what it selects changed while the API server could not be watched"
+                return Reason.RELISTED, f"{source.name}: {why}"
             if i in doubts and (fault := self._review_doubt(merge, i)):
                 return fault
         if isinstance(phase, Resuming) and not doubts:
@@ -317,15 +326,20 @@ class Reader:
         source = lane.source
         if source.align(revision) != revision:
             return Reason.REBUILT, f"{source.name}: that revision is from another version of it"
-        confirmed = (
-            source.log.find(revision, key) if key else source.is_certain(revision, lane.part)
-        )
-        if confirmed:
+        in_gap = Reason.EXPIRED, f"{source.name}: muxd's history has a gap at {revision}"
+        gap = source.gaps.holding(revision)
+        if key and gap and (revision == gap.through or not source.log.find(revision, key)):
+            return in_gap
+        if source.log.find(revision, key) if key else source.is_certain(revision, lane.part):
             del self._doubts(merge)[i]
         elif key and source.progress.sure >= revision:
             return Reason.DIVERGED, f"{source.name}: the cursor's own event never arrived"
-        elif revision <= source.progress.compacted and self._goes_by_lists(merge):
-            return Reason.EXPIRED, f"{source.name}: the cluster no longer has revision {revision}"
+        elif source.is_unlistable(revision, lane.part):
+            if source.gaps.hides(revision):
+                return in_gap
+            if (source.no_bookmarks or source.semantics.derived) and self._goes_by_lists(merge):
+                why = f"the cluster no longer has revision {revision}"
+                return Reason.EXPIRED, f"{source.name}: {why}"
         return None
 
     def _goes_by_lists(self, merge: range) -> bool:
@@ -379,7 +393,7 @@ class Reader:
         for merge, phase in zip(self.feed.merges, self._phases, strict=True):
             lanes, doubts = self.feed.lanes_of(merge), self._doubts(merge)
             settled = settled and isinstance(phase, Following)
-            if not (isinstance(phase, Pending) or merge_needs(lanes) or self._gaps(merge)):
+            if not (isinstance(phase, Pending) or merge_needs(lanes) or self._obstacles(merge)):
                 by_lists = self._goes_by_lists(merge)
                 if by_lists and merge in self._owed and merge not in self._exposed:
                     self._exposed += (merge,)

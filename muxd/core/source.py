@@ -11,6 +11,7 @@ from muxd.api.record import MAX_REVISION, Record
 from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import Bookmark, Frame, UpstreamError
 from muxd.core.cache import Cache, Change, HistoryBudget, Listed, Log
+from muxd.core.gap import Gap, Gaps
 from muxd.core.index import LaneIndex
 from muxd.core.progress import Claims, Progress, Semantics
 
@@ -32,8 +33,8 @@ class Observer:
 class Health:
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
-        self._failing_since = 0.0
         self._warned = ""
+        self.failing_since = 0.0
         self.state = State.SYNCING
         self.failures = 0  # In a row.
         self.last_error = ""
@@ -46,7 +47,7 @@ class Health:
         self.proof_seconds: defaultdict[str, float] = defaultdict(float)
 
     def failing_for(self, now: float) -> float:
-        return now - self._failing_since if self.failures else 0
+        return now - self.failing_since if self.failures else 0
 
     def report(self, state: State) -> None:
         """Upstream is answering."""
@@ -62,7 +63,7 @@ class Health:
             self._observer.warn(cause)
             self._warned = cause
         if not self.failures:
-            self._failing_since = now
+            self.failing_since = now
         self.failures += 1
         self.last_error = cause
         self._become(state)
@@ -138,12 +139,15 @@ class Source:
         self.epoch = 0
         self.ending = (Reason.RELISTED, "")  # Why the last one ended.
         self.belied = 0  # The revision of an event that ended it by belying `sure`.
-        self.version = 0  # Rises with each epoch and each late event.
+        self.version = 0  # Rises with each epoch, late event and gap.
         self.late: deque[Late] = deque(maxlen=4096)
         self._overlooked: dict[str, int] = {}  # By key: the revision by which it must be gone.
         self.marker = ""  # The key of the object that muxd may annotate.
         self.only_lists = False  # No exact proof of it can be asked for.
+        self.no_bookmarks = False  # Asking for one has not worked.
         self.serving = False
+        self.unchecked = False  # It is from the state directory, and may not be the cluster's.
+        self.gaps = Gaps()
         self.traits = Traits()
         self.semantics = Semantics()
         self.cache = Cache(self.log, ())
@@ -157,7 +161,7 @@ class Source:
         self.version += 1
         self.late.clear()
         self._overlooked.clear()
-        self.serving = revision > 0
+        self.serving, self.unchecked, self.gaps = revision > 0, False, Gaps()
         self.semantics = semantics
         self.log.restart(revision)
         self.cache = Cache(self.log, records)
@@ -223,6 +227,24 @@ class Source:
         if self.progress.streamed(revision):
             self.advance()
 
+    def bridge(self, gap: Gap, differences: Iterable[Change]) -> None:
+        """Go on from the far side of a gap, where the state is known."""
+        if gap.after < gap.through:
+            self.gaps.add(gap)
+        self.version += 1
+        for change in differences:
+            self.cache.apply(change)
+            self.lanes.offer(change)
+        self.progress.readable.clear()
+        self.unchecked = False
+        self.reached(gap.through)
+        self.bookmark(gap.through)
+        self.observer.changed()
+
+    @property
+    def awaits_deletions(self) -> bool:
+        return bool(self._overlooked)
+
     @property
     def known(self) -> int:
         """The cluster is known to have reached this revision."""
@@ -240,7 +262,12 @@ class Source:
         self.reached(revision)
         if not self.serving or revision < self.log.start:
             return False
-        if listed == self.cache.identities(revision, part):
+        held = self.cache.identities(revision, part)
+        if self.gaps.around(revision):
+            self.gaps.listed(revision, part, (key for key, _ in listed.items() ^ held.items()))
+            self.observer.changed()
+            return listed == held
+        if listed == held:
             if as_proof:
                 self.progress.listed(revision, part)
             else:
@@ -282,6 +309,10 @@ class Source:
                 frontier = listed.frontier = self._past_claims(listed.frontier)
         return frontier
 
+    def furthest(self, part: Part) -> int:
+        """How far a reader of a part can have gone, even by lists that were since withdrawn."""
+        return max(self.frontier_of(part), *(it.passed for it in self.progress.lists_of(part)), 0)
+
     def part_of(self, namespace: str, name: str) -> Part:
         """The least that a list must cover, to show a namespace's objects or the one of a name."""
         if not self.resource.namespaced:
@@ -298,9 +329,15 @@ class Source:
     def is_certain(self, revision: int, part: Part = WHOLE) -> bool:
         """Whether its state at exactly this revision is known to be the true one."""
         progress = self.progress
-        return revision <= progress.sure or any(
+        known = not self.gaps.hides(revision) or self.gaps.matches(revision, part) is True
+        return (revision <= progress.sure and known) or any(
             revision in listed.matched for listed in progress.lists_of(part)
         )
+
+    def is_unlistable(self, revision: int, part: Part = WHOLE) -> bool:
+        """Whether no list can make it certain of its state at this revision."""
+        refuted = self.gaps.matches(revision, part) is False
+        return refuted or revision <= self.progress.compacted or self.semantics.polled
 
     def is_readable(self, revision: int, part: Part) -> bool:
         """Whether its cache is right, just now, for a revision that the log reaches."""

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import starmap
 
 from muxd.aio.tasks import now
-from muxd.api.errors import Invalid, OutOfRange, Unavailable, require_size
+from muxd.api.errors import HubError, Invalid, OutOfRange, Unavailable, require_size
 from muxd.api.record import key_of
 from muxd.api.request import Caller, Consistency, Cursor, Exactly, Order, Selection, Start
 from muxd.api.resource import Resource
@@ -25,6 +25,7 @@ from muxd.hub.subscription import Subscription, Subscriptions
 from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
 from muxd.sources.session import ClusterSession, asking_upstream
+from muxd.sources.watched import SourceKey
 
 
 class Hub:
@@ -35,12 +36,23 @@ class Hub:
         self._pinned = PinnedSources(self._pool, keys, session)
         self._plan = Planner(keys, self._pinned, self._config).plan
         self.subscriptions = Subscriptions(session.dispatcher, self._config)
-        self.start, self.ready = self._pinned.start, self._pinned.ready
+        self.ready = self._pinned.ready
         self.adopt = self._pool.adopt
         self.stopping = asyncio.Event()
         # For what cannot be answered from memory.
         self.forward = session.forwarding.send
         self.unless_unreachable = session.forwarding.unless_unreachable
+
+    async def start(self) -> None:
+        session, keeper = self._session, self._session.keeper
+        if keeper and keeper.has_state:
+            await session.greet()
+            keeper.restore(self._pool.revive)
+        await self._pinned.start()
+        if keeper:
+            await asyncio.sleep(0)  # For the configured sources to be leased.
+            self._pool.keep_only(self._is_on_demand)
+            session.tasks.keep(keeper.run, "the store")
 
     @property
     def is_ready(self) -> bool:
@@ -67,6 +79,8 @@ class Hub:
         for driver in self._pool:
             for lease in list(driver.leases.members):
                 lease.fail(Unavailable("muxd is stopping"))
+        if self._session.keeper:
+            await self._session.keeper.flush()
 
     async def watch(
         self, selections: Sequence[Selection], order: Order, start: Start, *, caller: Caller
@@ -192,6 +206,16 @@ class Hub:
 
     def status(self) -> status.Status:
         return status.describe(self._session, self.drivers(), self.subscriptions)
+
+    def _is_on_demand(self, key: SourceKey) -> bool:
+        """Whether a request could have started it, as far as can be told yet."""
+        scope = key.scope
+        try:
+            return not (
+                self._pinned.scope(key.resource, scope.namespace, scope.labels) or scope.labels
+            )
+        except HubError as error:
+            return isinstance(error, Unavailable)
 
     def _require_size(self, what: str, token: str) -> None:
         require_size(what, token, self._config.max_cursor_bytes, "maxCursorBytes")

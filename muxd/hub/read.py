@@ -93,6 +93,7 @@ class Read:
             match consistency:
                 case Fresh():
                     minimums = await self.current()
+                    await self._until(self._unchecked)
                 case AtLeast(revision):
                     minimums = [revision] * len(self._merges)
                 case Exactly(revision):
@@ -112,6 +113,8 @@ class Read:
                 foreign = source.semantics.polled and revision > source.progress.frontier
                 if foreign or source.align(revision) != revision or revision < source.log.start:
                     raise OutOfRange(f"{source.name}: muxd's history does not reach that far back")
+                if source.gaps.blurs(revision):
+                    raise OutOfRange(f"{source.name}: muxd's history has a gap at {revision}")
             return self._needs_at(Want.READ, [places[m.start].revision for m in self.feed.merges])
 
         await self.serving()
@@ -195,6 +198,9 @@ class Read:
                     size += EVENT_BYTES + len(record.body)
                     last = (i, record.key)
         return objects, ""
+
+    def _unchecked(self) -> list[Need]:
+        return [Need(source, Want.CHECKED) for source in self.sources if source.unchecked]
 
     def _needs_at(self, want: Want, revisions: list[int]) -> list[Need]:
         pairs = zip(self._merges, revisions, strict=True)

@@ -104,7 +104,7 @@ def state_of(driver: SourceDriver, stall_after: float) -> tuple[State, str]:
     if stalled and source.serving:
         return State.STALLED, stalled.cause(source)
     # A watch that is being reopened is no news.
-    young = health.failing_for(time) < stall_after
+    young = health.failing_for(time) < stall_after and not source.unchecked
     passing = health.state is State.STALE and source.serving and young
     if health.failures and not passing:
         return health.state, health.last_error

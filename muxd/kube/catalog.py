@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from muxd.aio.tasks import Supervisor
+from muxd.api.facts import Facts
 from muxd.api.resource import BUILT_IN_GROUPS, Resource
 from muxd.api.upstream import UpstreamError
 from muxd.kube.client import Client
@@ -148,6 +149,17 @@ async def read_catalog(client: Client, previous: Catalog, tasks: Supervisor) -> 
         if not item.group and not item.confirmed:
             raise item.failure()  # Else `pods` might come to mean pods.metrics.k8s.io.
     return catalog
+
+
+def remember(facts: Facts, catalog: Catalog) -> None:
+    known = [(item.group, item.version, item.entries) for item in catalog if item.confirmed]
+    facts.put("catalog", "", msgspec.json.encode(known))
+
+
+def recall(facts: Facts) -> Catalog:
+    shape = list[tuple[str, str, list[Entry]]]
+    known = msgspec.json.decode(facts.of("catalog").get("", b"[]"), type=shape)
+    return [GroupVersion(*item, confirmed=True) for item in known]
 
 
 async def settle(versions: Catalog) -> None:

@@ -1,5 +1,6 @@
 """What the cluster serves: a cached catalog, and the questions that muxd asks of it."""
 
+import asyncio
 import contextlib
 from functools import partial
 from typing import TypeVar
@@ -8,11 +9,12 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from muxd.aio.tasks import FreshRead, Supervisor, now
+from muxd.api.facts import Facts
 from muxd.api.fields import Field
 from muxd.api.record import parse_revision
 from muxd.api.resource import BUILT_IN_GROUPS, Resource, Traits, built_in_fields
 from muxd.api.upstream import UpstreamError
-from muxd.kube.catalog import TIMEOUT, Catalog, decode, read_catalog, settle
+from muxd.kube.catalog import TIMEOUT, Catalog, decode, read_catalog, recall, remember, settle
 from muxd.kube.client import Client
 from muxd.kube.spelling import ResolveError, Spelling
 
@@ -63,13 +65,16 @@ class _Definition(Struct):
 
 
 class Discovery:
-    def __init__(self, client: Client, tasks: Supervisor) -> None:
-        self._client = client
-        self._catalog: Catalog = []
+    def __init__(self, client: Client, tasks: Supervisor, facts: Facts | None = None) -> None:
+        self._client, self._facts = client, facts or Facts()
+        self._catalog = recall(self._facts)
         self._tasks = tasks
         self._fresh = FreshRead(self._refresh, tasks, UpstreamError, MIN_INTERVAL)
         self._traits: dict[Resource, FreshRead[Traits]] = {}
         self.require_ready = FreshRead(self._read_readiness, tasks, UpstreamError, _SHARING)
+
+    def refresh(self) -> asyncio.Task[Catalog]:
+        return self._fresh.start()
 
     async def resolve(self, spelling: str) -> Resource:
         """Raises ResolveError if the name is at fault, and UpstreamError if we cannot tell."""
@@ -77,7 +82,7 @@ class Discovery:
         with contextlib.suppress(ResolveError, UpstreamError):  # Refuse only on fresh data.
             if resource := name.match(self._catalog):
                 if now() - self._fresh.began > MAX_AGE:
-                    self._fresh.start()
+                    self.refresh()
                 return resource
 
         catalog = await self._fresh()
@@ -202,4 +207,10 @@ class Discovery:
     async def _refresh(self) -> Catalog:
         self._traits.clear()  # Or removed resources would stay in it.
         self._catalog = await read_catalog(self._client, self._catalog, self._tasks)
+        self._tasks.spawn(self._remember(self._catalog), "catalog")
         return self._catalog
+
+    async def _remember(self, catalog: Catalog) -> None:
+        await settle(catalog)
+        if catalog is self._catalog:
+            remember(self._facts, catalog)

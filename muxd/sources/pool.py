@@ -1,7 +1,7 @@
 """The running sources: which may answer a request, and limits that fall on newcomers only."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from muxd.aio.tasks import now
@@ -9,6 +9,7 @@ from muxd.api.errors import Exhausted, Invalid, NotFound, Unavailable, Unshared
 from muxd.api.events import State
 from muxd.api.resource import Resource, Scope
 from muxd.api.upstream import Garbage, UpstreamError
+from muxd.core.journal import Stored
 from muxd.core.source import Source
 from muxd.kube.collection import Collection
 from muxd.kube.spelling import ResolveError, UnknownResource
@@ -61,6 +62,23 @@ class SourcePool:
                 return driver
         return None
 
+    def revive(self, stored: Stored, away: float) -> Source:
+        """Start a source from the state directory. Unless it is leased in time, it stops again."""
+        resource = stored.standing.resource
+        driver = self._start(SourceKey(resource, resource.name, stored.standing.scope, pinned=True))
+        assert isinstance(driver, WatchDriver)
+        driver.restore(stored, away)
+        return driver.source
+
+    def keep_only(self, is_allowed: Callable[[SourceKey], bool]) -> None:
+        """Of those that are not leased, and as far as the limits have room."""
+        for driver in self._watched():
+            if not (driver.leases.members or is_allowed(driver.key)):
+                driver.stop()
+        while len(self._watched()) > self._config.max_sources and self._evict():
+            pass
+        self.make_room(None)
+
     def adopt(self, view: SourceDriver) -> None:
         """Serve a view under its name. Whoever was waiting for that name is sent to ask again."""
         name = view.source.name
@@ -104,7 +122,7 @@ class SourcePool:
             self._too_large.put(newcomer.source.name, True)
             raise self._no_memory(newcomer.source.name)
 
-    def make_room(self, spared: WatchDriver) -> bool:
+    def make_room(self, spared: WatchDriver | None) -> bool:
         while sum(driver.bytes for driver in self._watched()) > self._config.max_store_bytes:
             if not self._evict(spared):
                 return False
@@ -170,7 +188,7 @@ class Keys:
 
     async def _require_shareable(self, resource: Resource) -> None:
         """An aggregated API may show each caller something else, which no review can tell."""
-        if self._local.get(resource.name):
+        if self._local.get(resource.name) or self._is_known_offline(resource):
             return
         # What a missing resource will be is not known either.
         if not resource.version or await self._discovery.is_aggregated(resource) is not False:
@@ -179,6 +197,10 @@ class Keys:
                 "caller: muxd shares one only if its configuration lists it"
             )
         self._local.put(resource.name, True)
+
+    def _is_known_offline(self, resource: Resource) -> bool:
+        sources = (driver.source for driver in self._pool if driver.health.state is State.STALE)
+        return any(s.resource == resource and s.traits.aggregated is False for s in sources)
 
     async def _is_confined(self, key: SourceKey) -> bool:
         resource, wide, memo = key.resource, self._pool.find(key), self._pool.confined

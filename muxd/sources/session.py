@@ -19,6 +19,7 @@ from muxd.core import ask
 from muxd.core.budget import Budget, Costs
 from muxd.core.cache import HistoryBudget
 from muxd.core.cluster import Cluster
+from muxd.core.journal import Disk
 from muxd.core.ledger import Ledger
 from muxd.core.machine import Machine, Rules, Turnstile
 from muxd.core.source import Observer
@@ -26,6 +27,7 @@ from muxd.kube.client import Client
 from muxd.kube.discovery import Discovery
 from muxd.kube.forwarding import Forwarding
 from muxd.sources.executor import Executor, ask_nothing, drive
+from muxd.sources.keeper import Keeper
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +50,10 @@ class ClusterSession:
         tasks: Supervisor,
         ledger: LedgerClient | None = None,
         costs: Costs = Costs(),  # noqa: B008
+        disk: Disk | None = None,
     ) -> None:
         self.client, self.config, self.tasks = client, config, tasks
         self.facts = Facts()
-        self.discovery = Discovery(client, tasks)
         self.forwarding = Forwarding(client, config.unreachable_after, tasks)
         self.dispatcher = Dispatcher()
         self.history = HistoryBudget(config.history_bytes)
@@ -66,28 +68,39 @@ class ClusterSession:
             max_backfills=config.max_backfills,
             backfill_bytes=config.history_bytes // 2,
         )
-        self.executor = Executor(client, self.discovery, ledger, self.rules.budget)
         self.ledger = Ledger(self.rules, _LedgerLog()) if ledger else None
         self.cluster = Cluster(self.rules, self.ledger, self._launch)
+        self.keeper = None
+        if disk:
+            self.keeper = Keeper(disk, self.cluster, self.facts, secrets=config.state_secrets)
+        self.discovery = Discovery(client, tasks, self.facts)
+        self.executor = Executor(client, self.discovery, ledger, self.rules.budget)
         self._read_ledger = FreshRead(ledger.revision, tasks, UpstreamError) if ledger else None
         tasks.keep(partial(drive, Turnstile(self.rules), ask_nothing), "budget")
         if self.ledger:
             tasks.keep(partial(drive, self.ledger, self.executor.of_ledger), "ledger")
-        self._read_uid = FreshRead(self._identify, tasks, UpstreamError)
-        tasks.keep(lambda: drive(self.cluster, lambda *_: self._read_uid()), "cluster identity")
+        self.read_uid = FreshRead(self._identify, tasks, UpstreamError)
+        tasks.keep(lambda: drive(self.cluster, lambda *_: self.read_uid()), "cluster identity")
 
     async def identify(self) -> None:
         """Before a request is served. Once the UID is known, an outage does not stop that."""
         if self.cluster.unchecked:
             try:
-                await self._read_uid()
+                await self.read_uid()
             except UpstreamError:
                 if not self.cluster.uid:
                     raise
                 self.cluster.doubt(broken=True)
 
+    async def greet(self) -> None:
+        """If upstream is there, it says which cluster it is before anything stored is served."""
+        with contextlib.suppress(UpstreamError, TimeoutError):
+            async with asyncio.timeout(self.config.unreachable_after):
+                await self.read_uid()
+                await asyncio.shield(self.discovery.refresh())
+
     def store_status(self) -> StoreStatus | None:
-        return None
+        return self.keeper.status if self.keeper else None
 
     async def ledger_revision(self) -> int | UpstreamError:
         assert self._read_ledger
@@ -101,7 +114,11 @@ class ClusterSession:
         self.tasks.keep(partial(drive, family, perform), "lists across namespaces")
 
     async def _identify(self) -> ask.Done:
-        self.cluster.identified(await self.discovery.cluster_id())
+        uid, before = await self.discovery.cluster_id(), self.cluster.uid
+        self.cluster.identified(uid)
+        if before not in ("", self.cluster.uid):
+            self.facts.clear()
+            self.discovery.refresh()
         return ask.Done()
 
 

@@ -16,6 +16,7 @@ from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import Ticket
 from muxd.core.cluster import Tracker
+from muxd.core.journal import Stored
 from muxd.core.lane import Lane
 from muxd.core.machine import Machine
 from muxd.core.need import Need
@@ -81,6 +82,10 @@ class WatchDriver(SourceDriver):
     def is_dearer_than_asking(self, lane: Lane) -> bool:
         return self._tracker.prover.is_dearer_than_asking(lane)
 
+    def restore(self, stored: Stored, away: float) -> None:
+        self._tracker.restore(stored, now(), away)
+        self._linger()
+
     def use_marker(self, key: str) -> None:
         self._tracker.use_marker(key)
 
@@ -97,14 +102,8 @@ class WatchDriver(SourceDriver):
     def release(self, lease: SourceLease) -> None:
         super().release(lease)
         self.released_at = now()
-        if self.leases.members or self.task.done():
-            return
-        if self._idle:
-            self._idle.cancel()
-        # One that holds nothing is of no use to the next lease.
-        empty = self.health.state in (State.MISSING, State.FORBIDDEN) and not self.source.log.start
-        linger = 0 if empty else self._session.config.source_linger
-        self._idle = later(linger, self._stop_if_idle)
+        if not (self.leases.members or self.task.done()):
+            self._linger()
 
     def stop(self, error: HubError | None = None) -> None:
         self._owner.forget(self)  # At once, so that nobody leases it while it winds down.
@@ -112,8 +111,20 @@ class WatchDriver(SourceDriver):
             self._idle.cancel()
         super().stop(error)
 
+    def _linger(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        # One that holds nothing is of no use to the next lease.
+        empty = self.health.state in (State.MISSING, State.FORBIDDEN) and not self.source.log.start
+        linger = 0 if empty else self._session.config.source_linger
+        self._idle = later(linger, self._stop_if_idle)
+
     def _stop_if_idle(self) -> None:
-        if not self.leases.members:
+        if self.leases.members:
+            return
+        if self._session.keeper and self.source.serving and self.health.state is State.STALE:
+            self._linger()  # It could not be listed again.
+        else:
             self.stop()
 
     def _stopped(self, task: object) -> None:
@@ -146,6 +157,12 @@ class WatchDriver(SourceDriver):
                 return await self._revisions.read(await self._line(line), ticket)
             case ask.Find():
                 return await session.discovery.find_again(self.source.resource, self.key.spelling)
+            case ask.Identify():
+                return await session.read_uid()
+            case ask.Watch(line=ask.Line.NEW):
+                async with session.client.apart() as client:
+                    collection = session.executor.collection(client, self.source, ticket)
+                    return await session.executor.run(request, collection, give, count)
             case ask.Watch(line=ask.Line() as line):
                 client = await self._line(line)
             case ask.ListObjects() if ticket:

@@ -101,7 +101,10 @@ class Replica:
     def overlooked(self, track, uid: str) -> bool:
         return "/brief@" in uid
 
-    def explains(self, track, reason: Reason) -> bool:
+    def bridged(self, track, revision: int) -> bool:
+        return False
+
+    def explains(self, track, notice) -> bool:
         return True
 
 

@@ -74,10 +74,12 @@ def test_a_resumed_client_does_not_rely_on_a_list_that_missed_what_it_holds(haun
     assert read(client) == ["DELETED a/x 3", "ADDED a/y 4"]
 
 
-def test_a_resume_point_that_can_no_longer_be_listed_is_a_reset(haunted):
+def test_a_resume_point_that_can_no_longer_be_listed_waits_for_a_bookmark_if_any_come(haunted):
     client, blind, _ = haunted
     read(client)
     blind.watch("pods").source.progress.compacted = 2
+    assert read(client) == []
+    blind.watch("pods").source.no_bookmarks = True
     assert read(client) == ["RESET expired", "ADDED a/y 4", "SYNCED 4"]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from muxd.api.events import EventType, Reason
+from muxd.api.events import EventType
 from muxd.api.record import Record
 from muxd.core.cursor import Place, Places
 from muxd.core.feed import Event, Notice, ObjectEvent
@@ -28,18 +28,21 @@ class Witness(Protocol):
     def overlooked(self, track: "Track", uid: str) -> bool:
         """Whether one of its lists missed that object's whole life."""
 
-    def explains(self, track: "Track", reason: Reason) -> bool: ...
+    def bridged(self, track: "Track", revision: int) -> bool:
+        """Whether it went past that revision by comparing lists, with no ledger to vouch."""
+
+    def explains(self, track: "Track", notice: Notice) -> bool: ...
 
 
 class Track:
     """What the client holds of one selection, and which of the true writes it has passed."""
 
     witness: Witness  # The rest of these describe the current connection.
-    source: Source
+    source: Source | None = None
     alone = False  # Its merge has no other source.
     resumed: Place
     unfinished: bool  # It connected without a whole snapshot.
-    misled: bool  # It fell into the blind spot, and has had no RESET since.
+    misled: tuple[int, ...]  # What it has missed in the blind spot, with no RESET since.
     reset: bool
 
     def __init__(self, cluster: Cluster, selection: Selection, minimum: int) -> None:
@@ -114,11 +117,14 @@ class Track:
             self._excuse(write.record, promise, f"{self.selection.resource} {write} was skipped")
 
     def _excuse(self, record: Record, promise: str, detail: str) -> None:
-        """Allow only the blind spot: a list overlooked this whole life, and the client has none."""
-        overlooked = self.witness.overlooked(self, record.uid)
-        require(overlooked and record.key not in self.held, promise, detail)
+        """Allow only an object that the client lacks, and that came and went between two lists."""
+        require(record.key not in self.held, promise, detail)
+        if self.witness.bridged(self, record.revision):
+            self.cluster.note("excused: inside a gap", self.selection.resource, record.uid)
+            return
+        require(self.witness.overlooked(self, record.uid), promise, detail)
         self.cluster.note("blind spot", self.selection.resource, record.uid)
-        self.misled = True
+        self.misled += (record.revision,)
 
 
 class Checker:
@@ -137,7 +143,7 @@ class Checker:
                 track.place,
                 track.place.pending,
             )
-            track.misled = track.reset = False
+            track.misled, track.reset = (), False
         for track, lane in zip(self.tracks, lanes, strict=False):
             track.source = lane.source
             track.alone = not self._ordered or len({lane.source for lane in lanes}) == 1
@@ -145,7 +151,7 @@ class Checker:
     def lose_history(self) -> None:
         """Until muxd has noticed, events need match no history. The state must still end right."""
         for track in self.tracks:
-            track.exact = track.misled = False
+            track.exact, track.misled = False, ()
 
     def regain_history(self) -> None:
         for track in self.tracks:
@@ -178,7 +184,9 @@ class Checker:
     def caught_up(self) -> None:
         for track in self.tracks:
             require(track.synced, "live", f"{track.selection} has no snapshot")
-            require(not track.misled, "complete", "no RESET followed a late event")
+            for revision in track.misled:  # One in a gap never arrives.
+                lost = track.witness.bridged(track, revision)
+                require(lost, "complete", "no RESET followed a late event")
             for write in track.writes[track.passed :] if track.exact else ():
                 require(not track.seen_as(write), "live", f"{write} never came")
             require(track.is_right(), "complete", f"{track.selection} ended wrong")
@@ -186,11 +194,11 @@ class Checker:
     def _notice(self, notice: Notice, merge: list[Track]) -> None:
         revision = notice.revision
         if notice.type is EventType.RESET:
-            caused = any(track.witness.explains(track, notice.reason) for track in merge)
+            caused = any(track.witness.explains(track, notice) for track in merge)
             require(caused, "needless reset", f"{notice.reason}: {notice.message}")
             for track in merge:
-                track.held, track.reset = {}, True
-                track.synced = track.misled = track.unfinished = False
+                track.held, track.reset, track.misled = {}, True, ()
+                track.synced = track.unfinished = False
         elif notice.type is EventType.BOOKMARK and merge[0].synced:
             self._advance(merge, revision)
             for track in merge:

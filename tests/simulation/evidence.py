@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from muxd.api.events import Reason
+from muxd.core.feed import Notice
 from tests.simulation.checker import Track, require
 from tests.simulation.history import EVENTS, POLLED
 from tests.simulation.replica import Replica
@@ -32,10 +33,21 @@ class Evidence:
         exposed = not track.alone or no_bookmarks or not self.replica.up.is_set()
         return self.replica.config.proofs == "all" and exposed and uid in link.overlooked
 
-    def explains(self, track: Track, reason: Reason) -> bool:
+    def bridged(self, track: Track, revision: int) -> bool:
+        gap = track.source and track.source.gaps.holding(revision)
+        by_list = gap and not gap.vouched
+        return (
+            by_list and self.replica.config.proofs == "all" and self._was_refused(track, revision)
+        )
+
+    def _was_refused(self, track: Track, revision: int) -> bool:
+        resource = track.selection.resource
+        return any(r == resource and a < revision <= b for r, a, b in self._link.gaps)
+
+    def explains(self, track: Track, notice: Notice) -> bool:
         resource = track.selection.resource
         config, link = self.replica.config, self._link
-        match reason:
+        match notice.reason:
             case _ if self.replaced:
                 return True
             case Reason.SNAPSHOT:
@@ -45,12 +57,18 @@ class Evidence:
                 return any(self._could_overlook(track, write.record.uid) for write in admitted)
             case Reason.STALE:
                 return resource in self.troubled and config.max_stale < 60
+            case Reason.RELISTED if "what it selects changed" in notice.message:
+                missed = [w for w in track.writes if self._was_refused(track, w.revision)]
+                # The ledger knows keys but not labels, so it resets by namespace.
+                near = (track.selection.namespace in ("", w.record.namespace) for w in missed)
+                return any(near if self.replica.etcd else map(track.seen_as, missed))
             case Reason.RELISTED:
                 # A snapshot that cannot be proved is worth a relist.
                 unprovable = resource == EVENTS and config.proofs == "stream"
                 return link.losses[resource] > 0.99 or resource in self.troubled or unprovable
             case Reason.EXPIRED:
                 unlistable = track.resumed.revision < link.cluster.compacted(resource)
+                unlistable |= self._was_refused(track, track.resumed.complete + 1)
                 before = track.source.log.start > track.place.complete
                 return track.synced and (before or unlistable or resource == POLLED)
         return False

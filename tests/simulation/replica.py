@@ -1,6 +1,7 @@
 """All of a daemon but its transports."""
 
 import asyncio
+from pathlib import Path
 from typing import Self
 
 from muxd.aio.tasks import Supervisor
@@ -15,16 +16,22 @@ COSTS = Costs()
 
 
 class Replica:
-    def __init__(self, link: Link, etcd: Etcd | None = None, costs=COSTS, **settings) -> None:
+    def __init__(
+        self, link: Link, etcd: Etcd | None = None, costs=COSTS, disk=None, **settings
+    ) -> None:
         self.link, self.name, self.etcd = link, link.name, etcd
-        self.tasks = Supervisor()
+        self.tasks, self.disk = Supervisor(), disk
+        if disk:
+            settings = {"state_dir": Path(disk.directory), "state_secrets": True} | settings
         self.config = Config(**settings)
-        self.session = ClusterSession(link, self.config, self.tasks, etcd, costs)
+        self.session = ClusterSession(link, self.config, self.tasks, etcd, costs, disk)
         self.hub = Hub(self.session)
         self.up = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         await self.hub.start()
+        for source in (driver.source for driver in self.hub.drivers() if driver.source.unchecked):
+            self.link.restored(source)
         self.up.set()
         return self
 

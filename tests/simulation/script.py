@@ -43,8 +43,9 @@ FAULTS = {
     "replace": 0.15,
     "step_back": 0.4,
     "disturb_ledger": 1,
+    "fill_disk": 0.3,
 }
-_SCENES = {"hide": 1.2, "straggle": 0.1}
+_SCENES = {"hide": 1.2, "straggle": 0.1, "failover": 0.4, "reboot": 0.4}
 
 
 class Action(NamedTuple):
@@ -66,6 +67,7 @@ class Setting:
     watch_list: str
     shows_uid: bool
     shows_definitions: bool
+    cache_outlives_etcd: bool
     sparse: bool
     slow_cpu: bool
     padding: int
@@ -75,7 +77,8 @@ class Setting:
     idle_limit: float
     costs: Costs
     namespaces: tuple[str, ...]
-    ledgers: tuple[str, ...]  # These three are by replica.
+    stores: tuple[bool, ...]  # These four are by replica.
+    ledgers: tuple[str, ...]
     marked: tuple[tuple[str, ...], ...]
     narrowed: tuple[tuple[str, ...], ...]  # What it watches namespace by namespace.
     clients: tuple[tuple[Wants, Start], ...]
@@ -117,6 +120,7 @@ def _setting(rng: random.Random) -> Setting:
         watch_list=rng.choice(["works"] * 5 + ["refused"] * 4 + ["endless"]),
         shows_uid=rng.random() < 0.85,
         shows_definitions=rng.random() < 0.6,
+        cache_outlives_etcd=rng.random() < 0.5,
         sparse=rng.random() < 0.25,
         slow_cpu=rng.random() < 0.1,
         padding=400_000 if rng.random() < 0.04 else 0,  # Three of these fill a batch.
@@ -127,6 +131,7 @@ def _setting(rng: random.Random) -> Setting:
         # Among so few objects, only these make a part worth a list, or a list too dear.
         costs=rng.choice([Costs(), Costs(request=1), Costs(request=1, per_object=0.5)]),
         namespaces=namespaces,
+        stores=(rng.random() < 0.5, rng.random() < 0.3),
         ledgers=tuple(rng.choices(ledgers, k=2)),
         marked=tuple(tuple(r for r in marked if rng.random() < 0.8) for _ in range(2)),
         narrowed=tuple(tuple(r for r in narrow if rng.random() < 0.7) for _ in range(2)),
@@ -179,9 +184,10 @@ class _Author:
             "drop": (client, rng.randrange(4)),
             "deafen": (client, seconds),
             "compact": (resource, rng.randrange(3)),
-            "outage": (seconds,),
+            "outage": (seconds, rng.random() < 0.5),
             "uninstall": (seconds,),
-            "restart": (replica, rng.random() < 0.5),
+            "restart": (replica, rng.random() < 0.5, rng.choice([0, 0, 1, 6])),
+            "fill_disk": (replica, seconds),
             "restore": (rng.randint(1, 12), rng.random() < 0.3, rng.choice([0, 0, 20])),
             "step_back": (),
             "disturb_ledger": (replica, rng.choice(["cut", "lag", "lag", "down"]), seconds),
@@ -220,6 +226,32 @@ class _Author:
             *(self.write()._replace(pause=0) for _ in range(rng.randrange(3))),
             *proof,
             *self.actions(rng.choice(["end", "write"])),
+        ]
+
+    def failover(self) -> list[Action]:
+        """Writes go on while the API server restarts, and a cursor is given among them."""
+        rng = self._rng
+        behind, client = rng.randrange(2), rng.randrange(_CLIENTS)
+        resource, namespace, *_ = rng.choice(self._setting.clients[client][0].selections)
+        life = Action("flicker", (resource, f"{namespace or 'a'}/brief"), 0.3)
+        return [
+            Action("move", (client, 1 - behind, 0), 0.5),
+            Action("lag", (behind, resource, 3)),
+            rng.choice([life, self.write()]),
+            Action("move", (client, behind, rng.choice([0, 5]))),
+            *[life] * rng.randrange(2),
+            Action("foreign", (1,)),
+            Action("outage", (1, True), rng.choice([0, 3])),
+        ]
+
+    def reboot(self) -> list[Action]:
+        """A replica starts while the API server is away, and much may happen before it is back."""
+        rng = self._rng
+        return [
+            Action("outage", (3, rng.random() < 0.3)),
+            *self.actions("restart"),
+            *(self.write()._replace(pause=0) for _ in range(rng.randrange(3))),
+            *self.actions(rng.choice(["foreign", "foreign", "compact", "compact", "restore"])),
         ]
 
     def straggle(self) -> list[Action]:

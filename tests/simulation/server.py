@@ -18,7 +18,7 @@ from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, RESOURC
 _CHUNK = 20  # Of a watch-list.
 _KEEPALIVE_SECONDS = 30
 _BY_PLURAL = {resource.plural: name for name, resource in RESOURCES.items()}
-_GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old"}}'
+_GONE = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version%b"}}'
 
 
 @dataclass
@@ -40,6 +40,7 @@ class ApiServer:
     idle_limit: float = math.inf  # A proxy cuts a watch that is silent for this long.
     stepping_back_until: float = -math.inf  # Reads of the revision trail, as kine's can.
     cache_start: int = 0  # Its watch cache reaches back no further.
+    cache_outlives_etcd: bool = False  # It can be watched from revisions that are compacted.
 
 
 class Request(NamedTuple):
@@ -65,6 +66,7 @@ class Link:
         # What muxd was told that may cost it its history, and the lives that its lists overlooked.
         self.losses: Counter[str] = Counter()
         self.overlooked: set[str] = set()  # By UID.
+        self.gaps: list[tuple[str, int, int]] = []  # What it was told that no watch would send.
         self.on_load = lambda resource, namespace: None
         self._sent = defaultdict(lambda: (0, 0))  # By source: listed at, and streamed through.
 
@@ -134,6 +136,11 @@ class Link:
         self._sent[resource, namespace] = revision, revision
         self.on_load(resource, namespace)
 
+    def restored(self, source) -> None:
+        self.cluster.note("stored source", self.name, f"{source.name} {source.progress.stream}")
+        where = source.resource.name, source.scope.namespace
+        self._sent[where] = source.log.start, source.progress.stream
+
     def is_backfill(self, resource: str, namespace: str, after: int) -> bool:
         return after < self._sent[resource, namespace][0]
 
@@ -195,7 +202,7 @@ class Link:
         generation, revision, start = map(int, numbers)
         if generation != cluster.generation or revision < cluster.compacted(resource):
             cluster.note("compacted list", self.name, f"{resource} at {revision}")
-            self.losses[resource] += params["limit"] == "500"
+            self.losses[resource] += params["limit"] == "500" or resource == AGGREGATED
             raise UpstreamError("too old", status=410)
         if revision > cluster.revision(resource):
             raise UpstreamError("too large resource version", status=504, retry_after=1)
@@ -235,12 +242,14 @@ class Watch:
         self._opening: list[bytes] | None = None
         self._from = int(params.get("resourceVersion", self._cluster.revision(resource)))
         self._next = sum(write.revision <= self._from for write in self._cluster.writes(resource))
-        cached = resource not in (EVENTS, AGGREGATED)
+        api, cached = link.api, resource not in (EVENTS, AGGREGATED)
+        compacted = self._cluster.compacted(resource) * (not cached or not api.cache_outlives_etcd)
+        self._oldest = max(compacted, api.cache_start * cached)
         if "sendInitialEvents" in params:
             state = _state(self._cluster, resource, namespace, self._from)
             self._opening = [_frame("ADDED", r.body) for r in state if _is_selected(r, params)]
-        elif self._from < max(self._cluster.compacted(resource), link.api.cache_start * cached):
-            self._ending = "410"
+        elif self._from < self._oldest:
+            self._ending = "too old" if cached else "410"
         if resource == EVENTS or not link.api.bookmarks:
             self._bookmark_at = self._ends + 1
 
@@ -331,8 +340,12 @@ class Watch:
         await asyncio.sleep(0)
         if how in ("cut", "idle cut", "reset", "silence"):
             raise UpstreamError("the connection broke during a watch")
+        if how == "too old":  # A watch cache says how far back it reaches. muxd asks three times.
+            link.losses[self.resource] += 1 / 3
+            link.gaps.append((self.resource, self._from, self._oldest))
+            return [_GONE % f": {self._from} ({self._oldest})".encode()]
         link.losses[self.resource] += 1 if how == "410" else 1 / 6
-        return {"close": [], "410": [_GONE], "garbage": [b"<html>"]}[how]
+        return {"close": [], "410": [_GONE % b""], "garbage": [b"<html>"]}[how]
 
 
 def _parse(path: str) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from muxd.config import SourceConfig
 from tests.simulation import clock
 from tests.simulation.checker import Checker, require
 from tests.simulation.client import CALLER, PASSING, Client
+from tests.simulation.disk import Disk
 from tests.simulation.etcd import Etcd
 from tests.simulation.evidence import Evidence
 from tests.simulation.history import AGGREGATED, CUSTOM, EVENTS, POLLED, Cluster
@@ -63,6 +64,7 @@ class World(logging.Handler):
             setting.shows_uid,
             setting.shows_definitions,
             idle_limit=setting.idle_limit,
+            cache_outlives_etcd=setting.cache_outlives_etcd,
         )
         if setting.sparse:
             self.cluster.reached["sparse revisions"] += 1
@@ -79,6 +81,7 @@ class World(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.cluster.note("log", "muxd", record.getMessage())
         self.cluster.reached["backfilled"] += "backfilled" in record.getMessage()
+        self.cluster.reached["bridged"] += "watching on from" in record.getMessage()
         if record.exc_info:
             self.bug = self.bug or first_error(record.exc_info[1])
 
@@ -104,7 +107,9 @@ class World(logging.Handler):
                 task.cancel()
 
     def begin(self) -> None:
-        self.sides = [self._launch(i) for i in range(2)]
+        self.sides = [
+            self._launch(i, Disk() if s else None) for i, s in enumerate(self.setting.stores)
+        ]
         for i, (wants, start) in enumerate(self.setting.clients):
             self.cluster.reached["revision order" if wants.ordered else "per-source order"] += 1
             self.clients.append(Client(f"client {i}", self.cluster, wants, start))
@@ -264,9 +269,19 @@ class World(logging.Handler):
     def compact(self, resource: str, back: int) -> None:
         self.cluster.compact(resource, self.cluster.revision(resource) - back)
 
-    def outage(self, seconds: float) -> None:
-        """The API server restarts, and its watch cache with it."""
+    def fill_disk(self, replica: int, seconds: float) -> None:
+        if disk := self.sides[replica].replica.disk:
+            disk.full_until = now() + seconds
+
+    def outage(self, seconds: float, late: bool = False) -> None:
+        """The API server restarts. A watch cache that begins late lacks the writes meanwhile."""
+
+        def start_cache() -> None:
+            api.cache_start = self.cluster.revision("pods")
+
         api = self.api
+        if late:
+            asyncio.get_running_loop().call_later(seconds, start_cache)
         api.down_until = max(api.down_until, now() + seconds)
         api.starting_until, api.cache_start = api.down_until + 0.5, self.cluster.revision("pods")
         for side in self.sides:
@@ -283,16 +298,19 @@ class World(logging.Handler):
             for replica in range(2):
                 self._trouble(replica, CUSTOM, True).end_watches("close", CUSTOM)
 
-    async def restart(self, i: int, gracefully: bool) -> None:
+    async def restart(self, i: int, gracefully: bool, lost: int) -> None:
         old = self.sides[i]
         old.replica.up.clear()
         if gracefully:
             await old.replica.hub.drain()
         old.require_pace()
-        self.sides[i] = self._launch(i)
+        disk = old.replica.disk and old.replica.disk.reboot(lost)
+        self.cluster.reached["lost writes"] += bool(disk and lost)
+        self.sides[i] = self._launch(i, disk)
         self.sides[i].replaced, self.sides[i].troubled = self._replaced, old.troubled
         self.sides[i].missed = old.missed
-        for name in ("lagging", "slow", "refusing"):
+        stored = ("overlooked", "gaps") if disk else ()
+        for name in ("lagging", "slow", "refusing", *stored):
             setattr(self.sides[i].replica.link, name, getattr(old.replica.link, name))
         for client, home in enumerate(self._homes):
             if home == i:
@@ -306,7 +324,7 @@ class World(logging.Handler):
         self.cluster.restore(back, bump=bump)
         self.outage(1)
         # With no cache to be too old for, a watch from before is accepted.
-        self.api.cache_start = 0
+        self.api.cache_start = self.cluster.compacted("pods")
         self._lose_history(writes)
         if not bump and self._connections is None:
             self._connections = [client.connections - client.is_resuming for client in self.clients]
@@ -360,7 +378,7 @@ class World(logging.Handler):
             require(not client.subscription.holders(), "live", f"{client.name} is held")
             require(not client.owed, "live", f"{client.name} is owed a bookmark at {client.owed}")
 
-    def _launch(self, i: int) -> Evidence:
+    def _launch(self, i: int, disk: Disk | None) -> Evidence:
         async def run() -> None:
             async with replica:
                 await asyncio.Event().wait()
@@ -371,6 +389,7 @@ class World(logging.Handler):
             link,
             Etcd(link, setting.ledgers[i]) if setting.ledgers[i] else None,
             setting.costs,
+            disk,
             proofs="all" if setting.lists else "stream",
             history_bytes=setting.history * (2 * setting.padding + 900),
             sources=tuple(

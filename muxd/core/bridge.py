@@ -1,0 +1,166 @@
+"""Takes a source past a 410 that says where the server's history begins, as after its restart.
+
+Another server may still have the history, so the watch is first tried on new connections. Then the
+state at that beginning is compared with the source's, and only those who select a difference are
+reset. Whatever makes that doubtful ends in an ordinary relist.
+
+    Describing --> Listing --> [Vouching] --> crossed, or Impassable
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import msgspec
+
+from muxd.api.record import Record
+from muxd.api.resource import Part, Traits
+from muxd.api.upstream import UpstreamError
+from muxd.core import ask
+from muxd.core.ask import Answer
+from muxd.core.cache import Change
+from muxd.core.gap import Gap
+from muxd.core.machine import State
+from muxd.core.source import Source
+
+_OLDEST = re.compile(r"too old resource version: \d+ \((\d{1,19})\)")
+_OTHER_SERVERS = 2
+# They are applied in one step, and by then few readers would be spared.
+_MOST_DIFFERENCES = 10_000
+_LEDGER_SECONDS, _LEDGER_LOOK = 3.0, 0.1
+# Given a revision and the time: by namespace, how many changes the source lacks up to there.
+Vouch = Callable[[int, float], Counter[str] | None]
+
+
+class Impassable(Exception): ...
+
+
+class Bridging(State):
+    through: int
+
+
+class Vouching(Bridging):
+    changes: list[Change]
+    since: float
+
+
+class Bridge:
+    """A part of the follower, whose states these are."""
+
+    def __init__(self, source: Source, vouch: Vouch | None, *, lists: bool) -> None:
+        self._source, self._vouch, self._lists = source, vouch, lists
+        self._refusals = (0, 0), 0  # The epoch and the stream, and how many there have been there.
+        self._oldest = 0
+        self._just_crossed = False
+
+    @property
+    def seeks_another_server(self) -> bool:
+        where, count = self._refusals
+        return where == self._position and 0 < count <= _OTHER_SERVERS
+
+    def refused(self, error: UpstreamError) -> bool:
+        """Take a watch's 410, and say whether there is anything to try short of a relist."""
+        found, (where, count) = _OLDEST.search(str(error)), self._refusals
+        # A history that moves on faster than it can be listed would be chased for ever.
+        if not found or self._just_crossed:
+            return False
+        self._refusals = self._position, count * (where == self._position) + 1
+        if self.seeks_another_server:
+            return True
+        source, oldest = self._source, int(found[1])
+        ahead = oldest > max(source.progress.stream, source.log.newest)
+        self._oldest = oldest * (ahead and (self._lists or self._vouch is not None))
+        return bool(self._oldest)
+
+    def begin(self) -> Bridging | None:
+        """If the last refusal calls for it. After a failure, a new one must say where to."""
+        through, self._oldest = self._oldest, 0
+        return Bridging(through, request=ask.Describe()) if through else None
+
+    def flowing(self) -> None:
+        self._just_crossed = False
+
+    def next(self, state: Bridging, answer: Answer | None, now: float) -> State | None:
+        """None once it has crossed. Raises any failure that is worth another try."""
+        source, through = self._source, state.through
+        match state, answer:
+            case _, Traits() as traits:
+                if traits != source.traits:
+                    raise Impassable("its definition has changed")
+                return Bridging(through, request=ask.ListObjects(traits.fields, through))
+            case _, ask.Objects(records):
+                return Vouching(through, _differences(source, records, through), now, until=now)
+            case Vouching(changes=changes, since=since), None:
+                owed = self._vouch(through, now) if self._vouch else None
+                if owed is None and self._vouch and now < since + _LEDGER_SECONDS:
+                    state.until = now + _LEDGER_LOOK
+                    return state
+                self._cross(through, changes, owed)
+                return None
+            case _, UpstreamError() as error:
+                if error.status in ask.NO_EXACT_LIST:
+                    raise Impassable(f"it cannot be listed at {through}")
+                raise error
+        return state
+
+    @property
+    def _position(self) -> tuple[int, int]:
+        return self._source.epoch, self._source.progress.stream
+
+    def _cross(self, through: int, changes: list[Change], owed: Counter[str] | None) -> None:
+        source = self._source
+        if owed is None and not self._lists:
+            raise Impassable("the ledger cannot vouch for what was missed")
+        if source.awaits_deletions:
+            raise Impassable("an object that lists overlooked was still to be deleted")
+        for change in changes:
+            record = change.record
+            # Another source's event at n takes a reader to n, though this one is only at n - 1.
+            passed = source.furthest(Part(record.namespace, record.name)) + _is_unwritten(change)
+            if passed >= through:
+                raise Impassable("it differs where it had been proved complete")
+        written = Counter(c.record.namespace for c in changes if not _is_unwritten(c))
+        unseen = frozenset(() if owed is None else (owed - written) + (written - owed))
+        vouched = owed is not None
+        source.bridge(
+            Gap(source.progress.sure, through, bool(changes or unseen), vouched, unseen), changes
+        )
+        source.observer.note(f"watching on from {through}, where {len(changes)} objects differ")
+        self._just_crossed = True
+
+
+def _differences(source: Source, records: list[Record], revision: int) -> list[Change]:
+    store, stream, changes = source.cache.store, source.progress.stream, []
+    for record in records:
+        held = store.get(record.key)
+        if held is None or not _is_same(held.body, record.body):
+            changes.append(change := Change(revision, record, held, False))
+            if record.revision <= stream and not _is_unwritten(change):
+                raise Impassable("its history is not the one that muxd followed")
+            if len(changes) > _MOST_DIFFERENCES:
+                break
+    listed = {record.key for record in records}
+    changes += (
+        Change(revision, r, r, True) for r in store.between("", None) if r.key not in listed
+    )
+    if len(changes) > _MOST_DIFFERENCES:
+        raise Impassable(f"over {_MOST_DIFFERENCES} objects differ")
+    return changes
+
+
+def _is_unwritten(change: Change) -> bool:
+    """Its body differs under the same revision, as when a CRD has gained a default."""
+    old, new = change.previous, change.record
+    return (
+        not change.deleted
+        and old is not None
+        and (old.uid, old.revision) == (new.uid, new.revision)
+    )
+
+
+def _is_same(a: bytes, b: bytes) -> bool:
+    """A list and a watch need not order an object's members alike."""
+    try:
+        return a == b or bool(msgspec.json.decode(a) == msgspec.json.decode(b))
+    except (msgspec.DecodeError, RecursionError):
+        return False
