@@ -122,7 +122,7 @@ class Config(EtcdConfig):
     watch_timeout: Annotated[float, Setting(duration("1s", "1h"))] = 60.0
     # Requests a second for proofs, fresh reads, audits and backfills, for the whole daemon.
     proof_rate: Annotated[float, Setting(values.number(0.1, 10_000))] = 150.0
-    # HTTP requests that need the API server fail once it has answered nobody for this long.
+    # Requests that need the API server fail once it has answered nobody for this long.
     unreachable_after: Annotated[float, Setting(duration("100ms", "1h"))] = 1.5
 
     auth_cache_ttl: Annotated[float, Setting(duration("10ms", "10m"))] = 10.0

@@ -24,7 +24,7 @@ from muxd.hub.read import PROOF_SECONDS, Found, Page, Read, ResourceRead
 from muxd.hub.subscription import Subscription, Subscriptions
 from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
-from muxd.sources.session import ClusterSession, asking_upstream
+from muxd.sources.session import ClusterSession
 from muxd.sources.watched import SourceKey
 
 
@@ -98,11 +98,11 @@ class Hub:
         """A resource that can be listed, by its exact name."""
         if view := self._pool.views.get(f"{plural}.{group}"):
             return view.source.resource if view.source.resource.version == version else None
-        async with asking_upstream():
+        async with self._session.asking_upstream():
             return await self._session.discovery.lookup(group, version, plural)
 
     async def is_installed(self, group: str, plural: str) -> bool:
-        async with asking_upstream():
+        async with self._session.asking_upstream():
             return await self._session.discovery.find(group, plural) is not None
 
     def views(self) -> Sequence[Resource]:
@@ -227,7 +227,7 @@ class Hub:
             feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._session.cluster)
             lease.payer = plan.caller  # However many requests it makes at once.
             try:
-                yield Read(feed, lease)
+                yield Read(feed, lease, self._session)
             except CursorError as error:
                 raise Invalid(str(error)) from None
             except UpstreamError as error:

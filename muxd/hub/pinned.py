@@ -13,7 +13,7 @@ from muxd.core.machine import Backoff
 from muxd.core.source import Source
 from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
-from muxd.sources.session import ClusterSession, asking_upstream
+from muxd.sources.session import ClusterSession
 from muxd.sources.watched import SourceKey, WatchDriver
 
 log = logging.getLogger(__name__)
@@ -84,8 +84,7 @@ class PinnedSources:
     async def _resolve(self, pin: _Pin) -> HubError | None:
         entry = pin.entry
         try:
-            async with asking_upstream():
-                key = await self._keys.resolve(entry.resource, may_be_missing=True)
+            key = await self._keys.resolve(entry.resource, may_be_missing=True)
         except HubError as error:
             pin.trouble = f"cannot start the configured source {entry.resource!r}: {error}"
             return error

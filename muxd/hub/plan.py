@@ -12,7 +12,6 @@ from muxd.config import Config
 from muxd.core.lane import Lane
 from muxd.hub.pinned import PinnedSources
 from muxd.sources.pool import Keys
-from muxd.sources.session import asking_upstream
 from muxd.sources.watched import SourceKey
 
 
@@ -49,19 +48,18 @@ class Planner:
             raise Invalid(f"a request may name {pairs} (maxResources)")
         selectors = [_parse(selection, self._config) for selection in selections]
         resources, wanted = [], []
-        async with asking_upstream():
-            for selection, (labels, fields) in zip(selections, selectors, strict=True):
-                # Only a watch can wait for a resource to be installed.
-                key = await self._keys.resolve(selection.resource, may_be_missing=verb == "watch")
-                resources.append(resource := key.resource)
-                if (known := built_in_fields(resource)) is not None:
-                    _require_fields(resource.name, fields, known)
-                namespaces = sorted(set(selection.namespaces)) if resource.namespaced else []
-                for namespace in namespaces or [""]:
-                    filter = Filter(resource.name, namespace, labels, fields)
-                    await caller.require(access_of(verb, resource, filter))
-                    wanted.append((key, filter))
-            keys = [await self._narrow(*pair) for pair in wanted]
+        for selection, (labels, fields) in zip(selections, selectors, strict=True):
+            # Only a watch can wait for a resource to be installed.
+            key = await self._keys.resolve(selection.resource, may_be_missing=verb == "watch")
+            resources.append(resource := key.resource)
+            if (known := built_in_fields(resource)) is not None:
+                _require_fields(resource.name, fields, known)
+            namespaces = sorted(set(selection.namespaces)) if resource.namespaced else []
+            for namespace in namespaces or [""]:
+                filter = Filter(resource.name, namespace, labels, fields)
+                await caller.require(access_of(verb, resource, filter))
+                wanted.append((key, filter))
+        keys = [await self._narrow(*pair) for pair in wanted]
         return Plan(resources, keys, [filter for _, filter in wanted], caller.description)
 
     async def _narrow(self, key: SourceKey, filter: Filter) -> SourceKey:

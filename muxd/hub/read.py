@@ -22,6 +22,7 @@ from muxd.core.source import Source
 from muxd.hub.plan import require_synced_fields
 from muxd.hub.subscription import Starter, Subscription
 from muxd.sources.driver import SourceLease
+from muxd.sources.session import ClusterSession
 
 PROOF_SECONDS = 8.0
 # A search gives way to other work after looking at this many objects.
@@ -32,6 +33,8 @@ _NEWEST_SECONDS = 0.2
 # How long a snapshot waits to include the changes that muxd already has.
 _CATCH_UP_SECONDS = 1.0
 _READS_AT_ONCE = 4
+# The ledger, or a view, may do what a silent API server cannot.
+_WITHOUT_UPSTREAM_SECONDS = 0.1
 _TROUBLES = {State.MISSING: NotFound, State.FORBIDDEN: Denied}
 
 
@@ -55,7 +58,8 @@ class Page(NamedTuple):
 
 
 class Read:
-    def __init__(self, feed: Feed, lease: SourceLease) -> None:
+    def __init__(self, feed: Feed, lease: SourceLease, session: ClusterSession) -> None:
+        self._unless_unreachable = session.forwarding.unless_unreachable
         self.feed, self.lease, self.sources = feed, lease, lease.drivers.keys()
         self._merges = [feed.lanes_of(merge) for merge in feed.merges]
 
@@ -83,7 +87,8 @@ class Read:
                 return await read(*parts[0])
             return min(await asyncio.gather(*starmap(read, parts)))
 
-        return await asyncio.gather(*map(of_merge, self._merges))
+        async with self._unless_unreachable(_WITHOUT_UPSTREAM_SECONDS):
+            return await asyncio.gather(*map(of_merge, self._merges))
 
     async def places(self, consistency: Consistency, seconds: float = PROOF_SECONDS) -> Places:
         """Wait until the sources can be read as asked. Read them before awaiting again."""
@@ -207,19 +212,23 @@ class Read:
         return [need for lanes, revision in pairs for need in frontier_needs(lanes, want, revision)]
 
     async def _until(self, needs: Callable[[], list[Need]]) -> None:
+        if self._must_wait(needs):
+            async with self._unless_unreachable(_WITHOUT_UPSTREAM_SECONDS):
+                await self.lease.woken.wait()
+                while self._must_wait(needs):
+                    await self.lease.woken.wait()
+
+    def _must_wait(self, needs: Callable[[], list[Need]]) -> bool:
         lease = self.lease
-        while True:
-            lease.woken.clear()
-            lease.raise_failure()
-            require_synced_fields(self.feed.lanes)
-            for source in self.sources:
-                if not source.serving and source.health.failures:
-                    kind = _TROUBLES.get(source.health.state, Unavailable)
-                    raise kind(f"{source.name}: {source.health.last_error}")
-            lease.wait_for(needs())
-            if not lease.needs:
-                return
-            await lease.woken.wait()
+        lease.woken.clear()
+        lease.raise_failure()
+        require_synced_fields(self.feed.lanes)
+        for source in self.sources:
+            if not source.serving and source.health.failures:
+                kind = _TROUBLES.get(source.health.state, Unavailable)
+                raise kind(f"{source.name}: {source.health.last_error}")
+        lease.wait_for(needs())
+        return bool(lease.needs)
 
     @contextlib.asynccontextmanager
     async def _deadline(self, seconds: float = PROOF_SECONDS) -> AsyncIterator[None]:

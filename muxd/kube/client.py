@@ -6,7 +6,7 @@ import functools
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Self
 
 import aiohttp
@@ -25,8 +25,9 @@ MAX_LINE_BYTES = 32 << 20
 class LineStream:
     """aiohttp's own reader refuses long lines, and yields one at a time."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: ClientResponse, heard: Callable[[], None] = lambda: None) -> None:
         self._response = response
+        self._heard = heard
         self._content = response.content
         self._partial = bytearray()
         # On broken chunk framing, aiohttp drops the connection but never wakes its reader.
@@ -66,6 +67,7 @@ class LineStream:
                     raise UpstreamError("the watch ended in the middle of a line")
                 return []
 
+            self._heard()
             *lines, rest = chunk.split(b"\n")
             if lines and self._partial:
                 self._partial += lines[0]
@@ -108,7 +110,7 @@ class Client:
         self.server = credentials.endpoint.url
         self._credentials = credentials
         self._user_agent = user_agent
-        self.last_answer = 0.0  # When headers last came, with any status.
+        self.last_answer = 0.0  # When headers last came, with any status, or part of a watch.
 
     async def __aenter__(self) -> Self:
         self._session, self._callers_session = self._pool(), self._pool()
@@ -154,7 +156,7 @@ class Client:
         headers = [("Accept", accept), ("Accept-Encoding", "identity")]
         async with self._attempt(timeout):
             response = await self._signed("GET", self._url(path, params), headers)
-        with contextlib.closing(LineStream(response)) as lines:
+        with contextlib.closing(LineStream(response, self._heard)) as lines:
             yield lines
 
     async def post(self, path: str, body: bytes, timeout: float) -> bytes:
@@ -265,8 +267,11 @@ class Client:
             middlewares=() if method in ("GET", "HEAD") else (_only_once,),
             allow_redirects=False,  # An aggregated API could send us, and our token, anywhere.
         )
-        self.last_answer = now()
+        self._heard()
         return response
+
+    def _heard(self) -> None:
+        self.last_answer = now()
 
 
 async def _only_once(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:

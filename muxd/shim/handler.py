@@ -1,7 +1,7 @@
 """Answers a Kubernetes request from memory if that can be done exactly, or else forwards it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from aiohttp import web
 
@@ -125,7 +125,7 @@ class Handler:
         return await lists.send(self._stream(request), pieces, self._headers(read), gzip=gzip)
 
     async def _resource(self, target: RequestPath) -> Resource:
-        async with self._waiting():
+        with _or_upstream():
             resource = await self._hub.find(target.group, target.version, target.plural)
         if resource is None or not resource.watchable or "shardSelector" in target.query:
             raise AskUpstream(no_such_path())
@@ -174,25 +174,19 @@ class Handler:
         namespaces = (target.namespace,) if target.namespace else ()
         selection = Selection(resource, namespaces, labels, fields)
         watching = verb == "watch"
-        async with self._waiting(), self._hub.read(selection, verb, caller=call.caller) as read:
-            try:
-                await read.serving(None if watching else _FIRST_LIST_SECONDS)
-                yield read
-            except HubError as error:
-                if options and watching and not watches.may_forward(read, resource, options, error):
+        with _or_upstream():
+            async with self._hub.read(selection, verb, caller=call.caller) as read:
+                try:
+                    await read.serving(None if watching else _FIRST_LIST_SECONDS)
+                    yield read
+                except Unreachable:
+                    raise
+                except HubError as error:
+                    if not (options and watching):
+                        raise
+                    if watches.may_forward(read, resource, options, error):
+                        raise
                     raise StatusError(503, str(error)) from None
-                raise
-
-    @contextlib.asynccontextmanager
-    async def _waiting(self) -> AsyncIterator[None]:
-        """Whatever memory turns out not to have, upstream may, unless it is gone."""
-        try:
-            async with self._hub.unless_unreachable():
-                yield
-        except (Unreachable, Exhausted):
-            raise
-        except HubError as error:
-            raise AskUpstream(refusal(error)) from None
 
     def _headers(self, read: ResourceRead) -> dict[str, str]:
         silent = self._hub.upstream_is_silent
@@ -200,6 +194,17 @@ class Handler:
 
     def _stream(self, request: web.BaseRequest) -> Stream:
         return Stream(request, self._config.write_timeout)
+
+
+@contextlib.contextmanager
+def _or_upstream() -> Iterator[None]:
+    """Whatever memory turns out not to have, upstream may, unless it is gone."""
+    try:
+        yield
+    except (Unreachable, Exhausted):
+        raise
+    except HubError as error:
+        raise AskUpstream(refusal(error)) from None
 
 
 def _form(call: Call, resource: Resource, *, of_list: bool) -> Form:

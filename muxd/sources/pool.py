@@ -152,7 +152,8 @@ class Keys:
         if view := self._view(spelling):
             return SourceKey(view, view.name)
         try:
-            return SourceKey(await self._discovery.resolve(spelling), spelling.lower())
+            async with self._session.asking_upstream():
+                return SourceKey(await self._discovery.resolve(spelling), spelling.lower())
         except UnknownResource as error:
             if view := self._view(spelling):  # It was registered during the search.
                 return SourceKey(view, view.name)
@@ -188,19 +189,29 @@ class Keys:
 
     async def _require_shareable(self, resource: Resource) -> None:
         """An aggregated API may show each caller something else, which no review can tell."""
-        if self._local.get(resource.name) or self._is_known_offline(resource):
+        if self._local.get(resource.name):
             return
         # What a missing resource will be is not known either.
-        if not resource.version or await self._discovery.is_aggregated(resource) is not False:
+        if not resource.version or await self._is_aggregated(resource) is not False:
             raise Unshared(
                 f"{resource.name} may be an aggregated API, whose answers can depend on the "
                 "caller: muxd shares one only if its configuration lists it"
             )
         self._local.put(resource.name, True)
 
-    def _is_known_offline(self, resource: Resource) -> bool:
-        sources = (driver.source for driver in self._pool if driver.health.state is State.STALE)
-        return any(s.resource == resource and s.traits.aggregated is False for s in sources)
+    async def _is_aggregated(self, resource: Resource) -> bool | None:
+        """Without upstream, what muxd holds is as local as it was when it was listed."""
+        sources = (driver.source for driver in self._pool if driver.source.resource == resource)
+        local = [source for source in sources if source.traits.aggregated is False]
+        if any(source.health.state is State.STALE for source in local):
+            return False
+        try:
+            async with self._session.asking_upstream():
+                return await self._discovery.is_aggregated(resource)
+        except Unavailable:
+            if local:  # A frozen server's watches look live for a while.
+                return False
+            raise
 
     async def _is_confined(self, key: SourceKey) -> bool:
         resource, wide, memo = key.resource, self._pool.find(key), self._pool.confined
@@ -210,12 +221,13 @@ class Keys:
             return confined
         # Authorization comes before routing, so any version will do for a missing resource.
         probe = replace(resource, version=resource.version or "v1")
-        try:
-            await Collection(self._session.client, probe, Scope()).revision()
-        except Garbage:
-            pass  # It may be listed. That it has no revision is for the source to deal with.
-        except UpstreamError as error:
-            if error.status not in (403, 404):
-                raise
-            return memo.put(resource.name, error.status == 403)
+        async with self._session.asking_upstream():
+            try:
+                await Collection(self._session.client, probe, Scope()).revision()
+            except Garbage:
+                pass  # It may be listed. That it has no revision is for the source to deal with.
+            except UpstreamError as error:
+                if error.status not in (403, 404):
+                    raise
+                return memo.put(resource.name, error.status == 403)
         return memo.put(resource.name, False)

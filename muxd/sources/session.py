@@ -86,18 +86,33 @@ class ClusterSession:
         """Before a request is served. Once the UID is known, an outage does not stop that."""
         if self.cluster.unchecked:
             try:
-                await self.read_uid()
-            except UpstreamError:
+                async with self.asking_upstream():
+                    await self.read_uid()
+            except Unavailable:
                 if not self.cluster.uid:
                     raise
                 self.cluster.doubt(broken=True)
 
     async def greet(self) -> None:
         """If upstream is there, it says which cluster it is before anything stored is served."""
-        with contextlib.suppress(UpstreamError, TimeoutError):
-            async with asyncio.timeout(self.config.unreachable_after):
+        with contextlib.suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(self.config.unreachable_after), self.asking_upstream():
                 await self.read_uid()
                 await asyncio.shield(self.discovery.refresh())
+
+    @contextlib.asynccontextmanager
+    async def asking_upstream(self) -> AsyncIterator[None]:
+        """Around requests that a caller is waiting for: they fail as Unavailable, and never hang.
+
+        What can do without upstream must stay outside, or it would be ended with the block.
+        """
+        try:
+            async with asyncio.timeout(_UPSTREAM_SECONDS), self.forwarding.unless_unreachable():
+                yield
+        except UpstreamError as error:
+            raise Unavailable(str(error)) from None
+        except TimeoutError:
+            raise Unavailable(f"the API server did not answer in {_UPSTREAM_SECONDS:g}s") from None
 
     def store_status(self) -> StoreStatus | None:
         return self.keeper.status if self.keeper else None
@@ -120,15 +135,3 @@ class ClusterSession:
             self.facts.clear()
             self.discovery.refresh()
         return ask.Done()
-
-
-@contextlib.asynccontextmanager
-async def asking_upstream() -> AsyncIterator[None]:
-    """Around requests that a caller is waiting for: they fail as Unavailable, and never hang."""
-    try:
-        async with asyncio.timeout(_UPSTREAM_SECONDS):
-            yield
-    except UpstreamError as error:
-        raise Unavailable(str(error)) from None
-    except TimeoutError:
-        raise Unavailable(f"the API server did not answer in {_UPSTREAM_SECONDS:g}s") from None

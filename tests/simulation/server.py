@@ -59,6 +59,7 @@ class Link:
         self.requests: list[Request] = []
         self.watches: list[Watch] = []
         self.breaks = 0  # A request fails if this rises before its answer comes.
+        self.last_answer = 0.0
         # Faults by resource, each until a time.
         self.lagging: dict[str, float] = defaultdict(float)
         self.slow: dict[str, float] = defaultdict(float)
@@ -71,6 +72,12 @@ class Link:
         self._sent = defaultdict(lambda: (0, 0))  # By source: listed at, and streamed through.
 
     async def get(self, path, params=None, *, accept="", timeout=60.0) -> bytes:
+        if path == "/livez":  # It draws no chances, so a seed's story does not depend on probes.
+            await asyncio.sleep(0.005)
+            if now() < self.api.down_until:
+                raise UpstreamError("connection refused")
+            self.last_answer = now()
+            return b"ok"
         (resource, namespace), params = _parse(path), params or {}
         kind = _kind(params, accept) if resource else path.split("/")[-1]
         try:
@@ -108,6 +115,9 @@ class Link:
         except TimeoutError:
             raise UpstreamError("no answer in time") from None
         return record.body
+
+    async def signed_in(self) -> None:
+        pass
 
     def apart(self):
         return contextlib.nullcontext(self)
