@@ -55,7 +55,9 @@ class Daemon:
             session = ClusterSession(client, config, await enter(tasks), etcd, disk=disk)
             hub = self.hub = Hub(session)
             await hub.start()
-            gate, views = Gate(client, config, tasks), Views(hub, session)
+            await hub.readiness.start()
+            gate = Gate(client, session.forwarding, session.facts, config, tasks)
+            views = Views(hub, session)
             metrics = Metrics(hub, gate, views, certificate, config).render
             if certificate:
                 tasks.keep(certificate.follow, "TLS")
@@ -74,7 +76,7 @@ class Daemon:
 
     async def __aexit__(self, *_: object) -> None:
         async with self._stack:
-            self.hub.stopping.set()
+            self.hub.readiness.stop()
             await asyncio.sleep(self._config.shutdown_delay)  # For load balancers to notice.
             for listener in self._listeners:
                 listener.stop_accepting()

@@ -152,7 +152,9 @@ class Metrics(Collector):
         most = max((count for user, count in gate.streams.items() if user), default=0)
         yield _gauge("caller_streams_max", "The most that one caller has.", [], {(): most})
         # Series start at zero, or a rate would miss their first burst.
-        kinds = product(("TokenReview", "SubjectAccessReview"), ("allowed", "denied", "error"))
+        kinds = product(
+            ("TokenReview", "SubjectAccessReview"), ("allowed", "denied", "error", "offline")
+        )
         reviews = {key: gate.reviews.counts[key] for key in kinds}
         yield _counter("reviews", "Reviews asked of the API server.", ["kind", "result"], reviews)
         common = dict.fromkeys(("denied", "exhausted", "unauthenticated", "unavailable"), 0)

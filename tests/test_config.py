@@ -38,6 +38,7 @@ tlsPrivateKeyFile: /tls/tls.key
 authCacheTtl: 5s
 authRecheck: 30s
 authGrace: 0s
+authOffline: 72h
 maxSources: 10
 maxStoreBytes: 2Gi
 maxBackfills: 0
@@ -108,6 +109,7 @@ def test_every_key(read):
         auth_cache_ttl=5,
         auth_recheck=30,
         auth_grace=0,
+        auth_offline=72 * 3600,
         max_sources=10,
         max_store_bytes=2**31,
         max_backfills=0,

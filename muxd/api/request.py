@@ -70,6 +70,7 @@ class Caller:
 
     token = ""  # To forward requests with, in place of muxd's own credentials.
     user = ""  # Empty where callers cannot be told apart.
+    offline = False  # Whether its last check rested on a decision that stands during an outage.
 
     def __init__(self, description: str) -> None:
         self.description = description

@@ -1,6 +1,7 @@
 """Admits callers, and keeps their streams within limits and within their rights."""
 
 import asyncio
+import math
 import random
 import re
 from collections import Counter
@@ -8,11 +9,14 @@ from collections.abc import Callable
 from typing import Self
 
 from muxd.aio.tasks import Supervisor, now
-from muxd.api.errors import Denied, Exhausted, HubError, Unauthenticated, Unavailable
+from muxd.api.errors import Denied, Exhausted, HubError, Unauthenticated, Unavailable, Unreachable
+from muxd.api.facts import Facts
 from muxd.api.request import Access, Caller
-from muxd.auth.reviews import Reviews, User
+from muxd.auth.reviews import Reviews, Verdict
+from muxd.auth.standing import Standing, User
 from muxd.config import Config
 from muxd.kube.client import Client
+from muxd.kube.forwarding import Forwarding
 
 _BEARER = re.compile(r"bearer +([!-~]{1,16384})", re.IGNORECASE)
 _NO_TOKEN = (
@@ -22,29 +26,35 @@ _NO_TOKEN = (
 
 
 class _Reviewed(Caller):
-    def __init__(self, reviews: Reviews, token: str, user: User, peer: str) -> None:
-        super().__init__(f"{user.username} at {peer}")
+    def __init__(self, reviews: Reviews, token: str, identity: Verdict[User], peer: str) -> None:
+        self._user, self.offline = identity
+        super().__init__(f"{self._user.username} at {peer}")
         self.token = token
-        self.user = user.username
+        self.user = self._user.username
         self._reviews = reviews
-        self._user = user
         self._granted: set[Access] = set()
 
     async def require(self, access: Access) -> None:
-        if not await self._reviews.allows(self._user, access):
+        allowed, offline = await self._reviews.allows(self._user, access)
+        if not allowed:
             raise Denied(_denial(self.user, access))
+        self.offline |= offline
         self._granted.add(access)
 
     async def recheck(self) -> None:
-        self._user = await _identify(self._reviews, self.token)
+        self._user, self.offline = await self._reviews.user(self.token)
         for access in list(self._granted):
             await self.require(access)
 
 
 class Gate:
-    def __init__(self, client: Client, config: Config, tasks: Supervisor) -> None:
+    def __init__(
+        self, client: Client, upstream: Forwarding, facts: Facts, config: Config, tasks: Supervisor
+    ) -> None:
         self.config, self.tasks = config, tasks
-        self.reviews = Reviews(client, config.auth_cache_ttl, tasks)
+        standing = Standing(facts, config.auth_offline)
+        tasks.keep(standing.keep, "standing decisions")
+        self.reviews = Reviews(client, upstream, standing, config.auth_cache_ttl, tasks)
         self.streams: Counter[str] = Counter()  # By user.
         self.open_streams = 0
         self.refusals: Counter[str] = Counter()  # By kind of error.
@@ -56,7 +66,7 @@ class Gate:
         bearer = _BEARER.fullmatch(authorization.strip())
         if bearer is None:
             raise Unauthenticated(_NO_TOKEN)
-        return _Reviewed(self.reviews, bearer[1], await _identify(self.reviews, bearer[1]), peer)
+        return _Reviewed(self.reviews, bearer[1], await self.reviews.user(bearer[1]), peer)
 
     def refused(self, error: HubError) -> None:
         self.refusals[type(error).__name__.lower()] += 1
@@ -108,26 +118,25 @@ class StreamPermit:
             raise
 
     async def _refusal(self) -> HubError:
-        config, confirmed = self._gate.config, now()
+        config, caller, passed = self._gate.config, self._caller, now()
+        confirmed = -math.inf if caller.offline else passed
         while True:
             await asyncio.sleep(config.auth_recheck * random.uniform(0.8, 1))
             try:
-                await self._caller.recheck()
-                confirmed = now()
+                await caller.recheck()
+                passed = now()
+                confirmed = confirmed if caller.offline else passed
             except Denied as error:
                 return error
             except Unauthenticated:
                 # Tokens expire in the ordinary course of things. The client has a newer one.
                 return Unavailable("the stream's token is no longer valid: connect again")
             except HubError as error:
-                if now() - confirmed > config.auth_recheck + config.auth_grace:
+                # The grace is not added to authOffline. But a server that has just come back
+                # fails reviews for a while, and that must not end what outlasted its outage.
+                since = confirmed if isinstance(error, Unreachable) else passed
+                if now() - since > config.auth_recheck + config.auth_grace:
                     return Unavailable(str(error))
-
-
-async def _identify(reviews: Reviews, token: str) -> User:
-    if (user := await reviews.user(token)) is None:
-        raise Unauthenticated("the API server does not accept the bearer token")
-    return user
 
 
 def _denial(user: str, access: Access) -> str:

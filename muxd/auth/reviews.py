@@ -1,27 +1,33 @@
 """Asks the API server who a token belongs to, and what that user may do."""
 
 import hashlib
+import math
 from collections import Counter
-from typing import Any, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from muxd.aio.tasks import Supervisor
-from muxd.api.errors import Unavailable
+from muxd.aio.tasks import Supervisor, now
+from muxd.api.errors import HubError, Unauthenticated, Unavailable, Unreachable
 from muxd.api.request import Access
 from muxd.api.upstream import UpstreamError
 from muxd.auth.cache import AnswerCache
+from muxd.auth.standing import Standing, User
 from muxd.kube.client import Client
+from muxd.kube.forwarding import GATEWAY_ERRORS, Forwarding
 
 _T = TypeVar("_T")
 _TIMEOUT = 5.0
+# One request has several checks. They share the finding that upstream is away, for this long.
+_AWAY_SECONDS = 1.0
+_TOKEN, _ACCESS = "TokenReview", "SubjectAccessReview"
 
 
-class User(msgspec.Struct, frozen=True):
-    username: str = ""
-    uid: str = ""
-    groups: tuple[str, ...] | None = None
-    extra: dict[str, tuple[str, ...]] | None = None
+class Verdict(NamedTuple, Generic[_T]):
+    answer: _T
+    offline: bool = False  # It is an earlier one, which stands while upstream is away.
 
 
 class _Identity(msgspec.Struct):
@@ -42,50 +48,128 @@ class _AccessReview(msgspec.Struct):
 
 
 class Reviews:
-    """Both raise Unavailable when the API server does not say."""
+    """Both raise Unavailable when the API server does not say, and nothing stands."""
 
-    def __init__(self, client: Client, seconds: float, tasks: Supervisor) -> None:
-        self._client = client
+    def __init__(
+        self,
+        client: Client,
+        upstream: Forwarding,
+        standing: Standing,
+        seconds: float,
+        tasks: Supervisor,
+    ) -> None:
+        self._client, self._upstream, self._standing = client, upstream, standing
+        self._tasks = tasks
         self._users = AnswerCache[User | None](seconds, tasks)
         self._decisions = AnswerCache[bool](seconds, tasks)
+        self._away_at = -math.inf
         self.counts: Counter[tuple[str, str]] = Counter()  # By kind and result.
 
-    async def user(self, token: str) -> User | None:
-        async def ask() -> User | None:
-            review = await self._post(
-                "authentication", "TokenReview", {"token": token}, _TokenReview
-            )
-            known = review.status.authenticated and bool(review.status.user.username)
-            self.counts["TokenReview", "allowed" if known else "denied"] += 1
-            return review.status.user if known else None
+    async def user(self, token: str) -> Verdict[User]:
+        """Raises Unauthenticated too."""
+        key = f"token {hashlib.sha256(token.encode()).hexdigest()}"
+        # Online the API server is the judge of that, but not by an answer from before.
+        expired = bool(self._standing.seconds) and self._standing.has_expired(token)
+        try:
+            self._skip_if_away(key)
+            user = await self._users.get((key, expired), partial(self._review_token, key, token))
+        except Unreachable as error:
+            if expired:
+                raise Unauthenticated("the bearer token has expired") from None
+            return Verdict(self._stands(_TOKEN, key, error), offline=True)
+        if user is None:
+            raise Unauthenticated("the API server does not accept the bearer token")
+        return Verdict(user)
 
-        return await self._users.get(hashlib.sha256(token.encode()).digest(), ask)
+    async def allows(self, user: User, access: Access) -> Verdict[bool]:
+        key, spec = _question(user, access)
+        try:
+            self._skip_if_away(key)
+            return Verdict(await self._decide(user, access, key, spec))
+        except Unreachable as error:
+            self._stands(_ACCESS, key, error)
+            return Verdict(answer=True, offline=True)
 
-    async def allows(self, user: User, access: Access) -> bool:
-        who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
-        spec = who | _attributes(access)
+    async def _review_token(self, key: str, token: str) -> User | None:
+        review = await self._post("authentication", _TOKEN, {"token": token}, _TokenReview)
+        user = review.status.user
+        known = review.status.authenticated and bool(user.username)
+        self._note(_TOKEN, key, user if known else None)
+        return user if known else None
 
+    async def _decide(self, user: User, access: Access, key: str, spec: dict[str, Any]) -> bool:
         async def ask() -> bool:
-            review = await self._post("authorization", "SubjectAccessReview", spec, _AccessReview)
-            self.counts[
-                "SubjectAccessReview", "allowed" if review.status.allowed else "denied"
-            ] += 1
-            return review.status.allowed
+            review = await self._post("authorization", _ACCESS, spec, _AccessReview)
+            allowed = review.status.allowed
+            self._note(_ACCESS, key, User(user.username) if allowed else None)
+            if access.verb == "watch" and self._standing.seconds:
+                self._review_list(user, replace(access, verb="list"), may_watch=allowed)
+            return allowed
 
-        return await self._decisions.get(hashlib.sha256(msgspec.json.encode(spec)).digest(), ask)
+        return await self._decisions.get(key, ask)
+
+    def _review_list(self, user: User, access: Access, *, may_watch: bool) -> None:
+        """An informer that only watches online must list offline, so that is asked in advance."""
+        key, spec = _question(user, access)
+        if self._standing.is_due(key) if may_watch else self._standing.has(key):
+            self._tasks.spawn(self._decide(user, access, key, spec), "review", HubError)
+
+    def _note(self, kind: str, key: str, allowed: User | None) -> None:
+        self.counts[kind, "allowed" if allowed else "denied"] += 1
+        if allowed:
+            self._standing.confirm(key, allowed)
+        else:
+            self._standing.revoke(key)
+
+    def _stands(self, kind: str, key: str, otherwise: Unreachable) -> User:
+        if (user := self._standing.get(key)) is None:
+            raise otherwise
+        self.counts[kind, "offline"] += 1
+        return user
+
+    def _skip_if_away(self, key: str) -> None:
+        if self._is_known_away() and self._standing.get(key):
+            raise Unreachable("muxd cannot check access: the API server is unreachable")
+
+    def _is_known_away(self) -> bool:
+        return self._client.last_answer <= self._away_at > now() - _AWAY_SECONDS
 
     async def _post(self, group: str, kind: str, spec: dict[str, Any], shape: type[_T]) -> _T:
+        """Raises Unreachable only if decisions may stand."""
         api_version = f"{group}.k8s.io/v1"
+        path = f"/apis/{api_version}/{kind.lower()}s"
         body = msgspec.json.encode({"apiVersion": api_version, "kind": kind, "spec": spec})
         try:
-            answer = await self._client.post(f"/apis/{api_version}/{kind.lower()}s", body, _TIMEOUT)
+            async with self._upstream.unless_unreachable():
+                answer = await self._client.post(path, body, _TIMEOUT)
             return msgspec.json.decode(answer, type=shape)
+        except Unreachable as error:
+            status, cause = 0, str(error)
         except (UpstreamError, msgspec.DecodeError) as error:
-            self.counts[kind, "error"] += 1
             # Upstream's own words might quote the request, and so a token.
             status = error.status if isinstance(error, UpstreamError) else 200
             cause = f"the API server answered {status}" if status else str(error)
-            raise Unavailable(f"muxd cannot check access with a {kind}: {cause}") from None
+        self.counts[kind, "error"] += 1
+        away = self._standing.seconds and status in (0, *GATEWAY_ERRORS) and await self._is_away()
+        failure = Unreachable if away else Unavailable
+        raise failure(f"muxd cannot check access with a {kind}: {cause}")
+
+    async def _is_away(self) -> bool:
+        """One review that is lost or slow does not show that."""
+        if not self._is_known_away():
+            try:
+                await self._upstream.health()
+                return False
+            except Unreachable:
+                self._away_at = now()
+        return True
+
+
+def _question(user: User, access: Access) -> tuple[str, dict[str, Any]]:
+    who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
+    spec = who | _attributes(access)
+    digest = hashlib.sha256(msgspec.json.encode(spec, order="sorted")).hexdigest()
+    return f"access {digest}", spec
 
 
 def _attributes(access: Access) -> dict[str, Any]:

@@ -63,6 +63,14 @@ class Config(EtcdConfig):
             "With kubernetes, the API server decides what each caller may read. Default: none.",
         ),
     ] = "none"
+    auth_offline: Annotated[
+        float,
+        Setting(
+            duration("0s"),
+            "DURATION",
+            "How long access that was allowed stands while upstream is away. Default: 0s, off.",
+        ),
+    ] = 0.0
     tls_cert_file: Annotated[
         Path | None,
         Setting(values.path, "FILE", "Serve TLS with this PEM chain, reloaded on change."),
@@ -168,6 +176,8 @@ class Config(EtcdConfig):
             raise SettingError("http_listen", f"gRPC and HTTP cannot both listen on {address}")
         if self.state_secrets and not self.state_dir:
             raise SettingError("state_secrets", "true needs --state-dir")
+        if self.auth_offline and self.auth != "kubernetes":
+            raise SettingError("auth_offline", "more than 0s needs --auth=kubernetes")
         if not self.on_demand and not self.sources:
             raise SettingError("on_demand", "false needs sources, or nothing could be served")
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from itertools import starmap
 
@@ -21,6 +21,7 @@ from muxd.hub import status
 from muxd.hub.pinned import PinnedSources
 from muxd.hub.plan import Plan, Planner
 from muxd.hub.read import PROOF_SECONDS, Found, Page, Read, ResourceRead
+from muxd.hub.readiness import Readiness
 from muxd.hub.subscription import Subscription, Subscriptions
 from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
@@ -36,9 +37,10 @@ class Hub:
         self._pinned = PinnedSources(self._pool, keys, session)
         self._plan = Planner(keys, self._pinned, self._config).plan
         self.subscriptions = Subscriptions(session.dispatcher, self._config)
-        self.ready = self._pinned.ready
+        self.readiness = Readiness(self._pool, self._pinned, session)
         self.adopt = self._pool.adopt
-        self.stopping = asyncio.Event()
+        self.facts = session.facts
+        self.on_use: Callable[[Resource], None] = lambda _: None
         # For what cannot be answered from memory.
         self.forward = session.forwarding.send
         self.unless_unreachable = session.forwarding.unless_unreachable
@@ -56,7 +58,7 @@ class Hub:
 
     @property
     def is_ready(self) -> bool:
-        return self.ready.is_set() and not self.stopping.is_set()
+        return not self.readiness.why_not
 
     @property
     def upstream_is_silent(self) -> bool:
@@ -222,6 +224,8 @@ class Hub:
 
     @contextlib.contextmanager
     def _read(self, plan: Plan, order: Order) -> Iterator[Read]:
+        for resource in plan.resources:
+            self.on_use(resource)
         with self._pool.lease(plan.keys) as (lease, sources):
             lanes = list(map(Lane, sources, plan.filters))
             feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._session.cluster)

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from muxd.api.errors import Denied, HubError, Invalid, NotFound, Unavailable
+from muxd.api.events import State
 from muxd.api.resource import Resource, Scope
 from muxd.api.selectors import LabelSelector
 from muxd.config import ConfigError, SourceConfig
@@ -18,6 +20,8 @@ from muxd.sources.watched import SourceKey, WatchDriver
 
 log = logging.getLogger(__name__)
 
+_REFUSED = {State.FORBIDDEN, State.MISSING}
+
 
 @dataclass
 class _Pin:
@@ -25,18 +29,37 @@ class _Pin:
     keys: list[SourceKey] = field(default_factory=list)  # The last that the entry resolved to.
     sources: list[Source] = field(default_factory=list)
     trouble: str = ""
+    misnamed: bool = False  # Upstream has said so.
 
 
 class PinnedSources:
     def __init__(self, pool: SourcePool, keys: Keys, session: ClusterSession) -> None:
         self._pool, self._keys, self._session = pool, keys, session
         self._pins = [_Pin(entry) for entry in session.config.sources]
-        # Never cleared: an upstream outage must not take every replica out of service.
-        self.ready = asyncio.Event()
+        self.on_change: Callable[[], None] = lambda: None
 
     @property
     def keys(self) -> list[SourceKey]:
         return [key for pin in self._pins for key in pin.keys]
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether upstream's own answer keeps one of them from syncing."""
+        states = {source.health.state for pin in self._pins for source in pin.sources}
+        return any(pin.misnamed for pin in self._pins) or bool(states & _REFUSED)
+
+    @property
+    def are_all_failing(self) -> bool:
+        return all(p.trouble or all(s.health.failures for s in p.sources) for p in self._pins)
+
+    def unsynced(self) -> list[str]:
+        """The name and state of each that has nothing to serve."""
+        names = []
+        for pin in self._pins:
+            if not pin.sources:
+                names.append(f"{pin.entry.resource} (not started)")
+            names += [f"{s.name} ({s.health.state.value})" for s in pin.sources if not s.serving]
+        return names
 
     async def start(self) -> None:
         """A misspelled source is an error if upstream is there to say so. An outage is not."""
@@ -45,7 +68,6 @@ class PinnedSources:
                 raise ConfigError(f"sources: {error}")
         for pin in self._pins:
             self._session.tasks.keep(partial(self._keep, pin), f"configured {pin.entry.resource}")
-        self._review()
 
     def scope(self, resource: Resource, namespace: str, labels: LabelSelector) -> Scope | None:
         """The configured source that covers a request. None leaves it to one on demand."""
@@ -76,7 +98,7 @@ class PinnedSources:
                     while True:
                         lease.woken.clear()
                         lease.raise_failure()
-                        self._review()
+                        self.on_change()
                         await lease.woken.wait()
             except HubError as error:
                 pin.trouble = str(error)
@@ -87,15 +109,12 @@ class PinnedSources:
             key = await self._keys.resolve(entry.resource, may_be_missing=True)
         except HubError as error:
             pin.trouble = f"cannot start the configured source {entry.resource!r}: {error}"
+            pin.misnamed = isinstance(error, Invalid | NotFound)
             return error
         namespaces = (entry.namespaces if key.resource.namespaced else ()) or [""]
         pin.keys = [key._replace(scope=Scope(ns, entry.labels), pinned=True) for ns in namespaces]
-        pin.trouble = ""
+        pin.trouble, pin.misnamed = "", False
         return None
-
-    def _review(self) -> None:
-        if all(pin.sources and all(s.serving for s in pin.sources) for pin in self._pins):
-            self.ready.set()
 
 
 def _give_marker(key: str, drivers: list[SourceDriver]) -> None:

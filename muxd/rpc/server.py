@@ -37,15 +37,16 @@ async def serve(
     names = [SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)
 
-    async def report(status: int) -> None:
+    async def report() -> None:
+        states = health_pb2.HealthCheckResponse
         for name in ("", SERVICE_NAME):
-            await checks.set(name, status)
+            await checks.set(name, states.SERVING if hub.is_ready else states.NOT_SERVING)
 
     async def report_readiness() -> None:
-        await hub.ready.wait()
-        await report(health_pb2.HealthCheckResponse.SERVING)
-        await hub.stopping.wait()
-        await checks.enter_graceful_shutdown()
+        while True:
+            await hub.readiness.changed.wait()
+            hub.readiness.changed.clear()
+            await report()
 
     def stop_accepting() -> None:
         # Clients are sent GOAWAY. The open calls are ended well within this, by the hub.
@@ -53,7 +54,8 @@ async def serve(
 
     credentials = _reloading(tls) if tls and not config.grpc_listen.path else None
     address = listen.bind_grpc(server, config.grpc_listen, credentials)
-    await report(health_pb2.HealthCheckResponse.NOT_SERVING)
+    hub.readiness.changed.clear()
+    await report()
     tasks.keep(report_readiness, "gRPC health")
     await server.start()
     try:

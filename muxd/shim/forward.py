@@ -1,11 +1,8 @@
 """Relays requests to the API server. Discovery gains views, and is kept for when that is gone."""
 
 import asyncio
-import contextlib
 import secrets
-from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -20,6 +17,7 @@ from muxd.api.resource import Resource
 from muxd.auth import StreamPermit
 from muxd.config import Config
 from muxd.hub import Hub
+from muxd.shim.copies import Copies, Copy, key_of
 from muxd.shim.render import SERVED_FROM, from_memory
 from muxd.shim.request import RequestPath
 from muxd.shim.status import StatusError
@@ -52,14 +50,6 @@ _RESPONSE_HEADERS = (
     "Warning",
     "X-Content-Type-Options",
 )
-_AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
-_MAX_COPIES_BYTES = 32 << 20
-
-
-@dataclass(frozen=True, slots=True)
-class _Copy:
-    content_type: str
-    body: bytes
 
 
 class Call(NamedTuple):
@@ -71,13 +61,12 @@ class Call(NamedTuple):
 
 class Forwarder:
     def __init__(self, hub: Hub, config: Config, tasks: Supervisor) -> None:
-        self._tasks = tasks
         self._hub = hub
         self._config = config
         self._via = f"1.1 muxd-{secrets.token_hex(4)}"
-        # By path, and whether aggregated discovery was asked for.
-        self._copies: OrderedDict[tuple[str, bool], _Copy] = OrderedDict()
-        self._fetches: set[tuple[str, bool]] = set()
+        self._copies = Copies(hub, self._via)
+        hub.on_use = self._copies.cover
+        tasks.keep(self._copies.keep, "discovery copies")
 
     async def forward(self, call: Call) -> web.StreamResponse:
         """As the caller, if it has a token. Upstream then decides what it may do."""
@@ -96,15 +85,6 @@ class Forwarder:
         async with answer:
             return await self._relay(request, answer)
 
-    def remember(self, resource: Resource) -> None:
-        """Fetch what a client needs to find a resource, in case none asks before an outage."""
-        own = "/version" if resource.derived else resource.path().rpartition("/")[0]
-        roots = [(path, aggregated) for path in ("/api", "/apis") for aggregated in (False, True)]
-        for key in (*roots, ("/version", False), (own, False)):
-            if key not in self._copies and key not in self._fetches:
-                self._fetches.add(key)
-                self._tasks.spawn(self._fetch(*key), "discovery copy")
-
     async def _relay(
         self, request: web.BaseRequest, answer: aiohttp.ClientResponse
     ) -> web.StreamResponse:
@@ -120,50 +100,24 @@ class Forwarder:
     async def _discovery(self, call: Call, headers: list[tuple[str, str]]) -> web.StreamResponse:
         request, target, caller, _ = call
         aggregated = "as=APIGroupDiscoveryList" in request.headers.get("Accept", "")
-        key = (target.path, aggregated and len(target.segments) == 1)
+        key = key_of(target.path, aggregated=aggregated and len(target.segments) == 1)
         views = views_under(target.segments, self._hub.views())
         # Upstream's validators say nothing about views.
         dropped = ("Accept-Encoding", *(("If-None-Match", "If-Modified-Since") if views else ()))
         headers = [header for header in headers if header[0] not in dropped]
         try:
-            answer, body = await self._get(key, target.url, headers, caller.token)
+            answer, body = await self._copies.fetch(key, target.url, headers, caller.token)
             if not views or answer.status not in (200, 404):
                 return web.Response(status=answer.status, body=body, headers=_passed(answer))
             trouble = ""
         except Unreachable as error:
-            if key not in self._copies and not (views and len(target.segments) > 1):
+            if not self._copies.get(key) and not (views and len(target.segments) > 1):
                 raise
             trouble = str(error)
-        copy = self._copies.get(key, _Copy("application/json", b""))
+        copy = self._copies.get(key) or Copy("application/json", b"")
         body = with_views(target.segments, copy.body, views) if views else copy.body
         told = from_memory(trouble) | {"Content-Type": copy.content_type}
         return web.Response(body=body, headers=told)
-
-    async def _fetch(self, path: str, aggregated: bool) -> None:
-        accept = f"{_AGGREGATED},application/json" if aggregated else "application/json"
-        try:
-            with contextlib.suppress(Unreachable):
-                await self._get((path, aggregated), path, [("Accept", accept), ("Via", self._via)])
-            if (path, aggregated) not in self._copies:
-                await asyncio.sleep(10)  # Before anyone may try again.
-        finally:
-            self._fetches.remove((path, aggregated))
-
-    async def _get(
-        self, key: tuple[str, bool], url: str, headers: list[tuple[str, str]], token: str = ""
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
-        async with await self._hub.forward("GET", url, headers, token=token) as answer:
-            try:
-                body = await answer.read()
-            except aiohttp.ClientError:
-                raise Unreachable("the API server's answer was cut short") from None
-        if answer.status == 200 and answer.content_type == "application/json":
-            self._copies[key] = _Copy(answer.headers["Content-Type"], body)
-            while sum(len(copy.body) for copy in self._copies.values()) > _MAX_COPIES_BYTES:
-                self._copies.popitem(last=False)
-        elif answer.status == 404:
-            self._copies.pop(key, None)
-        return answer, body
 
 
 async def _body(request: web.BaseRequest, config: Config) -> bytes:

@@ -131,7 +131,6 @@ class Handler:
             raise AskUpstream(no_such_path())
         if (target.name and not target.namespace) if resource.namespaced else target.namespace:
             raise AskUpstream(no_such_path())
-        self._forwarder.remember(resource)
         return resource
 
     async def _get(self, call: Call, resource: Resource) -> web.StreamResponse:

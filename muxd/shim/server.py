@@ -129,12 +129,6 @@ def serve(
     def route(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
         return _probe(hub, request) if _path(request) in _PROBES else kubernetes(request)
 
-    async def remember_discovery() -> None:
-        await hub.ready.wait()
-        for resource in hub.configured_resources():
-            forwarder.remember(resource)
-
-    tasks.keep(remember_discovery, "discovery copies")
     return listening(route, config.http_listen, "HTTP", tls.context if tls else None, config)
 
 
@@ -159,8 +153,7 @@ def _path(request: web.BaseRequest) -> str:
 
 async def _probe(hub: Hub, request: web.BaseRequest) -> web.Response:
     if _path(request) == "/readyz" and not hub.is_ready:
-        why = "muxd is stopping" if hub.ready.is_set() else "the configured sources have not synced"
-        return web.Response(status=503, text=why)
+        return web.Response(status=503, text=hub.readiness.why_not)
     return web.Response(text="ok")
 
 

@@ -52,7 +52,7 @@ async def test_consecutive_revisions_prove_each_other_without_a_request(sim, mux
     sim.requests.clear()
     for i in range(20):
         await subscriber.reached(sim.cluster.apply("configmaps", f"c{i}"))
-    assert not sim.requests
+    assert not [request for request in sim.requests if request.resource]
 
 
 async def test_stream_proofs_solicit_a_bookmark_and_never_list(sim, start):

@@ -169,7 +169,7 @@ async def test_fresh_reads_obey_retry_after(sim, muxd):
     for _ in range(5):
         with pytest.raises(UnavailableError, match="429"):
             await muxd.client.list("cm")
-    assert len(sim.requests) == 1
+    assert len([request for request in sim.requests if request.resource]) == 1
 
 
 async def test_get_refuses_two_versions_of_one_resource(muxd):

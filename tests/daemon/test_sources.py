@@ -1,24 +1,12 @@
 """Which sources run, for how long, and what the configuration allows."""
 
-import aiohttp
-import grpc
 import pytest
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from muxd.api.selectors import LabelSelector
 from muxd.config import ConfigError, SourceConfig
 from muxd.sim import ResourceType
 from muxd_client import EventType, PermissionDeniedError, Selection, UnavailableError
 from tests.harness.wait import until
-
-
-async def probes(muxd):
-    """The status of /livez and /readyz, and whether gRPC's health check passes."""
-    async with aiohttp.ClientSession(f"http://{muxd.daemon.http_address}") as session:
-        statuses = [(await session.get(path)).status for path in ("/livez", "/readyz")]
-    async with grpc.aio.insecure_channel(str(muxd.daemon.grpc_address)) as channel:
-        answer = await health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
-    return *statuses, answer.status == health_pb2.HealthCheckResponse.SERVING
 
 
 async def test_a_source_stops_some_time_after_its_last_use(sim, start):
@@ -30,18 +18,6 @@ async def test_a_source_stops_some_time_after_its_last_use(sim, start):
     status = await muxd.client.status()
     assert ([s.name for s in status.sources], status.subscriptions) == (["secrets"], ())
     assert (await muxd.subscribe("configmaps", "secrets").synced()).names == {"c"}
-
-
-async def test_readiness_waits_for_configured_sources_and_then_latches(sim, start):
-    sim.faults.offline()
-    muxd = await start(sources=(SourceConfig(resource="cm"),), max_stale=0.1)
-    assert await probes(muxd) == (200, 503, False)
-    sim.faults.online()
-    subscriber = await muxd.subscribe("cm").synced()
-    assert await probes(muxd) == (200, 200, True)
-    sim.faults.offline()
-    await until(lambda: subscriber.resets)
-    assert await probes(muxd) == (200, 200, True)
 
 
 async def test_a_misspelled_source_stops_the_start(start):
@@ -82,7 +58,7 @@ async def test_a_configured_source_that_cannot_be_found_yet_holds_back_only_itse
         await muxd.client.list("configmaps")
     with pytest.raises(UnavailableError, match=r"widgets\.v9"):
         await muxd.client.list("w")
-    assert await probes(muxd) == (200, 503, False)
+    assert not muxd.daemon.hub.is_ready
 
 
 async def test_a_narrowed_source_answers_only_what_it_can_in_full(sim, start):

@@ -6,6 +6,7 @@ import pytest
 
 from muxd.aio.tasks import Supervisor
 from muxd.api.errors import Unavailable
+from muxd.api.facts import Facts
 from muxd.api.request import Caller
 from muxd.auth import Gate
 from muxd.config import Config, SourceConfig
@@ -71,7 +72,7 @@ async def test_a_stream_whose_access_cannot_be_checked_ends(fail_once):
     caller, endings = Caller("alice"), []
     caller.token = "a token"
     async with Supervisor() as tasks:
-        with Gate(None, Config(), tasks).stream(caller) as permit:
+        with Gate(None, None, Facts(), Config(), tasks).stream(caller) as permit:
             permit.enforce(endings.append)
             await asyncio.sleep(200)
             assert endings == []

@@ -54,7 +54,7 @@ async def test_refusals_never_reach_upstream(sim, start, connect, method, path, 
     shim = await connect(await start(forward_writes=True))
     response = await shim.request(method, URL(path, encoded=True), headers=headers)
     assert (response.status, (await response.json())["kind"]) == (status, "Status")
-    assert not sim.requests
+    assert {request.path for request in sim.requests} == {"/livez"}  # Its own, for readiness.
 
 
 async def test_probes_answer_any_host(shim):
