@@ -1,159 +1,276 @@
 """Extends a source's log backwards from the API server's own history, for those who resume there.
 
-A temporary source starts from a list at exactly the revision wanted, and follows a watch up to
-where the shared log begins. Only that stream can prove the gap complete: a list's blind spot would
-span all of it. The changes then join the shared log, so one backfill serves every later place too.
+A watch reads the changes up to where the log begins. It is cheap, and is refused if the revision is
+too old, so it comes first and needs no turn. A list at exactly the revision then gives the states
+that they replaced, and checks them. They join the shared log, and serve every later place too.
 
-    Idle --> Filling (a turn, a list, a read, a watch) --> Resting, or after a failure, Refusing
+    Idle --> Priming <--> Watching --> Queued <--> Listing --> Resting --> Idle
 """
 
+import math
 from collections.abc import Collection
-from itertools import islice
+from heapq import nlargest
 
 from muxd.api.resource import WHOLE
-from muxd.api.upstream import Bookmark, Frame, UpstreamError
+from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import Ticket
 from muxd.core.cache import HistoryBudget
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.need import Waiter, Want, unmet_needs
-from muxd.core.source import Contradiction, Observer, Source
+from muxd.core.prelude import Prelude
+from muxd.core.source import Source
 
-# Past this, the wait for a turn included, a new snapshot serves a subscriber better.
-_SECONDS = 8.0
-_PAUSE = 5.0
+# A waiter's patience with requests that hang or fail. Queueing and progress use up none of it.
+_PATIENCE = 8.0
+# Past this, whatever the cause, a new snapshot serves it better.
+_LONGEST = 60.0
+# The most recent waiter takes along those this many revisions back, or this many times as far.
+_NEAR, _FARTHER = 1000, 8
+# After this many refusals in a row, it skips ever more of the oldest instead of trying each.
+_ONE_BY_ONE = 6
+_HOPELESS = (*ask.NO_EXACT_LIST, ask.TOO_LARGE)
+
+Wanted = dict[Waiter, int]  # How far back each needs the log to reach.
 
 
-class Filling(State):
-    epoch: int
+class Backfills:
+    """What those of all sources share: room for their preludes, and turns to list."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.room = HistoryBudget(rules.backfill_bytes)
+        self._turns = rules.max_backfills
+        self._queued: dict[Machine, int] = {}  # With the revision of its most recent waiter.
+        self._listing: set[Machine] = set()
+
+    def take_turn(self, machine: Machine, revision: int) -> bool:
+        """Or queue for one, and be woken."""
+        self._queued[machine] = revision
+        if machine not in self._call():
+            return False
+        del self._queued[machine]
+        self._listing.add(machine)
+        return True
+
+    def leave(self, machine: Machine) -> None:
+        self._queued.pop(machine, None)
+        self._listing.discard(machine)
+        self._call()
+
+    def _call(self) -> list[Machine]:
+        called = nlargest(self._turns - len(self._listing), self._queued, self._queued.__getitem__)
+        for machine in called:
+            machine.wake()
+        return called
+
+
+class Asking(State):
+    heard: float  # When it began, or last got anywhere.
+
+
+class Priming(Asking):
+    """A read brings upstream's watch cache, and so the watch's bookmark, up to date."""
+
+
+class Watching(Asking):
+    prelude: Prelude
+    after: int
+
+
+class Queued(State):
+    prelude: Prelude
+
+
+class Listing(Asking):
+    prelude: Prelude
     start: int
-    end: int
-    gap: Source
 
 
 class Resting(State):
     """Or a client that resumes from ever older revisions would keep the API server listing."""
 
-
-class Refusing(State):
-    """Resets those who were waiting, and any who come soon after."""
-
-    epoch: int
-    recoverable_after: int
+    ends: float
 
 
 class Backfiller(Machine):
     def __init__(
-        self, source: Source, waiters: Collection[Waiter], rules: Rules, queue: dict[Machine, None]
+        self, source: Source, waiters: Collection[Waiter], rules: Rules, shared: Backfills
     ) -> None:
-        """The first few in the queue, which all sources share, have a turn."""
         super().__init__(Idle(), rules)
         self.ticket: Ticket = Ticket()
         self._source = source
         self._waiters = waiters
-        self._queue = queue
+        self._shared = shared
+        self._prelude: Prelude | None = None
+        self._newest = 0  # The attempt is for waiters up to here. A failure spares later ones.
+        self._refusals = 0
+        self._failing_since: dict[Waiter, float] = {}
 
     @property
     def is_filling(self) -> bool:
-        return isinstance(self.state, Filling)
+        """Whether it holds a second copy of the objects."""
+        return isinstance(self.state, Listing)
 
     def leave_queue(self) -> None:
-        if isinstance(self.state, Filling):
-            # It is a copy of the resource, in a cycle that may last for minutes.
-            self.state.gap.close()
-        self._queue.pop(self, None)
-        for machine in islice(self._queue, self._rules.max_backfills):
-            machine.wake()
+        if self._prelude:
+            self._prelude.close()
+        self._prelude = None
+        self._shared.leave(self)
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
-        source = self._source
+        if prelude := self._prelude:
+            if prelude.is_outdated:
+                return self._rest(state, now)
+            if prelude.log.trimmed:
+                self._rule_out(prelude.log.start - 1)
+            if isinstance(state, Listing) and state.start < prelude.log.start:
+                return self._rest(state, now)
+        if answer is None:
+            return self._look(state, now)
+        assert isinstance(state, Asking)
+        if isinstance(answer, UpstreamError):
+            return self._failed(state, answer, now)
+        try:
+            return self._answered(state, answer, now)
+        except UpstreamError as error:
+            return self._failed(state, error.with_traceback(None), now)
+
+    def _look(self, state: State, now: float) -> State:
+        soonest = max(now, state.ends) if isinstance(state, Resting) else now
+        wanted, state.until = self._wanted(), math.inf
+        for waiter in list(wanted):
+            deadline = now - waiter.blocked_for(self._source, now) + _LONGEST
+            if deadline > soonest:
+                state.until = min(state.until, deadline)
+            else:
+                del wanted[waiter]
+                waiter.not_recovered(self._source)
+        if wanted:
+            self._rules.budget.bill(self.ticket, (waiter.payer for waiter in wanted))
+
         match state:
-            case Idle() if start := self._oldest_wanted():
-                self._queue[self] = None
-                self.ticket.restart()
-                budget = HistoryBudget(self._rules.backfill_bytes)
-                gap = Source(source.resource, source.scope, budget, Observer())
-                return Filling(source.epoch, start, source.log.start, gap, until=now + _SECONDS)
-            case Filling():
-                try:
-                    if not self._fill(state, answer, now):
-                        return state
-                    size = source.cache.size(WHOLE)
-                    pace = self._rules.costs.interval(*size, self.ticket.seconds)
-                    after: State = Resting(until=min(self.ticket.began, now) + pace)
-                except (UpstreamError, Contradiction) as error:
-                    source.observer.note(f"cannot backfill: {error}")
-                    after = Refusing(state.epoch, source.recoverable_after, until=now + _PAUSE)
-                    source.recoverable_after = source.log.start
-                self.leave_queue()
-                source.observer.changed()
-                return after
-            case Resting() if now >= state.until:
-                return Idle()
-            case Refusing() if now >= state.until:
-                if source.epoch == state.epoch:
-                    source.recoverable_after = state.recoverable_after
-                return Idle()
+            case Idle() if wanted:
+                self.ticket.payers = dict.fromkeys(waiter.payer for waiter in wanted)
+                self._newest = max(wanted.values())
+                return Priming(now, request=ask.Prime(ask.Line.BACKFILL))
+            case Idle():
+                self._forget_failures()
+            case Queued(prelude=prelude):
+                if not (covered := [r for r in wanted.values() if r >= prelude.log.start]):
+                    return self._rest(state, now)
+                if self._shared.take_turn(self, max(covered)):
+                    start, fields = self._oldest(covered), self._source.traits.fields
+                    self.ticket.restart()
+                    return Listing(now, prelude, start, request=ask.ListObjects(fields, start))
+            case Asking():
+                # Each page of a list has a turn of the budget, and waiting for one is no silence.
+                state.heard = now if self.ticket.queued else max(state.heard, self.ticket.given)
+                if now >= state.heard + _PATIENCE:
+                    return self._failed(state, UpstreamError("it is too slow"), now)
+                state.until = min(state.until, state.heard + _PATIENCE)
+            case Resting(ends=ends):
+                if now >= ends:
+                    return Idle()
+                state.until = min(state.until, ends)
         return state
 
-    def _oldest_wanted(self) -> int:
+    def _answered(self, state: Asking, answer: Answer, now: float) -> State:
         source = self._source
-        if not source.may_recover(source.log.start):
-            return 0
-        unmet = [
-            pair for pair in unmet_needs(source, self._waiters) if pair[1].want is Want.HISTORY
-        ]
-        self.ticket.payers = dict.fromkeys(waiter.payer for waiter, _ in unmet)
-        return min(filter(source.may_recover, (need.revision for _, need in unmet)), default=0)
+        match state, answer:
+            case Priming(), int():
+                return self._watch(state, now)
+            case Watching(prelude=prelude), list() as frames:
+                state.heard = now
+                prelude.follow(frames)
+                if prelude.is_whole:
+                    return Queued(prelude)
+            case Watching(prelude=prelude, after=after), ask.Done():
+                if prelude.reached > after:
+                    return Priming(now, request=ask.Prime(ask.Line.BACKFILL))
+                error = UpstreamError("its watch ended without a bookmark")
+                return self._failed(state, error, now, hopeless=source.storage == "events")
+            case Listing(prelude=prelude, start=start), ask.Objects(records):
+                if not prelude.join(records, start):
+                    error = UpstreamError("its history does not lead to the state that muxd holds")
+                    return self._failed(state, error, now, hopeless=True)
+                self._forget_failures()
+                source.observer.note(f"backfilled to revision {start}")
+                source.observer.changed()
+                return self._rest(state, now)
+        return state
 
-    def _fill(self, state: Filling, answer: Answer | None, now: float) -> bool:
-        """Take the next step, and say whether that was the last."""
-        source, gap, request = self._source, state.gap, state.request
-        if (source.epoch, source.log.start) != (state.epoch, state.end):
-            return True
-        match answer:
-            case None if now >= state.until:
-                raise UpstreamError("it is too slow")
-            case None if not request and self in islice(self._queue, self._rules.max_backfills):
-                state.request = ask.ListObjects(source.traits.fields, state.start)
-            case ask.Objects(records, revision):
-                gap.load(records, revision, source.semantics)
-                state.request = ask.Prime(ask.Line.BACKFILL)  # For the watch's bookmark.
-            case int():
-                seconds, line = ask.SOLICITING_SECONDS, ask.Line.BACKFILL
-                state.request = ask.Watch(source.traits.fields, state.start, seconds, line)
-                self._rules.budget.charge(self.ticket, 1)
-            case list() as frames:
-                return self._replay(state, frames)
-            case ask.Done():
-                raise UpstreamError("its watch ended without a bookmark")
-            case UpstreamError() as error:
-                return self._replay(state, [error])
-        if state.request is not request:
-            self.wake()
-        return False
+    def _watch(self, state: State, now: float) -> State:
+        """For the most recent waiters. A long way takes several watches, and may yield between."""
+        source, prelude = self._source, self._prelude
+        if not (wanted := self._wanted().values()):
+            return self._rest(state, now)
+        self._newest, end = max(wanted), source.log.start
+        farthest = max(_NEAR, (end - self._newest) * _FARTHER)
+        start = self._oldest([revision for revision in wanted if end - revision <= farthest])
+        if not (prelude and prelude.log.start <= self._newest and start <= prelude.reached):
+            self.leave_queue()
+            self._prelude = prelude = Prelude(source, start, self._shared.room)
+        self._rules.budget.charge(self.ticket, 1)
+        seconds, line = ask.SOLICITING_SECONDS, ask.Line.BACKFILL
+        watch = ask.Watch(source.traits.fields, prelude.reached, seconds, line)
+        return Watching(now, prelude, prelude.reached, request=watch)
 
-    def _replay(self, state: Filling, frames: list[Frame]) -> bool:
-        source, gap, start, end = self._source, state.gap, state.start, state.end
-        try:
-            gap.follow(Bookmark(end, False) if _is_after(f, end) else f for f in frames)
-        except UpstreamError as error:
-            if error.status != 410:
-                raise
-        else:
-            if gap.progress.stream < end:
-                return False
-        if gap.progress.stream < end or gap.log.start > start:
-            # Compacted, or too large. A later revision may still be had.
-            source.recoverable_after = max(source.recoverable_after, start)
-        elif gap.cache.identities(end) != source.cache.identities(end):
-            raise UpstreamError("its history does not lead to the state that muxd holds")
-        else:
-            source.log.prepend(list(gap.log.after(start)), start)
-            source.observer.note(f"backfilled to revision {start}")
-        return True
+    def _oldest(self, revisions: list[int]) -> int:
+        distinct = sorted(set(revisions))
+        return distinct[min(2**self._refusals >> _ONE_BY_ONE, len(distinct) - 1)]
 
+    def _failed(
+        self, state: Asking, error: UpstreamError, now: float, *, hopeless: bool = False
+    ) -> State:
+        source = self._source
+        match state, error.status:
+            case Watching(prelude=prelude), 410:
+                self._refusals += 1
+                self._rule_out(prelude.reached)
+                self.leave_queue()
+                return Idle()
+            case Listing(prelude=prelude, start=start), 410:
+                self._refusals += 1
+                self._rule_out(start)
+                self._shared.leave(self)
+                return Queued(prelude)  # It may still serve a later revision.
+        newest = max(self._newest, state.start) if isinstance(state, Listing) else self._newest
+        before, self._failing_since = self._failing_since, {}
+        for waiter, revision in self._wanted().items():
+            if revision <= newest:
+                arrived = now - waiter.blocked_for(source, now)
+                since = self._failing_since[waiter] = before.get(waiter, max(arrived, state.heard))
+                if hopeless or error.status in _HOPELESS or now >= since + _PATIENCE:
+                    waiter.not_recovered(source)
+        if not before:
+            source.observer.note(f"cannot backfill: {error}")
+        return self._rest(state, now, self._backoff.delay(error.retry_after))
 
-def _is_after(frame: Frame, revision: int) -> bool:
-    return not isinstance(frame, UpstreamError | Bookmark) and frame[1].revision > revision
+    def _forget_failures(self) -> None:
+        self._backoff.reset()
+        self._refusals, self._failing_since = 0, {}
+
+    def _rest(self, state: State, now: float, pause: float = 0) -> State:
+        self.leave_queue()
+        ends, ticket = now + pause, self.ticket
+        if isinstance(state, Listing):
+            pace = self._rules.costs.interval(*self._source.cache.size(WHOLE), ticket.seconds)
+            ends = max(ends, min(ticket.began, now) + pace)
+        return Resting(ends)
+
+    def _rule_out(self, revision: int) -> None:
+        """It is compacted, or too far back. A later one may still be had."""
+        source = self._source
+        if revision > source.recoverable_after:
+            source.recoverable_after = revision
+            source.observer.changed()
+
+    def _wanted(self) -> Wanted:
+        """Of a waiter with several places in the source, the most recent."""
+        source, wanted = self._source, Wanted()
+        if source.may_recover(source.log.start):
+            for waiter, need in unmet_needs(source, self._waiters):
+                if need.want is Want.HISTORY and source.may_recover(need.revision):
+                    wanted[waiter] = max(need.revision, wanted.get(waiter, 0))
+        return wanted

@@ -22,6 +22,7 @@ class Turn:
     def __init__(self, begin: Callable[[], None], left: int = 1) -> None:
         self.begin = begin
         self.left = left
+        self.given = -math.inf
 
 
 class Ticket:
@@ -36,6 +37,11 @@ class Ticket:
     @property
     def queued(self) -> bool:
         return bool(self.turn and self.turn.left)
+
+    @property
+    def given(self) -> float:
+        """When its last request was let go."""
+        return self.turn.given if self.turn else -math.inf
 
     def restart(self) -> None:
         self.began, self.seconds = math.inf, 0
@@ -92,7 +98,7 @@ class Budget:
             if queue:
                 queues[payer], turn = queue, queue[0]
                 self._due = max(self._due, now - _BURST_SECONDS) + 1 / self.rate
-                turn.left -= 1
+                turn.left, turn.given = turn.left - 1, now
                 turn.begin()
         return math.inf
 

@@ -14,7 +14,7 @@ from muxd.core import ask, journal
 from muxd.core.account import Account
 from muxd.core.ask import Answer
 from muxd.core.audit import Auditor
-from muxd.core.backfill import Backfiller
+from muxd.core.backfill import Backfiller, Backfills
 from muxd.core.bridge import Bridge
 from muxd.core.budget import Ticket
 from muxd.core.follow import Follower, Footing
@@ -108,7 +108,7 @@ class Cluster(Machine):
         self.restored_from = 0  # Places up to here may be from a history that was replaced.
         self.breaks = 0  # Of any source's requests.
         self.trackers: list[Tracker] = []
-        self.backfills: dict[Machine, None] = {}
+        self.backfills = Backfills(rules)
         self._launch = launch
         self._families: dict[tuple[Resource, LabelSelector], Family] = {}
         self._asked = self._doubtful = self._refused = False

@@ -78,6 +78,9 @@ class Waiter(Protocol):
     def not_reached(self, source: Source, current: int) -> None:
         """What it needs is beyond the cluster's current revision."""
 
+    def not_recovered(self, source: Source) -> None:
+        """It is to wait no longer for the source's log to reach back."""
+
     def wake(self) -> None: ...
 
     def fail(self, error: HubError) -> None: ...

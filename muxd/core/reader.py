@@ -194,6 +194,12 @@ class Reader:
             else:
                 self.reset(merge, Reason.AHEAD, f"the cluster is at {current}, before {highest}")
 
+    def not_recovered(self, source: Source) -> None:
+        for merge in self._merges_with(source):
+            if any(n.source is source and n.want is Want.HISTORY for n in self._obstacles(merge)):
+                why = f"{source.name}: muxd could not read the changes from before it started"
+                self.reset(merge, Reason.EXPIRED, why)
+
     def needs(self) -> list[Need]:
         """What the reader is waiting for, as of the last read."""
         if self._settled and not self._held:

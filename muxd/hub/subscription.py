@@ -192,6 +192,11 @@ class Subscription(SourceLease):
         self.wait_for(self._reader.needs())
         self.wake()
 
+    def not_recovered(self, source: Source) -> None:
+        self._reader.not_recovered(source)
+        self.wait_for(self._reader.needs())
+        self.wake()
+
     def owe_bookmark(self, source: Source, revision: int, *, by_lists: bool = False) -> None:
         self._reader.owe_bookmark(source, revision, by_lists=by_lists)
         if timer := self._timers.pop(self._forgive, None):

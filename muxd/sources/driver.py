@@ -156,6 +156,9 @@ class SourceLease:
     def not_reached(self, source: Source, current: int) -> None:
         self.fail(NotReached(f"{source.name}: the cluster has only reached revision {current}"))
 
+    def not_recovered(self, source: Source) -> None:
+        """Only a subscription waits for history."""
+
     def needs_of(self, source: Source) -> Iterable[Need]:
         return self._needs_by_source.get(source, ())
 
@@ -186,7 +189,9 @@ class SourceLease:
                     driver.compare_with(self.drivers[need.peer])
                 if need.blocking and source not in self._blocked:
                     oldest = before.get(source, (need, time))
-                    self._blocked[source] = (need, time) if oldest[0].met else oldest
+                    # A snapshot that follows a long wait for history is not overdue.
+                    given_up = oldest[0].want is Want.HISTORY and need.want is not Want.HISTORY
+                    self._blocked[source] = (need, time) if oldest[0].met or given_up else oldest
 
     def cause(self, source: Source) -> str:
         """Why a source is not giving what is needed."""

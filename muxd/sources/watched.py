@@ -188,7 +188,8 @@ class WatchDriver(SourceDriver):
     def _count_copy(self, record: Record) -> Record:
         self._backfill_bytes += len(record.body)
         if _is_worth_checking(self._backfill_bytes, record) and not self._owner.make_room(self):
-            raise UpstreamError("a second copy of its objects would exceed maxStoreBytes")
+            why = "a second copy of its objects would exceed maxStoreBytes"
+            raise UpstreamError(why, status=ask.TOO_LARGE)
         return record
 
 

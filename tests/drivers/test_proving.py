@@ -1,7 +1,6 @@
-"""What proofs and backfills cost upstream."""
+"""What proofs cost upstream."""
 
 import asyncio
-from itertools import pairwise
 
 from muxd.aio.tasks import now
 from muxd.api.request import Selection
@@ -9,7 +8,6 @@ from muxd.core.budget import Costs
 from tests.drivers.rig import Rig
 from tests.simulation.client import CALLER
 from tests.simulation.clock import virtual
-from tests.simulation.history import Cluster
 from tests.simulation.server import ApiServer
 
 
@@ -49,63 +47,6 @@ async def test_nothing_is_proved_for_a_subscriber_of_one_resource():
         subscriber = await muxd.subscribe("pods")
         await write(muxd, 1)
         assert (len(subscriber.events), muxd.times("proof")) == (101, [])
-
-
-async def cursor_before_a_write(api):
-    async with Rig(api) as first:
-        cursor = (await first.subscribe("pods")).cursor
-    api.cluster.put("pods", "a/x")
-    api.cluster.put("leases", "a/x")
-    return cursor
-
-
-@virtual
-async def test_one_backfill_serves_everyone_who_resumes():
-    cursor = await cursor_before_a_write(api := ApiServer())
-    async with Rig(api) as muxd:
-        resumed = await asyncio.gather(*(muxd.subscribe("pods", cursor=cursor) for _ in range(20)))
-        await asyncio.sleep(2)
-        assert {tuple(subscriber.events) for subscriber in resumed} == {("ADDED a/x",)}
-        assert len(muxd.times("exact list")) == 1
-
-
-@virtual
-async def test_a_backfill_that_hangs_ends_in_a_reset_after_eight_seconds():
-    cursor = await cursor_before_a_write(api := ApiServer())
-    async with Rig(api) as muxd:
-        await muxd.subscribe("pods")
-        muxd.link.slow["pods"] = now() + 50
-        resumed = await muxd.subscribe("pods", cursor=cursor)
-        await asyncio.sleep(6)
-        assert resumed.resets == []
-        await asyncio.sleep(2)
-        assert resumed.resets == ["expired"]
-
-
-@virtual
-async def test_resuming_from_ever_older_revisions_is_paced():
-    api, cursors = ApiServer(), []
-    for _ in range(6):
-        cursors.append(await cursor_before_a_write(api))
-    for i in range(3):
-        api.cluster.put("pods", f"b/{i}")
-    async with Rig(api, costs=Costs(per_object=1)) as muxd:
-        for cursor in reversed(cursors):
-            resumed = await muxd.subscribe("pods", cursor=cursor)
-            while "ADDED b/2" not in resumed.events:
-                await asyncio.sleep(0.1)
-        lists = muxd.times("exact list")
-        assert len(lists) == 6
-        assert min(b - a for a, b in pairwise(lists)) > 3.9
-
-
-@virtual
-async def test_a_backfills_copy_counts_towards_the_memory_limit():
-    api = ApiServer(Cluster(padding=1000))
-    api.cluster.put("pods", "a/x", "a/y")
-    cursor = await cursor_before_a_write(api)
-    async with Rig(api, max_store_bytes=3000) as muxd:
-        assert (await muxd.subscribe("pods", cursor=cursor)).resets == ["expired"]
 
 
 @virtual

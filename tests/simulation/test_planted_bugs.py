@@ -11,7 +11,6 @@ from muxd.api.events import State
 from muxd.api.resource import WHOLE
 from muxd.core import account, reader
 from muxd.core.account import Account
-from muxd.core.backfill import Backfiller
 from muxd.core.cluster import Cluster, Comparison, Tracker
 from muxd.core.feed import Feed
 from muxd.core.follow import Follower
@@ -20,6 +19,7 @@ from muxd.core.lane import Lane
 from muxd.core.lists import Lister
 from muxd.core.machine import Backoff, Finished
 from muxd.core.need import Need, Want
+from muxd.core.prelude import Prelude
 from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Source
@@ -95,11 +95,11 @@ def all_stores_are_one(refuse, comparison, obstacle):
     return Finished()
 
 
-@bug(Backfiller, "_replay", SKIPPED)
-def a_backfill_ends_with_its_first_frames(replay, backfiller, state, frames):
-    if not replay(backfiller, state, frames):
-        backfiller._source.log.prepend(list(state.gap.log.after(state.start)), state.start)
-    return True
+@bug(Prelude, "follow", SKIPPED)
+def a_backfill_ends_with_its_first_frames(follow, prelude, frames):
+    follow(prelude, frames)
+    if not prelude.is_whole:
+        prelude._source.log.prepend(list(prelude.log.after(0)), prelude.log.start)
 
 
 @bug(Lister, "_unmet", "requests: .* at rest")

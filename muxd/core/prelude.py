@@ -1,0 +1,70 @@
+"""The changes from before a source's log began, and how they join it."""
+
+from collections.abc import Iterable
+
+from muxd.api.events import EventType
+from muxd.api.record import Record
+from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
+from muxd.core.cache import Change, HistoryBudget, Log
+from muxd.core.source import Contradiction, Observer, Source
+
+
+class Prelude:
+    """Only a watch can prove it complete: a list's blind spot would span all of it."""
+
+    def __init__(self, source: Source, start: int, budget: HistoryBudget) -> None:
+        self._source, self._epoch, self._end = source, source.epoch, source.log.start
+        self.reached = start  # The watch has sent everything through here.
+        # If the preludes outgrow their budget, the start of the largest moves on.
+        self.log = Log(budget)
+        self.log.restart(start)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.reached >= self._end
+
+    @property
+    def is_outdated(self) -> bool:
+        return (self._source.epoch, self._source.log.start) != (self._epoch, self._end)
+
+    def close(self) -> None:
+        self.log.restart(0)
+
+    def follow(self, frames: Iterable[Frame]) -> None:
+        """Take what a watch has sent, until it is whole. An error before that is raised."""
+        for frame in frames:
+            if isinstance(frame, UpstreamError):
+                raise frame
+            if isinstance(frame, Bookmark):
+                self.reached = max(self.reached, frame.revision)
+            else:
+                self._take(*frame)
+            if self.is_whole:
+                return
+
+    def _take(self, kind: EventType, record: Record) -> None:
+        revision = record.revision
+        if revision <= self.reached:
+            raise Garbage(f"its watch sent revision {revision} after {self.reached}")
+        self.reached = revision - self._source.semantics.shared
+        # A watch that is reopened inside a shared revision repeats some of it.
+        if revision <= self._end and not self.log.find(revision, record.key):
+            # Until there is a list, the record stands in for the size of its previous state.
+            previous = None if kind is EventType.ADDED else record
+            self.log.append(Change(revision, record, previous, kind is EventType.DELETED))
+
+    def join(self, records: list[Record], start: int) -> bool:
+        """Extend the source's log, if the changes lead from these records to its first state."""
+        source, end = self._source, self._end
+        copy = Source(source.resource, source.scope, HistoryBudget(2**63), Observer())
+        try:
+            copy.load(records, start, source.semantics)
+            copy.follow((change.kind, change.record) for change in self.log.after(start))
+            if copy.cache.identities(end) != source.cache.identities(end):
+                return False
+            source.log.prepend(list(copy.log.after(start)), start)
+            return True
+        except Contradiction:
+            return False
+        finally:
+            copy.close()  # It is in a cycle, which may last for minutes.
