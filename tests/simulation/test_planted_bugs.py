@@ -6,15 +6,18 @@ import re
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from muxd.api.events import State
 from muxd.api.resource import WHOLE
-from muxd.core import account, reader
+from muxd.core import account, journal, reader
 from muxd.core.account import Account
 from muxd.core.cluster import Cluster, Comparison, Tracker
 from muxd.core.feed import Feed
-from muxd.core.follow import Follower
+from muxd.core.follow import Follower, Footing
+from muxd.core.gap import Gap, Gaps
 from muxd.core.intake import Intake
+from muxd.core.journal import Journal
 from muxd.core.lane import Lane
 from muxd.core.lists import Lister
 from muxd.core.machine import Backoff, Finished
@@ -29,6 +32,8 @@ from tests.simulation.shrink import report
 from tests.simulation.world import play
 
 BUGS = {}
+# Tried first, for the bugs that few seeds catch. A change to the scripts only makes the test slower.
+_LIKELY_SEEDS = {}
 SKIPPED, WRONG = ".* was skipped", "complete: .* ended wrong"
 
 
@@ -146,6 +151,46 @@ def polling_sees_no_deletions(poll, source, records):
     poll(source, [*source.cache.objects(source.progress.frontier), *records])
 
 
+# In restarts.
+
+
+@bug(Lane, "is_cut_off", "complete|ordered|resumable|bookmarks")
+def a_gap_resets_nobody(is_cut_off, lane, place):
+    return False
+
+
+@bug(Lane, "is_cut_off", "needless reset: relisted")
+def a_gap_resets_everybody(is_cut_off, lane, place):
+    return bool(lane.source.gaps.ahead_of(place.complete))
+
+
+@bug(Gaps, "hides", SKIPPED)
+def a_cursor_inside_a_gap_is_taken_on_trust(hides, gaps, revision):
+    return False
+
+
+@bug(Gap, "blinds", SKIPPED)
+def the_ledger_vouches_for_any_gap(blinds, gap, namespace):
+    return False
+
+
+@bug(Tracker, "restore", WRONG)
+def a_store_is_taken_on_trust(restore, tracker, *arguments):
+    restore(tracker, *arguments)
+    tracker.follower.footing, tracker.source.unchecked = Footing.SOUND, False
+
+
+@bug(journal, "_standing", SKIPPED)
+def a_list_is_stored_as_the_streams_word(standing, source, *arguments):
+    frontier = source.progress.frontier
+    return structs.replace(standing(source, *arguments), stream=frontier, sure=frontier)
+
+
+@bug(Journal, "lost", "complete|snapshots|needless|live")
+def a_failed_write_is_forgotten(lost, journal):
+    pass
+
+
 # In what a subscriber is sent.
 
 
@@ -183,7 +228,7 @@ def late_events_reset_nobody(review_late, reader, merge):
     return None
 
 
-@bug(Reader, "_rewind", SKIPPED)
+@bug(Reader, "_rewind", "complete: no RESET followed")
 def a_place_never_goes_back(rewind, reader, merge, revision):
     pass
 
@@ -223,7 +268,7 @@ def first_failure(name, monkeypatch):
     owner, method, replacement, symptom = BUGS[name]
     real = getattr(owner, method)
     monkeypatch.setattr(owner, method, lambda *args, **kwargs: replacement(real, *args, **kwargs))
-    for script in map(write_script, range(800)):
+    for script in map(write_script, [_LIKELY_SEEDS.get(name, 0), *range(1500)]):
         if re.match(symptom, str((outcome := play(script)).failure)):
             return script, outcome
     pytest.fail("no seed caught it")

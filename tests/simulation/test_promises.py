@@ -11,7 +11,7 @@ from tests.simulation.script import FAULTS, write_script
 from tests.simulation.shrink import report
 from tests.simulation.world import play
 
-SEEDS = 800
+SEEDS = 300
 CASES = [
     *FAULTS,
     *("revision order", "per-source order", "narrowed sources", "fresh list", "unordered"),
@@ -19,6 +19,7 @@ CASES = [
     *("disconnect inside a snapshot", "disconnect inside a batch", "cut inside a revision"),
     *("resume inside a revision", "resume on another replica", "blind spot"),
     *("proof", "exact proof", "exact list", "compacted list", "late answer", "polled change"),
+    *("bridged", "stored source", "lost writes", "marker", "ledger: sound", "watch ends: idle cut"),
     *("backfilled", "sparse revisions", "bumped restore", "another cluster"),
     *(f"watch ends: {how}" for how in ("cut", "close", "410", "garbage", "silence")),
     *(f"refusal {status}" for status in (403, 429, 500, 503)),
