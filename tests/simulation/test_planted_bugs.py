@@ -32,7 +32,7 @@ from tests.simulation.shrink import report
 from tests.simulation.world import play
 
 BUGS = {}
-# Tried first, for the bugs that few seeds catch. A change to the scripts only makes the test slower.
+# Tried first, for the bugs that few seeds catch. A change to the scripts only slows the test.
 _LIKELY_SEEDS = {}
 SKIPPED, WRONG = ".* was skipped", "complete: .* ended wrong"
 
