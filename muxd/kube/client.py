@@ -117,8 +117,8 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
-        await self._callers_session.close()
+        async with self._callers_session:  # Even if this is cancelled.
+            await self._session.close()
 
     def apart(self) -> "Client":
         """Another, with a pool of its own. Requests made one at a time share a connection."""

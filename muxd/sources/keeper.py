@@ -96,8 +96,9 @@ class Keeper:
             self._facts.put(_KIND, _KEY, msgspec.json.encode(origin))
             batch = self._journal.take((t.source for t in cluster.trackers), origin.time - began)
             due = began >= self._written_at + min(_HEARTBEAT, cluster.rules.max_stale / 10)
+            news = batch.dropped or batch.entries or batch.facts.keys() - {(_KIND, _KEY)}
             try:
-                if due or batch.whole or batch.dropped or batch.entries or len(batch.facts) > 1:
+                if due or news or batch.whole:
                     await disk.write(batch)
                     self._written_at = began
             except DiskError as error:
