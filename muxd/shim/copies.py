@@ -87,6 +87,8 @@ class Copies:
             self._woken.clear()
             with contextlib.suppress(Unreachable, TimeoutError):
                 await self._refresh()
+            if self._covered:
+                await asyncio.sleep(_TICK_SECONDS / 6)  # Many new resources share a pass.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._woken.wait()

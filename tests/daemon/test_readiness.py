@@ -1,5 +1,7 @@
 """A daemon that can serve nothing is not ready, and one that can serve something is."""
 
+from functools import partial
+
 import aiohttp
 import grpc
 import pytest
@@ -7,6 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from muxd.config import Address, SourceConfig
 from muxd.hub import readiness
+from tests.harness.daemon import running
 from tests.harness.wait import until
 
 CONFIGMAPS, SECRETS = SourceConfig(resource="cm"), SourceConfig(resource="secrets")
@@ -96,3 +99,16 @@ async def test_stopping_is_final(muxd):
     muxd.daemon.hub.readiness.stop()
     await muxd.subscribe("cm").synced()
     assert await says(muxd, "muxd is stopping")
+
+
+@pytest.mark.parametrize("sources", [(), (CONFIGMAPS, SECRETS)], ids=["on demand", "configured"])
+async def test_stored_state_makes_it_ready_offline_unless_too_old(sim, tmp_path, sources):
+    kubeconfig = sim.write_kubeconfig(tmp_path / "kubeconfig")
+    started = partial(running, kubeconfig, sources=sources, state_dir=tmp_path / "state")
+    async with started() as muxd:
+        await muxd.subscribe("cm", "secrets").synced()
+    sim.faults.offline()
+    async with started() as muxd:
+        assert await says(muxd, "ok")
+    async with started(max_stale=0.01) as muxd:
+        await until(lambda: says(muxd, "holds nothing"))

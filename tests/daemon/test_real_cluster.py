@@ -138,6 +138,8 @@ async def test_five_selectors_cost_one_watch_and_idleness_costs_nothing(
         await subscriber.reached(revision)
     assert [r.resource for r in proxy.requests if r.is_watch].count("configmaps") == 1
 
+    await until(lambda: "/version" in muxd.daemon.hub.facts.of("discovery"))  # The last copy.
+
     # There is no condition to wait for here: the claim is that nothing happens.
     before = len(proxy.requests)
     await api.apply("endpoints", "unwatched", namespace)

@@ -54,7 +54,7 @@ async def test_exact_order_costs_the_api_server_nothing(scene, plane, route):
         latest = await scene.write("secrets")
         selections = [Selection(r, namespaces=scene.namespace) for r in ("secrets", "podtemplates")]
         assert await scene.muxd.client.progress(*selections) >= latest
-        assert scene.proxy.requests == []
+        assert [request for request in scene.proxy.requests if request.resource] == []
         await scene.race("secrets", scene.blink)
 
 
