@@ -363,15 +363,24 @@ async def test_nobody_waits_for_more_than_a_minute():
 
 @virtual
 async def test_a_snapshot_after_a_long_wait_makes_nobody_else_relist():
-    async with Rig(api := ApiServer()) as first:
-        cursor = (await first.subscribe("pods", "secrets")).cursor
+    api = ApiServer(page=1)
+    for resource in ("pods", "secrets"):
+        api.cluster.put(resource, "b/x", "b/y")
+    async with Rig(api) as first:
+        subscriber = await first.subscribe("pods", "secrets")
+        cursor = await until(lambda: "SYNCED" in subscriber.events and subscriber.cursor)
     api.cluster.put("leases", "a/x")
-    async with Rig(api, max_backfills=1) as muxd:
+    async with Rig(api) as muxd:
         bystanders = [await muxd.subscribe("pods")]
         api.cluster.put("leases", "a/x")
         bystanders.append(await muxd.subscribe("secrets"))
-        SlowLists(muxd, 99)
+        delays = iter([4, 4])  # Each first page comes, and no second.
+        SlowLists(muxd, lambda _: next(delays, 99))
         resumed = await muxd.subscribe("pods", "secrets", cursor=cursor)
+        # The watch lags just when the snapshot needs a proof, which is no cause to relist yet.
+        await asyncio.sleep(6)
+        muxd.link.lagging["pods"] = now() + 9
+        api.cluster.put("pods", "a/x")
         await until(lambda: "SYNCED" in resumed.events, 100)
         assert [s.resets for s in (resumed, *bystanders)] == [["expired"], [], []]
 

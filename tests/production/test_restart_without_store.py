@@ -13,18 +13,24 @@ from tests.harness.wait import until
 SOURCES, EACH = 200, 5
 
 
+def batches(names):
+    return [names[i : i + 20] for i in range(0, len(names), 20)]
+
+
 async def test_200_sources_and_1000_subscribers_resume(cluster, api, namespace, tmp_path):
     names = [f"{namespace}-{i}" for i in range(SOURCES)]
-    for name in names:
-        await api.create("namespaces", {"metadata": {"name": name}})
+    for some in batches(names):
+        await asyncio.gather(*(api.create("namespaces", {"metadata": {"name": n}}) for n in some))
     settings = {"sources": [{"resource": "configmaps", "namespaces": names}]}
     settings |= {"unreachableAfter": "30s"}
     written = {name: [] for name in names}
 
     async def write(key):
-        for name in names:
-            made = await api.create("configmaps", {"metadata": {"name": key}}, namespace=name)
-            written[name].append(("ADDED", key, revision_of(made)))
+        obj = {"metadata": {"name": key}}
+        for some in batches(names):
+            made = await asyncio.gather(*(api.create("configmaps", obj, namespace=n) for n in some))
+            for name, one in zip(some, made, strict=True):
+                written[name].append(("ADDED", key, revision_of(one)))
 
     async def write_something_unwatched():
         for i in itertools.count():
@@ -47,7 +53,7 @@ async def test_200_sources_and_1000_subscribers_resume(cluster, api, namespace, 
 
     async def all_hold(subscribers, key):
         for subscriber in subscribers:
-            await until(lambda s=subscriber: s.of() or key in s.names, 90)
+            await until(lambda s=subscriber: s.resets or key in s.names, 90)
 
     async with asyncio.TaskGroup() as tasks:
         foreign = tasks.create_task(write_something_unwatched())
@@ -60,11 +66,11 @@ async def test_200_sources_and_1000_subscribers_resume(cluster, api, namespace, 
         await write("meanwhile")
         async with subscribed("new", [s.watch.cursor for s in before]) as (muxd, after):
             await all_hold(after, "meanwhile")
+            assert [s.resets for s in after if s.resets] == []
             await write("after")
             await all_hold(after, "after")
         foreign.cancel()
 
-    assert [s.resets for s in after if s.resets] == []
     seen = [first.changes + second.changes for first, second in zip(before, after, strict=True)]
     assert seen == [written[name] for name in names * EACH]
     assert muxd.log().count("backfilled to revision") == SOURCES
