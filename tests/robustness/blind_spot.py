@@ -1,4 +1,4 @@
-"""The objects that a list proof may have overlooked. Nothing else is ever excused."""
+"""The objects that a list proof may have overlooked."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -16,14 +16,6 @@ class Overlooked(NamedTuple):
     @property
     def uid(self) -> str:
         return self.life[0].uid
-
-    @property
-    def namespace(self) -> str:
-        return self.life[0].key.partition("/")[0]
-
-    @property
-    def created(self) -> int:
-        return self.life[0].revision
 
     @property
     def deleted(self) -> int:

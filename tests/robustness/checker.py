@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.robustness import blind_spot, resets, uses
-from tests.robustness.evidence import Evidence, Violation
+from tests.robustness import blind_spot, resets, restarts, uses
+from tests.robustness.evidence import Evidence, Opened, Violation
+from tests.robustness.gaps import Gap, gaps
 from tests.robustness.losses import Losses
 from tests.robustness.sequence import Broken, Sequence, require
 
@@ -13,6 +14,9 @@ from tests.robustness.sequence import Broken, Sequence, require
 class Verdict:
     checked: int = 0  # Changes, bookmarks, and the objects and ends of whole snapshots.
     excused: int = 0  # Differences that the blind spot accounts for.
+    bridged: int = 0  # Those of objects that came and went inside a gap.
+    gaps: int = 0  # That a replica crossed.
+    restored: int = 0  # Sources that a replica watched on from its store.
     resumes: int = 0
     resets: Counter[str] = field(default_factory=Counter)
     used: list[uses.Use] = field(default_factory=list)
@@ -23,8 +27,12 @@ def check(evidence: Evidence) -> Verdict:
     verdict = Verdict()
     overlooked = blind_spot.overlooked(evidence)
     losses = Losses(evidence, overlooked)
+    crossed = [gap for gap in gaps(evidence) if gap.crossed]
+    verdict.gaps = len(crossed)
+    verdict.restored = sum(isinstance(r.first, Opened) for r in restarts.restarts(evidence))
+    verdict.violations += restarts.needless_lists(evidence)
     for number, history in enumerate(evidence.histories):
-        _replay(evidence, number, overlooked, verdict)
+        _replay(evidence, number, overlooked, crossed if evidence.mode == "all" else [], verdict)
         for index in resets.unexplained(history, losses):
             detail, time = "no loss of history accounts for it", history.deliveries[index].time
             verdict.violations.append(Violation("resets", detail, time, number, index))
@@ -40,13 +48,19 @@ def check(evidence: Evidence) -> Verdict:
 
 
 def _replay(
-    evidence: Evidence, number: int, overlooked: list[blind_spot.Overlooked], verdict: Verdict
+    evidence: Evidence,
+    number: int,
+    overlooked: list[blind_spot.Overlooked],
+    blind_gaps: list[Gap],
+    verdict: Verdict,
 ) -> None:
     """Follow one history up to its first violation, after which nothing can be expected of it."""
     history = evidence.histories[number]
     subscription = history.subscription
     sequences = {
-        name: Sequence(subscription, resources, evidence.truth, evidence.revision, overlooked)
+        name: Sequence(
+            subscription, resources, evidence.truth, evidence.revision, overlooked, blind_gaps
+        )
         for name, resources in subscription.sequences.items()
     }
     for index, delivery in enumerate(history.deliveries):
@@ -77,3 +91,4 @@ def _replay(
                     verdict.violations.append(Violation("live", detail, round.ended, number))
     verdict.checked += sum(sequence.checked for sequence in sequences.values())
     verdict.excused += sum(sequence.excused for sequence in sequences.values())
+    verdict.bridged += sum(sequence.bridged for sequence in sequences.values())

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 REPLICAS = ("a", "b")
+STORED = REPLICAS[0]  # Only this one has a state directory.
 WIDGETS = "widgets.robustness.example"
 VIEW = "apps.views.robustness.example"
 VIEW_INPUTS = ("configmaps", "secrets", WIDGETS)
@@ -164,6 +165,16 @@ class Gone(msgspec.Struct, frozen=True):
     resource: str
     revision: int
     own_watch: bool  # It ended the source's watch, not a backfill's or a forwarded one.
+    oldest: int = 0  # Where it said that its history begins, if it did.
+
+
+class Opened(msgspec.Struct, frozen=True):
+    """A replica asked to watch a source on from a revision."""
+
+    time: float
+    replica: str
+    resource: str
+    revision: int
 
 
 class Silence(msgspec.Struct, frozen=True):
@@ -212,6 +223,10 @@ class Round(msgspec.Struct):
     ended: float
     marks: dict[str, int]  # By resource: its last write, which every subscription selects.
 
+    @property
+    def kinds(self) -> set[str]:
+        return {fault.kind for fault in self.faults}
+
 
 class Evidence(msgspec.Struct, kw_only=True):
     seed: int
@@ -219,6 +234,8 @@ class Evidence(msgspec.Struct, kw_only=True):
     revision: int  # The truth is complete through this.
     truth: list[Change]
     histories: list[History]
+    stored: tuple[str, ...] = ()  # The resources that the state directory keeps.
+    opened: list[Opened] = []
     listings: list[Listing] = []
     loads: list[Load] = []
     gone: list[Gone] = []

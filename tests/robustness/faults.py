@@ -10,7 +10,7 @@ from tests.harness.cluster import ControlPlane
 from tests.harness.process import Server
 from tests.harness.proxy import FaultProxy
 from tests.harness.relay import Relay
-from tests.robustness.evidence import REPLICAS, RESOURCES, WIDGETS, Fault, Mode
+from tests.robustness.evidence import REPLICAS, RESOURCES, STORED, WIDGETS, Fault, Mode
 from tests.robustness.recorder import Recorder
 from tests.robustness.replica import RELAYED, USERS, Replica
 from tests.robustness.truth import Truth
@@ -19,7 +19,8 @@ from tests.robustness.workload import Workload
 KINDS = (
     *(f"{verb}-{victim}" for verb in ("kill", "pause") for victim in ("muxd", "worker")),
     *(f"{verb}-{victim}" for verb in ("kill", "pause") for victim in ("apiserver", "etcd")),
-    *("compact", "delay", "hold", "cut", "blackhole", "garble"),
+    *(f"{verb}-stored" for verb in ("kill", "stop", "rewind")),
+    *("gap", "compact", "delay", "hold", "cut", "blackhole", "garble"),
     *("throttle", "expire-token", "stop-readers"),
 )
 LEDGER_KINDS = (
@@ -27,6 +28,8 @@ LEDGER_KINDS = (
     *("kill-relay", "pause-relay"),
 )
 MARKER_KINDS = ("delete-marker", "forbid-marker")
+# So that each run restarts the replica without a store, and the one with.
+_REPLICA_OF = {"kill-muxd": REPLICAS[1]} | {k: STORED for k in KINDS if k.endswith("-stored")}
 
 
 def kinds_of(mode: Mode) -> tuple[str, ...]:
@@ -43,9 +46,9 @@ def plan(seed: int | str, count: int, kinds: Sequence[str] = KINDS) -> list[list
     faults = [
         Fault(
             kind,
-            pick.choice(REPLICAS),
-            # Only a quiet resource that lags can fall into the blind spot.
-            WIDGETS if kind == "hold" and pick.random() < 0.7 else pick.choice(RESOURCES),
+            _REPLICA_OF.get(kind, pick.choice(REPLICAS)),
+            # Only a quiet resource that lags can fall into the blind spot, or be missed in a gap.
+            WIDGETS if kind in ("hold", "gap") and pick.random() < 0.7 else pick.choice(RESOURCES),
             after=round(pick.uniform(0.2, 1), 2),
             seconds=round(pick.uniform(1, 3), 2),
         )
@@ -79,6 +82,10 @@ class Injector:
         await asyncio.sleep(fault.after)
         replica = self._replicas[fault.replica]
         match fault.kind.split("-"):
+            case [verb, "stored" | "muxd"] if verb != "pause":
+                await self._restart(replica, verb, fault.seconds)
+            case ["gap"]:
+                await self._open_gap(replica.proxy, fault)
             case ["kill", victim]:
                 await self._kill(self._process(victim, replica), fault.seconds)
             case ["pause", victim]:
@@ -108,6 +115,31 @@ class Injector:
             process.stop()
             await asyncio.sleep(seconds)
             await asyncio.to_thread(process.start, 180)
+
+    async def _restart(self, replica: Replica, verb: str, seconds: float) -> None:
+        muxd = replica.processes["muxd"]
+        async with self._turns[muxd]:
+            if verb == "rewind":
+                replica.copy_store()
+                await asyncio.sleep(seconds)
+                muxd.stop()
+                replica.put_back_store()
+            else:
+                await asyncio.to_thread(replica.terminate if verb == "stop" else muxd.stop)
+                await asyncio.sleep(seconds)
+            replica.wiretap.restarting()
+            await asyncio.to_thread(muxd.start, 180)
+
+    async def _open_gap(self, proxy: FaultProxy, fault: Fault) -> None:
+        """Nothing is written while kube-apiserver is down, so a watch must be behind by then."""
+        apiserver, plural = self._cluster.apiserver, fault.resource.partition(".")[0]
+        async with self._turns[apiserver]:
+            proxy.hold(plural)
+            await asyncio.sleep(fault.seconds)
+            apiserver.stop()
+            proxy.cut(plural)
+            proxy.release(plural)
+            await asyncio.to_thread(apiserver.start, 180)
 
     async def _pause(self, process: Server, seconds: float) -> None:
         async with self._turns[process]:

@@ -8,17 +8,23 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from muxd import cli
 from muxd.api.events import EventType, Reason
+from muxd.api.record import MAX_REVISION
 from muxd.api.selectors import LabelSelector
 from muxd.core.account import Account
+from muxd.core.bridge import Bridge
 from muxd.core.cursor import Place, Tokens
 from muxd.core.feed import Feed, ObjectEvent
 from muxd.core.follow import Follower, Resting
+from muxd.core.journal import Journal
 from muxd.core.lane import Lane
 from muxd.core.marker import Awaiting, Marker
 from muxd.core.reader import Reader
 from muxd.core.source import Source
+from muxd.store.database import Database
 from muxd.views.join import Planner
 from tests.robustness.evidence import WIDGETS, Fault, Mode
 
@@ -37,6 +43,8 @@ _LAG = Fault("hold", resource="secrets", seconds=2)
 _BLIND = Fault("hold", resource=WIDGETS, seconds=3)
 _EARLY = "reliable", "bookmarkable", "resumable", "snapshot"
 _CUT = Fault("cut", after=0.5, seconds=1)
+_GAP = Fault("gap", resource="secrets", seconds=2)
+_RESTART = Fault("kill-stored", after=1, seconds=1)
 
 
 def bug(
@@ -165,6 +173,32 @@ def a_dropped_watch_relists(failed, follower, error, now):
 @bug(Follower, "_rest", "live", fault=_CUT, mode="stream")
 def a_dropped_watch_stays_closed(rest, follower, *args):
     return Resting(math.inf)
+
+
+@bug(Source, "bridge", *_EARLY, "previous", fault=_GAP)
+def gaps_hide_differences(bridge, source, gap, differences):
+    bridge(source, gap._replace(differs=False), [])
+
+
+@bug(Lane, "is_cut_off", "resets", fault=_GAP)
+def gaps_reset_everyone(is_cut_off, lane, place):
+    return bool(lane.source.gaps.ahead_of(place.complete))
+
+
+@bug(Bridge, "refused", "resets", fault=_GAP)
+def gaps_are_never_crossed(refused, bridge, error):
+    return False
+
+
+@bug(Journal, "accepts", "stored", fault=_RESTART)
+def the_store_is_ignored(accepts, journal, standing, rules):
+    return False
+
+
+@bug(Database, "_stored", "resets", fault=_RESTART)
+def the_store_has_no_history(read, database, number, chunks, standing):
+    standing = replace(standing, start=standing.stream, recoverable_after=MAX_REVISION)
+    return read(database, number, chunks, standing)
 
 
 def plant(name: str) -> None:

@@ -1,6 +1,8 @@
 """One `muxd serve` process, with its own proxy to kube-apiserver and its own view worker."""
 
 import contextlib
+import os
+import shutil
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -15,6 +17,7 @@ from tests.robustness.evidence import (
     MARKER,
     REPLICAS,
     RESOURCES,
+    STORED,
     TAGS,
     VIEW,
     Load,
@@ -38,7 +41,9 @@ _SETTINGS = {
 class Replica:
     """With a ledger, the first reads etcd itself, and the second through `muxd ledger`."""
 
-    def __init__(self, name: str, cluster: ControlPlane, mode: Mode, bug: str | None) -> None:
+    def __init__(
+        self, name: str, cluster: ControlPlane, mode: Mode, bug: str | None, *, secrets: bool
+    ) -> None:
         self.name = name
         self.wiretap = Wiretap(name)
         self.proxy = FaultProxy(cluster, self.wiretap.observe)
@@ -46,6 +51,8 @@ class Replica:
         self.processes: dict[str, Server] = {}
         self._cluster = cluster
         self._mode = mode
+        self._secrets = secrets  # Whether a store keeps them.
+        self._failed_stops: list[str] = []
         self._module = ["tests.robustness.planted", bug] if bug else ["muxd"]
         self._tokens = [cluster.tokens[user] for user in USERS]
         # Unlike a port, a socket's path cannot be taken while its process is dead.
@@ -66,6 +73,8 @@ class Replica:
                 "httpListen": f"unix:{self.http_socket}",
                 "proofs": "all" if self._mode == "all" else "stream",
             }
+            if self.name == STORED:
+                settings |= {"stateDir": self._file("state"), "stateSecrets": self._secrets}
             if self._mode == "marker":
                 settings["sources"] = [{"resource": r, "marker": MARKER} for r in RESOURCES]
             elif self._mode == "ledger":
@@ -97,6 +106,21 @@ class Replica:
         await stack.enter_async_context(relay.running())
         return {"ledger": await path_to(relay.address)}
 
+    def terminate(self) -> None:
+        if code := self.processes["muxd"].terminate(timeout=120):
+            self._failed_stops.append(f"muxd {self.name} exited with {code} on SIGTERM")
+
+    def copy_store(self) -> None:
+        """As a crash at this moment would leave it."""
+        muxd = self.processes["muxd"]
+        with muxd.paused():
+            os.waitid(os.P_PID, muxd.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            shutil.copytree(self._file("state"), self._file("copy"))
+
+    def put_back_store(self) -> None:
+        shutil.rmtree(self._file("state"))
+        self._file("copy").rename(self._file("state"))
+
     def expire_token(self) -> None:
         self.proxy.expired_token = self._tokens[0]
         self._tokens.reverse()
@@ -113,12 +137,14 @@ class Replica:
         return [Load(float(t), self.name, VIEW, int(revision) // TAGS) for t, revision in noted]
 
     def crashes(self) -> list[str]:
-        found = []
+        found = self._failed_stops.copy()
         for role, process in self.processes.items():
             if process.crashed:
                 found.append(f"{role} {self.name} exited")
             if role != "worker" and "Traceback (most recent call last)" in process.log():
                 found.append(f"{role} {self.name} logged a traceback")
+            if role != "worker" and "Unclosed client session" in process.log():
+                found.append(f"{role} {self.name} leaked a session")
         return found
 
     def _file(self, suffix: str) -> Path:

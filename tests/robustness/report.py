@@ -25,7 +25,9 @@ def summary(evidence: Evidence, verdict: Verdict) -> str:
     return (
         f"seed {evidence.seed}, mode {evidence.mode}: {count_faults(evidence)} faults, "
         f"{verdict.checked:,} deliveries checked, {verdict.resumes:,} resumes, {used}"
-        f"{verdict.excused} excused by the blind spot, resets: {resets or 'none'}"
+        f"{verdict.restored} sources restored, {verdict.gaps} gaps crossed, "
+        f"{verdict.excused} excused by the blind spot and {verdict.bridged} by a gap, "
+        f"resets: {resets or 'none'}"
     )
 
 

@@ -82,13 +82,20 @@ def _behind(
 ) -> Iterator[Loss]:
     """The losses that took the client's place with them."""
     over_http = not reset.reason  # A 410 gives no reason, and each watch is a new request.
-    if not client.synced or not (over_http or reset.reason == "expired"):
-        return
-    for source in sources:
-        if over_http or client.resumed:
-            recorded = (loss for loss in losses.of(*source, reset.time) if not loss.late)
-            yield from (loss for loss in recorded if client.complete < loss.revision)
-        if overflow := losses.overflow(*source, client.complete, reset.time):
+    expired = over_http or reset.reason == "expired"
+    for source in sources if client.synced else ():
+        for loss in losses.of(*source, reset.time):
+            if loss.gap:  # It stays in the log, for whoever gets there.
+                told = over_http or reset.reason in loss.reasons
+            else:
+                told = expired and not loss.late and (over_http or client.resumed)
+            if (
+                told
+                and client.complete < loss.revision
+                and losses.concerns(loss, client.subscription)
+            ):
+                yield loss
+        if expired and (overflow := losses.overflow(*source, client.complete, reset.time)):
             yield overflow
 
 
@@ -103,7 +110,10 @@ def _through(
             passed = client.changed.get(loss.resource, 0) > loss.revision and not loss.exact
             if not told or passed or reset.time > loss.until:
                 continue
-            if not loss.late:
+            if loss.gap:
+                if not client.synced and losses.concerns(loss, client.subscription):
+                    yield loss
+            elif not loss.late:
                 yield loss
             elif client.was_taken_past(loss.late):
                 # A cursor does not say whether the object was seen, so each connection counts.

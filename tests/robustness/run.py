@@ -60,7 +60,11 @@ async def run(
             for resource in RESOURCES:
                 await workload.place_marker(resource)
 
-        replicas = [Replica(name, cluster, scenario.mode, scenario.bug) for name in REPLICAS]
+        secrets = scenario.seed % 2 == 1  # Otherwise a restart mixes stored sources and new ones.
+        replicas = [
+            Replica(name, cluster, scenario.mode, scenario.bug, secrets=secrets)
+            for name in REPLICAS
+        ]
         for replica in replicas:
             await stack.enter_async_context(replica.running())
         recorders = subscriptions.recorders(scenario.mode, replicas, scenario.seed)
@@ -84,6 +88,8 @@ async def run(
                 revision=await truth.catch_up(),
                 truth=truth.changes.copy(),
                 histories=histories,
+                stored=tuple(r for r in RESOURCES if secrets or r != "secrets"),
+                opened=[opened for r in replicas for opened in r.wiretap.opened],
                 listings=[listing for r in replicas for listing in r.wiretap.listings],
                 loads=[load for r in replicas for load in (*r.wiretap.loads, *r.builds())],
                 gone=[gone for r in replicas for gone in r.wiretap.gone],

@@ -12,6 +12,7 @@ from tests.robustness.evidence import (
     State,
     Subscription,
 )
+from tests.robustness.gaps import Gap
 
 
 class Broken(Exception):
@@ -54,10 +55,11 @@ class Sequence:
         truth: Iterable[Change],
         last_revision: int,
         overlooked: Iterable[Overlooked],
+        blind_gaps: Iterable[Gap],
     ) -> None:
         self.synced = False
         self.position = 0  # The highest revision that the client has been shown.
-        self.checked = self.excused = 0
+        self.checked = self.excused = self.bridged = 0
 
         self._subscription = subscription
         self._resources = resources
@@ -77,6 +79,16 @@ class Sequence:
         self._overlooked = {o.uid: o for o in overlooked if o.may_be_hidden_from(subscription)}
         self._unseen: set[str] = set()  # Overlooked objects that the client does not hold.
         self._misled: set[str] = set()  # Resources that had one hidden on this connection.
+
+        # A view selects all of its inputs.
+        reader = Subscription("python", VIEW_INPUTS) if subscription.is_view else subscription
+        self._stays = [
+            stay
+            for gap in blind_gaps
+            if gap.load.replica in subscription.replicas and gap.load.resource in reader.resources
+            for stay in gap.stays(reader)
+        ]
+        self._fleeting = {_identity(change) for stay in self._stays for change in stay}
 
     def take(self, delivery: Delivery) -> None:
         match delivery.type:
@@ -122,10 +134,13 @@ class Sequence:
             if true and not shown and true.uid in self._overlooked:
                 self._unseen.add(true.uid)
                 self._misled.add(name[0])
+                self.excused += 1
+            elif true and not shown and (true.revision, *name) in self._fleeting:
+                self._unseen.add(true.uid)
+                self.bridged += 1
             else:
                 detail = f"{' '.join(name)} is {shown or 'missing'}, and was {true or 'absent'}"
-                require(self._clouded(name[1], revision), "snapshot", detail)
-            self.excused += 1
+                require(self._excuse_output(name[1], revision), "snapshot", detail)
         self.checked += len(self._snapshot) + 1
         self.synced, self._resumed = True, False
         self.position = self._proved = revision
@@ -155,9 +170,8 @@ class Sequence:
             require(index >= self._passed, "ordered", "etcd has it earlier in its revision")
             self._compare(delivery, state, self._due[index])
         except Broken:
-            if not self._clouded(delivery.key, revision):
+            if not self._excuse_output(delivery.key, revision):
                 raise
-            self.excused += 1
         if index >= self._passed:
             while self._passed < index:
                 self._skip("reliable")
@@ -188,17 +202,21 @@ class Sequence:
         """The client has been taken past a change without being shown it."""
         due = self._pass()
         change = due.change
-        if change.uid in self._overlooked and (due.type == "ADDED" or change.uid in self._unseen):
+        unheld = due.type == "ADDED" or change.uid in self._unseen
+        if unheld and _identity(change) in self._fleeting:  # Its events never come, nor a RESET.
+            self._unseen.add(change.uid)
+            self.bridged += 1
+        elif unheld and change.uid in self._overlooked:
+            self.excused += 1
             self._unseen.add(change.uid)
             if not self._resumed:  # Or else it may be the last replica that hid it.
                 self._misled.add(change.resource)
-        elif not self._clouded(change.key, change.revision):
+        elif not self._excuse_output(change.key, change.revision):
             if self._resumed:
                 name = "resumable"
             elif change.revision // self._span == self._last_change // self._span:
                 name = "atomic"
             raise Broken(name, f"it came before {due}")
-        self.excused += 1
 
     def _pass(self) -> Due:
         due = self._due[self._passed]
@@ -228,14 +246,26 @@ class Sequence:
             return (shown.uid, shown.digest) == (true.uid, true.digest)
         return shown == true
 
-    def _clouded(self, key: str, revision: int) -> bool:
-        """Whether a view may have built this output without an input that was overlooked."""
-        return self._subscription.is_view and any(
-            life.listing.resource in VIEW_INPUTS
-            and key.startswith(f"{life.namespace}/")
-            and life.created <= revision // ORDINALS <= life.deleted
-            for life in self._overlooked.values()
-        )
+    def _excuse_output(self, key: str, revision: int) -> bool:
+        """Count it, if a view may have built this output without an input that it never saw."""
+
+        def clouds(life: tuple[Change, ...] | list[Change]) -> bool:
+            first, last = life[0], life[-1]
+            return (
+                first.resource in VIEW_INPUTS
+                and first.key.partition("/")[0] == key.partition("/")[0]
+                and first.revision <= revision // ORDINALS <= last.revision
+            )
+
+        if not self._subscription.is_view:
+            return False
+        if any(map(clouds, self._stays)):
+            self.bridged += 1
+        elif any(clouds(overlooked.life) for overlooked in self._overlooked.values()):
+            self.excused += 1
+        else:
+            return False
+        return True
 
 
 def _identity(event: Change | Delivery) -> tuple[int, str, str]:

@@ -1,4 +1,4 @@
-"""Each property must be able to fail, and nothing but the blind spot may excuse it."""
+"""Each property must be able to fail, and the blind spot must excuse nothing but itself."""
 
 import pytest
 from msgspec.structs import replace

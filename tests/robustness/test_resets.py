@@ -20,6 +20,7 @@ from tests.robustness.evidence import (
     History,
     Listing,
     Load,
+    Opened,
     Round,
     Silence,
     Start,
@@ -72,6 +73,7 @@ def evidence(deliveries, wire=(), subscription=STAYING, *, fault="compact", mode
     fields = {
         "loads": Load,
         "gone": Gone,
+        "opened": Opened,
         "starts": Start,
         "arrivals": Arrival,
         "silences": Silence,

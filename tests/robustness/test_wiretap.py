@@ -126,3 +126,22 @@ def test_a_watch_is_silent_if_it_lacks_the_bookmark_that_it_was_for(timeout, boo
     relay(watch, "BOOKMARK", bookmark)
     watch.ended()
     assert bool(tap.silences) is silent
+
+
+def test_a_refusal_may_name_where_history_begins():
+    tap, status = Wiretap("a"), {"code": 410, "message": "too old resource version: 10 (25)"}
+    ask(tap, resourceVersion="10").relayed(json.dumps({"type": "ERROR", "object": status}).encode())
+    assert [(gone.revision, gone.oldest) for gone in tap.gone] == [(10, 25)]
+
+
+def test_after_a_restart_its_own_watch_may_go_back_and_no_list_before_that_is_a_proof():
+    tap = Wiretap("a")
+    relay(ask(tap), "BOOKMARK", 10)
+    tap.restarting()
+    ask(tap, resourceVersion="5", labelSelector="").ended()
+    answer(ask(tap, accept=METADATA), page(20))
+    assert tap.listings == []
+    ask(tap, resourceVersion="8")
+    assert stream_at_list(tap) == 8
+    ask(tap, resourceVersion="7")  # A backfill.
+    assert [opened.revision for opened in tap.opened] == [8]

@@ -18,10 +18,11 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tests.harness.api import revision_of
 from tests.harness.proxy import Observer, Request
-from tests.robustness.evidence import RESOURCES, Arrival, Gone, Listing, Load, Silence
+from tests.robustness.evidence import RESOURCES, Arrival, Gone, Listing, Load, Opened, Silence
 
 _BY_PLURAL = {resource.partition(".")[0]: resource for resource in RESOURCES}
 _SOLICITING_SECONDS = 3  # A watch with this timeout is there for its last bookmark.
+_OLDEST = re.compile(r"too old resource version: \d+ \((\d+)\)")
 _PROTOBUF = b"k8s\0"
 
 
@@ -30,6 +31,7 @@ class Wiretap:
         self.replica = replica
         self.listings: list[Listing] = []
         self.loads: list[Load] = []
+        self.opened: list[Opened] = []
         self.gone: list[Gone] = []
         self.silences: list[Silence] = []
         self.arrivals: list[Arrival] = []
@@ -38,6 +40,10 @@ class Wiretap:
         self.loaded: dict[str, int] = defaultdict(int)
         self.current: dict[str, int] = defaultdict(int)
         self._watches: dict[str, list[_Watch]] = defaultdict(list)
+        self._unwatched: set[str] = set()  # Since the last restart.
+
+    def restarting(self) -> None:
+        self._unwatched = set(RESOURCES)
 
     def observe(self, request: Request) -> Observer:
         resource = _BY_PLURAL.get(request.resource or "")
@@ -45,12 +51,18 @@ class Wiretap:
             return Observer()
         watches = self._watches[resource]
         if request.is_watch:
+            if resource in self._unwatched and not _is_forwarded(request):
+                # From a store that was put back, its own watch may begin before its last load.
+                self._unwatched.remove(resource)
+                self.loaded[resource] = min(self.loaded[resource], _revision_asked(request))
             watch = _Watch(self, resource, request)
             watches[:] = [*(other for other in watches if other.open), watch]
             return watch
         if request.query.get("limit") == "1":
             return _RevisionRead(self, resource, request)
         if "PartialObjectMetadataList" in request.accept:
+            if resource in self._unwatched:
+                return Observer()  # It checks the store, and may prove nothing.
             # Beside the source's own watch there may be a backfill's, or a forwarded one.
             stream = min((watch.position for watch in watches), default=0)
             return _Proof(self, resource, request, stream)
@@ -59,19 +71,19 @@ class Wiretap:
 
 class _Answer(Observer):
     def __init__(self, tap: Wiretap, resource: str, request: Request) -> None:
-        self.position = int(request.query.get("resourceVersion") or 0)
+        self.position = _revision_asked(request)
         self._tap = tap
         self._resource = resource
         self._request = request
-        # The suite's HTTP clients always send a selector, if an empty one, and its sources never.
-        self._forwarded = "labelSelector" in request.query
+        self._forwarded = _is_forwarded(request)
         backfill = 0 < self.position < tap.loaded[resource]
         self._own_watch = request.is_watch and not self._forwarded and not backfill
 
-    def refused(self, status: int) -> None:
+    def refused(self, status: int, message: str = "") -> None:
         # A starting API server may not know a custom resource yet.
         if self.position and (status == 410 or (status == 404 and self._own_watch)):
-            self._tap.gone.append(Gone(*self._stamp(), self.position, self._own_watch))
+            oldest = int(found[1]) if (found := _OLDEST.search(message)) else 0
+            self._tap.gone.append(Gone(*self._stamp(), self.position, self._own_watch, oldest))
 
     def _loaded(self, revision: int) -> None:
         if not self._forwarded and not any(_scope(self._request)):
@@ -91,12 +103,14 @@ class _Watch(_Answer):
         self._start = self.position
         soliciting = request.query.get("timeoutSeconds") == str(_SOLICITING_SECONDS)
         self._wanted = tap.current[resource] if soliciting and self._own_watch else 0
+        if self._own_watch and self.position:
+            tap.opened.append(Opened(*self._stamp(), self.position))
 
     def relayed(self, data: bytes) -> None:
         with contextlib.suppress(ValueError, KeyError):
             event = json.loads(data)
             if event["type"] == "ERROR":
-                self.refused(event["object"]["code"])
+                self.refused(event["object"]["code"], event["object"].get("message", ""))
             elif self._start:
                 self.position = revision_of(event["object"])
                 tap = self._tap
@@ -149,6 +163,15 @@ class _FullList(_List):
         page = json.loads(body)
         if not page["metadata"].get("continue"):
             self._loaded(revision_of(page))
+
+
+def _revision_asked(request: Request) -> int:
+    return int(request.query.get("resourceVersion") or 0)
+
+
+def _is_forwarded(request: Request) -> bool:
+    """The suite's HTTP clients always send a selector, if an empty one, and its sources never."""
+    return "labelSelector" in request.query
 
 
 def _scope(request: Request) -> tuple[str, str]:
