@@ -54,6 +54,7 @@ class Metrics(Collector):
         self._views = views
         self._certificate = certificate
         self._config = config
+        self._began = now()
         self._totals: dict[str, _Total] = defaultdict(_Total)
         self._registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=self._registry)
@@ -72,6 +73,7 @@ class Metrics(Collector):
         )
         failing = bool((ledger := self._hub.ledger) and ledger.trouble)
         yield _gauge("ledger_failing", "Whether the ledger is in trouble.", [], {(): failing})
+        yield from self._store()
         yield from self._sources()
         yield from self._subscribers()
         yield from self._access()
@@ -80,6 +82,21 @@ class Metrics(Collector):
         yield _gauge("view_lag", "Input changes that are not in the view yet.", ["view"], lag)
         failures = {(view.name,): view.failing for view in views}
         yield _gauge("view_failing_primaries", "Primaries whose build failed.", ["view"], failures)
+
+    def _store(self) -> Iterator[Metric]:
+        store = self._hub.store
+        failing = bool(store and store.trouble)
+        yield _gauge("store_failing", "Whether the store cannot be written.", [], {(): failing})
+        size: _Values = {}
+        age: _Values = {}
+        failures: _Values = {}
+        if store:
+            size, failures = {(): store.bytes}, {(): store.failures}
+            # A disk that hangs on the first write reports no error, and must still show.
+            age = {(): now() - self._began if store.age is None else store.age}
+        yield _gauge("store_disk_bytes", "The store's size on disk.", [], size)
+        yield _gauge("store_age_seconds", "Since it was last up to date with memory.", [], age)
+        yield _counter("store_failures", "Failures to open or write it.", [], failures)
 
     def _sources(self) -> Iterator[Metric]:
         drivers, patience = self._hub.drivers(), self._config.stall_after

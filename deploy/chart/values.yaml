@@ -23,6 +23,30 @@ replicas: 2
 # More keys for muxd's configuration file, such as historyBytes.
 config: {}
 
+# A state directory for each replica, so that a restart needs no list and no API server.
+state:
+  # none
+  # emptyDir  Outlives a restart of the container, but not the pod.
+  # claim     Outlives the pod. The replicas become a StatefulSet, with a claim each.
+  # hostPath  The replicas become a DaemonSet, which serves each node's own pods. See `perNode`.
+  volume: none
+  # Of the emptyDir or of each claim. Allow three times the store's size.
+  size: 4Gi
+  # For claims. Default: the cluster's.
+  storageClassName: ""
+  # Each release gets a directory under this one.
+  hostPath: /var/lib/muxd
+  # Store Secrets too, unencrypted.
+  secrets: false
+
+# With state.volume: hostPath, which ignores `replicas`.
+perNode:
+  # On the node's address, which needs neither DNS nor kube-proxy. 0 opens none.
+  grpcPort: 7070
+  httpsPort: 7080
+  # During an update. Nodes that are offline count, and can hold it up.
+  maxUnavailable: 10%
+
 # The relay of deploy/ledger, which makes proofs cost the API server nothing.
 ledger:
   # Such as muxd-ledger.muxd-ledger.svc:7090. Default: no ledger.

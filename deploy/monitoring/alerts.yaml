@@ -75,6 +75,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} holds over 80% of maxStoreBytes."
+      - alert: MuxdStoreFailing
+        # A disk that hangs gives no error, and shows only in the age.
+        expr: muxd_store_failing == 1 or muxd_store_age_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its state directory."
       - alert: MuxdCertificateUnusable
         expr: muxd_certificate_failing == 1
         for: 5m

@@ -3,6 +3,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [apiservice.yaml, rbac.yaml, deployment.yaml]
+# components: [state]  # Gives muxd a state directory.
 configMapGenerator:
   - name: applications
     namespace: applications

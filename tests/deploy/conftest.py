@@ -71,6 +71,7 @@ def shared(target, authority, relay, tmp_path_factory):
         "sources": [marked | {"marker": "muxd/marker"}, *others, custom],
         "ledger": {"address": relay},
         "statusReaders": [{"kind": "User", "name": "carol"}],
+        "state": {"volume": "emptyDir"},
         "flowControl": {"enabled": True},
         "config": {"historyBytes": "64Mi", "maxStreams": 2_000_000},
     }

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -45,6 +45,11 @@ def of_kind(objects: list[dict], *kinds: str) -> list[dict]:
     return [item for item in objects if item["kind"] in kinds]
 
 
+def workload(objects: list[dict]) -> dict:
+    [found] = of_kind(objects, "Deployment", "StatefulSet", "DaemonSet")
+    return found
+
+
 def apply(cluster: ControlPlane, objects: list[dict], *flags: str) -> list[str]:
     """Return the names of what the API server took."""
     text = yaml.safe_dump_all(objects)
@@ -66,6 +71,7 @@ class Pod:
     ca_file: Path
     kubeconfig: Path
     container: dict
+    server: Server = field(init=False)
 
     def probe(self, which: str) -> str:
         request = self.container[which]["httpGet"]
@@ -86,7 +92,7 @@ def run_pod(
     for schema in of_kind(objects, "FlowSchema"):
         name = schema["metadata"]["name"]
         cluster.kubectl("wait", "--for=condition=Dangling=False", "flowschema", name)
-    [deployment] = of_kind(objects, "Deployment")
+    deployment = workload(objects)
     spec = deployment["spec"]["template"]["spec"]
     containers = spec.get("initContainers", []) + spec["containers"]
     [container] = [each for each in containers if each["name"] == "muxd"]
@@ -97,10 +103,14 @@ def run_pod(
 
     authority = authority or Authority(root, "ca")
     volumes = {volume["name"]: volume for volume in spec["volumes"]}
+    volumes |= {
+        c["metadata"]["name"]: c for c in deployment["spec"].get("volumeClaimTemplates", [])
+    }
     local = {}
     for mount in container["volumeMounts"]:
         directory = root / mount["name"]
         directory.mkdir()
+        directory.chmod(0o777)  # As the kubelet leaves an emptyDir, which no store may be.
         for name, text in _files(volumes[mount["name"]], objects, authority).items():
             (directory / name).write_text(text)
         local[f"{mount['mountPath']}/"] = f"{directory}/"
@@ -114,7 +124,7 @@ def run_pod(
     assert not [arg for arg in args if "0.0.0.0" in arg], "muxd listens on an undeclared port"
 
     pod = Pod(addresses, root, authority.cert_file, kubeconfig, container)
-    server = Server(
+    pod.server = server = Server(
         ["env", f"KUBECONFIG={kubeconfig}", sys.executable, "-m", "muxd", *args],
         log_file=root / "muxd.log",
         probe=lambda: pod.probe("readinessProbe"),

@@ -26,6 +26,7 @@ EVERYTHING = EXAMPLE | {
     "priorityClassName": "high",
     "ledger": {"address": "[fd00::1]:7090"},
     "flowControl": {"enabled": True, "shares": 5},
+    "state": {"volume": "emptyDir", "secrets": True},
 }
 
 
@@ -103,6 +104,12 @@ def test_built_in_groups_need_no_definitions():
         ({"sources": [PODS | {"marker": "m"}]}, "marker m is in none of the namespaces"),
         ({"ledger": {"address": "https://relay:7090"}}, "address"),
         ({"config": {"ledger": "relay:7090"}}, "config.ledger"),
+        ({"config": {"stateDir": "/tmp"}}, "config.stateDir"),
+        ({"state": {"secrets": True}}, "state.secrets needs a state.volume"),
+        ({"state": {"volume": "shared"}}, "volume"),
+        ({"state": {"volume": "claim", "size": "4"}}, "size"),
+        ({"state": {"volume": "hostPath", "hostPath": "var"}}, "hostPath"),
+        ({"perNode": {"maxUnavailable": 0}}, "maxUnavailable"),
         ({"tls": {}}, "exactly one"),
         ({"tls": {"existingSecret": "a", "issuerRef": {"name": "b"}}}, "exactly one"),
         ({"config": {"onDemand": True}}, "config.onDemand"),

@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 from urllib.parse import urlencode
 
 import yaml
@@ -78,3 +79,9 @@ async def test_prometheus_evaluates_the_rules_and_panels(shared, tmp_path):
         assert ask("query", query=store["expr"].replace("0.8", "0"))["result"]
     finally:
         server.stop()
+
+
+def test_the_alerts_fire_when_their_tests_say():
+    command = [tools.find("promtool"), "test", "rules", ALERTS.with_name("alerts_test.yaml")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,3 +1,6 @@
+import shutil
+
+import pytest
 import yaml
 
 from muxd import __version__
@@ -5,8 +8,12 @@ from muxd_client import Client
 from tests.deploy.manifests import DEPLOY, apply, of_kind, run_pod
 
 
-def test_muxd_is_ready_before_the_server_exists(target, tmp_path_factory):
-    objects = list(yaml.safe_load_all(target.kubectl("kustomize", DEPLOY / "sidecar")))
+@pytest.mark.parametrize("stored", [False, True])
+def test_muxd_is_ready_before_the_server_exists(target, tmp_path, tmp_path_factory, stored):
+    file = shutil.copytree(DEPLOY / "sidecar", tmp_path / "sidecar") / "kustomization.yaml"
+    if stored:
+        file.write_text(file.read_text().replace("# components:", "components:"))
+    objects = list(yaml.safe_load_all(target.kubectl("kustomize", file.parent)))
     apply(target, of_kind(objects, "Namespace"))
     assert len(apply(target, objects, "--dry-run=server", "--warnings-as-errors")) == len(objects)
 
@@ -19,5 +26,8 @@ def test_muxd_is_ready_before_the_server_exists(target, tmp_path_factory):
             assert pod.probe("startupProbe")
             with Client(f"unix:{pod.root}/sockets/grpc.sock") as client:
                 assert client.progress("releases.deploy.example", "monitors.deploy.example") > 0
+                assert bool(client.status().store) is stored
+            assert pod.server.terminate() == 0
+            assert (pod.root / "state/state/muxd.db").exists() is stored
     finally:
         target.kubectl("delete", "apiservice/v1.apps.example")

@@ -12,6 +12,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import unittest
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -54,6 +55,20 @@ def _conda(*packages: str) -> Installer:
     def install(prefix: Path) -> None:
         channel = ("--override-channels", "--channel", "conda-forge")
         _run("micromamba", "create", "--yes", "--prefix", prefix, *channel, *packages)
+
+    return install
+
+
+def _debian(package: str, program: str) -> Installer:
+    """Takes one program out of a package. With lists of its own, that needs no root."""
+
+    def install(prefix: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            apt = ("apt-get", f"-oDir::State::Lists={scratch}", f"-oDir::Cache={scratch}")
+            _run(*apt, "update")
+            _run("env", "-C", scratch, *apt, "download", package)
+            _run("dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), scratch)
+            _run("install", "-D", Path(scratch, "usr/bin", program), prefix / "bin" / program)
 
     return install
 
@@ -156,12 +171,18 @@ _TOOLS = {
         installers=(_conda("kubernetes-helm=4.2.0"),),
         advice="install micromamba, or put helm on PATH",
     ),
-    # conda-forge's package has no promtool, so the server itself checks the alert rules.
     "prometheus": _Tool(
         program="prometheus",
         prefix="prometheus",
         installers=(_conda("prometheus=2.34.0"),),
         advice="install micromamba, or put prometheus on PATH",
+    ),
+    # conda-forge's prometheus lacks it. Debian gave it a package of its own in release 13.
+    "promtool": _Tool(
+        program="promtool",
+        prefix="promtool",
+        installers=(_debian("promtool", "promtool"), _debian("prometheus", "promtool")),
+        advice="put promtool on PATH",
     ),
 }
 

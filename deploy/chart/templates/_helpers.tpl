@@ -26,6 +26,14 @@ labels: {{- include "muxd.selector" . | nindent 2 }}
 {{- .Values.tls.existingSecret | default (printf "%s-tls" (include "muxd.name" .)) -}}
 {{- end }}
 
+{{/* Empty for none. The parentheses allow for an upgrade that reuses values from before `state`. */}}
+{{- define "muxd.volume" -}}
+{{- $volume := (.Values.state).volume | default "none" -}}
+{{- if ne $volume "none" }}{{ $volume }}
+{{- else if (.Values.state).secrets }}{{ fail "state.secrets needs a state.volume" }}
+{{- end -}}
+{{- end }}
+
 {{/* The API group of an entry of `sources`. */}}
 {{- define "muxd.group" -}}
 {{- if contains "/" .apiVersion }}{{ dir .apiVersion }}{{ end -}}
@@ -54,7 +62,7 @@ storagemigration.k8s.io
 {{- end }}
 
 {{- define "muxd.config" -}}
-{{- $owned := list "sources" "onDemand" "shutdownDelay" "shutdownGrace" "auth" "kubeconfig" "context" "grpcListen" "httpListen" "adminListen" "tlsCertFile" "tlsPrivateKeyFile" "ledger" "ledgerCafile" "ledgerCertfile" "ledgerKeyfile" -}}
+{{- $owned := list "sources" "onDemand" "shutdownDelay" "shutdownGrace" "auth" "kubeconfig" "context" "grpcListen" "httpListen" "adminListen" "tlsCertFile" "tlsPrivateKeyFile" "ledger" "ledgerCafile" "ledgerCertfile" "ledgerKeyfile" "stateDir" "stateSecrets" -}}
 {{- range $key, $_ := .Values.config -}}
 {{- if has $key $owned }}{{ fail (printf "config.%s is the chart's to set" $key) }}{{ end -}}
 {{- end -}}

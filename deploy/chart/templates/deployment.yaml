@@ -1,11 +1,38 @@
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- $volume := include "muxd.volume" . }}
+{{- $perNode := eq $volume "hostPath" -}}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ get (dict "claim" "StatefulSet" "hostPath" "DaemonSet") $volume | default "Deployment" }}
 metadata: {{- include "muxd.metadata" . | nindent 2 }}
 spec:
+  {{- if $perNode }}
+  updateStrategy:
+    # The old pod must go first: it holds the directory's lock, and the node's ports.
+    rollingUpdate: {maxUnavailable: {{ toJson ((.Values.perNode).maxUnavailable | default 1) }}, maxSurge: 0}
+  {{- else if eq $volume "claim" }}
+  {{- if gt (len (include "muxd.name" .)) 52 }}
+  {{- /* Its pods could not be created: they bear a label of the name and a hash. */}}
+  {{- fail "state.volume: claim needs a shorter release name" }}
+  {{- end }}
+  replicas: {{ .Values.replicas }}
+  serviceName: {{ include "muxd.name" . }}-headless
+  podManagementPolicy: Parallel  # No replica needs another.
+  # It is only a cache, and may hold Secrets.
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: {{ required "state.size is required" .Values.state.size | quote }}}}
+        {{- with .Values.state.storageClassName }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+  {{- else }}
   replicas: {{ .Values.replicas }}
   strategy:
     # Subscribers need a synced replica to move to before theirs stops.
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- end }}
   selector:
     matchLabels: {{- include "muxd.selector" . | nindent 6 }}
   template:
@@ -26,10 +53,30 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        {{- if eq $volume "claim" }}
+        # Otherwise each mount would open muxd's private directory to the group.
+        fsGroupChangePolicy: OnRootMismatch
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
+      {{- if $perNode }}
+      initContainers:
+        # The kubelet makes the directory root's, and fsGroup does not apply to a hostPath.
+        - name: chown
+          image: {{ $image }}
+          command: [chown, "65532:65532", /var/lib/muxd]
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            runAsNonRoot: false
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN]}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/muxd}
+      {{- end }}
       containers:
         - name: muxd
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ $image }}
           args:
             - serve
             - --config=/etc/muxd/config/muxd.yaml
@@ -45,9 +92,16 @@ spec:
             - --ledger-certfile=/etc/muxd/ledger/tls.crt
             - --ledger-keyfile=/etc/muxd/ledger/tls.key
             {{- end }}
+            {{- if $volume }}
+            {{- /* muxd must own its directory, and the volume's root is not its own. */}}
+            - --state-dir=/var/lib/muxd/state
+            {{- if .Values.state.secrets }}
+            - --state-secrets
+            {{- end }}
+            {{- end }}
           ports:
-            - {name: grpc, containerPort: 7070}
-            - {name: https, containerPort: 7080}
+            - {name: grpc, containerPort: 7070{{ with and $perNode (.Values.perNode).grpcPort }}, hostPort: {{ . }}{{ end }}}
+            - {name: https, containerPort: 7080{{ with and $perNode (.Values.perNode).httpsPort }}, hostPort: {{ . }}{{ end }}}
             - {name: admin, containerPort: 7090}
           startupProbe:
             httpGet: {path: /livez, port: admin}
@@ -73,6 +127,9 @@ spec:
             {{- if (.Values.ledger).address }}
             - {name: ledger, mountPath: /etc/muxd/ledger, readOnly: true}
             {{- end }}
+            {{- if $volume }}
+            - {name: state, mountPath: /var/lib/muxd}
+            {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "muxd.name" . }}}
@@ -82,16 +139,29 @@ spec:
         - name: ledger
           secret: {secretName: {{ quote .Values.ledger.secretName }}, defaultMode: 288}
         {{- end }}
+        {{- if $perNode }}
+        - name: state
+          hostPath:
+            type: DirectoryOrCreate
+            {{- $parent := required "state.hostPath is required" .Values.state.hostPath }}
+            path: {{ printf "%s/%s.%s" $parent .Release.Namespace (include "muxd.name" .) | clean | quote }}
+        {{- else if eq $volume "emptyDir" }}
+        - name: state
+          emptyDir: {sizeLimit: {{ required "state.size is required" .Values.state.size | quote }}}
+        {{- end }}
+      {{- if not $perNode }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "muxd.selector" . | nindent 14 }}
+      {{- end }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       priorityClassName: {{ quote .Values.priorityClassName }}
+{{- if not $perNode }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -100,3 +170,4 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- include "muxd.selector" . | nindent 6 }}
+{{- end }}

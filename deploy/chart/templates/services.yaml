@@ -2,6 +2,9 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "muxd.metadata" . | nindent 2 }}
 spec:
+  {{- if eq (include "muxd.volume" .) "hostPath" }}
+  internalTrafficPolicy: Local  # Other nodes may be as far away as the control plane.
+  {{- end }}
   selector: {{- include "muxd.selector" . | nindent 4 }}
   ports:
     - {name: grpc, port: 7070, targetPort: grpc}
