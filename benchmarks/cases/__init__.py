@@ -14,6 +14,7 @@ from benchmarks.cases import (
     memory,
     mirror,
     nodes,
+    store,
     views,
 )
 
@@ -31,6 +32,7 @@ CASES = (
     idle.PLAIN,
     idle.TLS,
     listing.FULL,
+    *store.CASES,
     *(case.needs[0] for case in growth.CASES),
     *growth.CASES,
     *mirror.CASES,

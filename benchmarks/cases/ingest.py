@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 import msgspec
@@ -27,7 +27,7 @@ async def measure(run: Run, *, pods: int, events: int) -> AsyncIterator[Figures]
         spawn("Watch", *program, cluster.direct.url) as peer,
     ):
         for _ in range(run.repeats):
-            usages = {"muxd": (await _burst(cluster, muxd, events), events)}
+            usages = {"muxd": (await burst(cluster, muxd, events), events)}
             question = {"after": cluster.revision - _PEER_EVENTS - 1, "events": _PEER_EVENTS}
             for name, models in ("Watch", True), ("Watch without models", False):
                 answer = await peer.ask(question | {"models": models})
@@ -39,8 +39,16 @@ async def measure(run: Run, *, pods: int, events: int) -> AsyncIterator[Figures]
             yield figures | {_RATIO: figures[_PEER] / figures[COST]}
 
 
-async def _burst(cluster: stage.SimulatedStage, muxd: Daemon, events: int) -> Usage:
-    """The writes are made ahead and held back, so that muxd never waits for one."""
+async def burst(
+    cluster: stage.SimulatedStage,
+    muxd: Daemon,
+    events: int,
+    aftermath: Callable[[], Awaitable[None]] | None = None,
+) -> Usage:
+    """The writes are made ahead and held back, so that muxd never waits for one.
+
+    The wait for the `aftermath` is timed too.
+    """
     sim = cluster.sim
     await until(lambda: sim.open_watches("pods"))
     sim.faults.hold("pods")
@@ -55,6 +63,8 @@ async def _burst(cluster: stage.SimulatedStage, muxd: Daemon, events: int) -> Us
             # Asking for progress instead would set off proofs.
             while (await muxd.client.status()).sources[0].frontier < cluster.revision:
                 await asyncio.sleep(0.05)
+        if aftermath:
+            await aftermath()
     if any("sendInitialEvents" in r.query or "limit" in r.query for r in sim.requests):
         raise Invalid("muxd listed, so it may not have read every event")
     return usage

@@ -40,6 +40,9 @@ class Stage(abc.ABC):
         self.revision = 0  # Of the resource's last write.
         self._generations = itertools.count(1)
 
+    def skip(self, generations: int) -> None:
+        self._generations = itertools.count(next(self._generations) + generations)
+
     async def write(self) -> Write:
         generation, sent = next(self._generations), time.time_ns()
         index = generation % self.count
