@@ -192,7 +192,10 @@ async def test_the_doctor_finds_every_right_and_is_served_at_muxds_own_priority(
     def dispatched():
         families = text_string_to_metric_families(target.kubectl("get", "--raw", "/metrics"))
         [family] = [f for f in families if f.name == "apiserver_flowcontrol_dispatched_requests"]
-        return Counter({sample.labels["priority_level"]: sample.value for sample in family.samples})
+        levels = Counter()
+        for sample in family.samples:  # Several flow schemas share a level.
+            levels[sample.labels["priority_level"]] += sample.value
+        return levels
 
     async def write():
         async with target.api() as api:
