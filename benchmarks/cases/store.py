@@ -28,7 +28,7 @@ _READY, _LISTED = "muxd ready from disk, s", "ready by a list, s"
 _LIVE, _SIZE = "live from disk, s", "on disk, MiB"
 _CPU, _CPU_WITHOUT = "muxd CPU per event, µs", "without a store CPU per event, µs"
 _LOAD, _LOAD_WITHOUT = "muxd CPU to start and load, s", "without a store CPU to start and load, s"
-_OF_LIST, _OF_CPU = "times the start by a list", "times the CPU without, over all repeats"
+_OF_LIST, _OF_CPU = "times the start by a list", "times the total CPU without a store"
 
 
 async def start(run: Run, *, pods: int) -> AsyncIterator[Figures]:
