@@ -8,7 +8,7 @@ from tests.robustness.run import Scenario, run
 SEED = 18
 KINDS = {
     "all": ("hold", "garble", "kill-worker", "pause-muxd", "expire-token", "compact"),
-    "stream": ("kill-muxd", "rewind-stored", "cut", "delay", "throttle", "pause-etcd"),
+    "stream": ("kill-muxd", "cut", "rewind-stored", "delay", "throttle", "pause-etcd"),
     "ledger": ("kill-relay", "compact-ledger", "stall-ledger"),
     "marker": ("delete-marker", "forbid-marker"),
 }
