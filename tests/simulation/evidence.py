@@ -84,14 +84,18 @@ class Evidence:
     def require_rest(self, since: float) -> None:
         """While nobody waits, it only renews watches, polls, and reads the cluster's UID.
 
-        It also checks a ledger that it has refused, ever more seldom.
+        It also checks a ledger that it has refused, ever more seldom, and audits after a proxy's
+        cuts until it knows the limit, which it may first meet at rest.
         """
         ledger, lore = self.replica.session.ledger, self.replica.session.rules.lore
         refused = [account for account in ledger.accounts if account.error] if ledger else []
         made = Counter(
             r[1:] for r in self._link.requests if r.time > since and r.resource != POLLED
         )
+        audits = ("revision", "proof", "exact proof") * (self._link.last_idle_cut > since - 6)
         for (kind, *what), count in made.items():
+            if kind in audits:
+                continue
             rechecks = len(refused) * (kind in ("revision", "kube-system"))
             most = 5 if lore.idle_limit_until < since else 1 + 25 / int(0.85 * lore.idle_limit)
             fine = (

@@ -58,6 +58,7 @@ class Link:
         self.random = random.Random(f"{seed} {name}")
         self.requests: list[Request] = []
         self.watches: list[Watch] = []
+        self.last_idle_cut = -math.inf
         self.breaks = 0  # A request fails if this rises before its answer comes.
         self.last_answer = 0.0
         # Faults by resource, each until a time.
@@ -297,6 +298,7 @@ class Watch:
                 return []
             lagging, idle = link.lagging[self.resource], self._spoke + link.api.idle_limit
             if now() >= idle:
+                link.last_idle_cut = now()
                 self.end("idle cut")
                 continue
             if now() >= lagging and (lines := self._lines()):

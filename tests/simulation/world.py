@@ -138,7 +138,9 @@ class World(logging.Handler):
         for resource in self.setting.resources:
             self.foreign(1)
             self.put(resource, "web", "a/x")
-        await asyncio.sleep(_DELIVERY_SECONDS)
+        # A marker's own event waits for a bookmark of each source, until those are found missing.
+        echoes = any(self.setting.marked) and not self.setting.bookmarks
+        await asyncio.sleep(_DELIVERY_SECONDS * (1 + echoes))
         self._require_caught_up()
 
     # What the cluster's users do.
