@@ -136,17 +136,13 @@ def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
 
 
 def _store(store: StoreStatus) -> pb.StoreStatus:
-    def text(value: str) -> str:
-        """A path need not be UTF-8, and protobuf refuses a string that is not."""
-        return value.encode(errors="backslashreplace").decode()
-
     return pb.StoreStatus(
-        directory=text(store.directory),
+        directory=store.directory,
         bytes=store.bytes,
         age_seconds=store.age,
         failures=store.failures,
-        trouble=text(store.trouble),
-        found=text(store.found),
+        trouble=store.trouble,
+        found=store.found,
     )
 
 

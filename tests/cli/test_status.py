@@ -1,9 +1,13 @@
 import json
 
+import aiohttp
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from muxd_client.v1 import muxd_pb2 as pb
 from tests.client.standin import StandIn
+from tests.harness.daemon import daemon_for
+from tests.harness.wait import until
 
 
 async def test_a_stalled_source_and_its_recovery(sim, client):
@@ -116,3 +120,35 @@ async def test_the_stores_size_age_and_trouble(muxd, fields, expected):
 async def test_without_a_store_none_is_shown(client):
     assert "store" not in await (await client("status")).output()
     assert json.loads(await (await client("status", "-o", "json")).output())["store"] is None
+
+
+async def test_a_failing_store_and_its_recovery_show_in_status_and_metrics(
+    muxd, kubeconfig, tmp_path
+):
+    (obstacle := tmp_path / "volume").touch()
+    directory = obstacle / "not UTF-8: \udcff"  # Protobuf would refuse it as it is.
+
+    async def shown():
+        command = await muxd("status", "-o", "json", "--server", daemon.grpc_address)
+        store = json.loads(await command.output())["store"]
+        async with aiohttp.request("GET", f"http://{daemon.http_address}/metrics") as response:
+            families = text_string_to_metric_families(await response.text())
+        return store, {
+            s.name.removeprefix("muxd_store_"): s.value for f in families for s in f.samples
+        }
+
+    async with daemon_for(kubeconfig, state_dir=directory) as daemon:
+        await until(lambda: daemon.hub.store.trouble)
+        store, metrics = await shown()
+        assert (store["trouble"], store["ageSeconds"]) == ("Not a directory", None)
+        assert store["found"] == "it cannot be opened: Not a directory"
+        assert (metrics["failing"], metrics["disk_bytes"]) == (1, 0)
+        assert metrics["age_seconds"] > 0
+        assert metrics["failures_total"] >= store["failures"] > 0
+
+        obstacle.unlink()
+        await until(lambda: not daemon.hub.store.trouble)
+        store, metrics = await shown()
+        assert (store["trouble"], metrics["failing"]) == ("", 0)
+        assert store["ageSeconds"] is not None
+        assert store["bytes"] == metrics["disk_bytes"] == (directory / "muxd.db").stat().st_size
