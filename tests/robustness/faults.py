@@ -1,6 +1,7 @@
 """The faults, and a seeded plan of them. Each heals before it returns."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections import defaultdict
@@ -124,6 +125,14 @@ class Injector:
                 await asyncio.sleep(seconds)
                 muxd.stop()
                 replica.put_back_store()
+            elif verb == "kill" and replica.name == STORED:
+                # Clients that keep up are ahead of the store, and would never need its history.
+                with contextlib.ExitStack() as stack:
+                    for recorder in self._recorders[::2]:
+                        stack.enter_context(recorder.stopped())
+                    await asyncio.sleep(seconds)
+                    muxd.stop()
+                    await asyncio.sleep(0.2)  # A connection that breaks drops what was unread.
             else:
                 await asyncio.to_thread(replica.terminate if verb == "stop" else muxd.stop)
                 await asyncio.sleep(seconds)

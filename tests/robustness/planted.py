@@ -44,7 +44,7 @@ _BLIND = Fault("hold", resource=WIDGETS, seconds=3)
 _EARLY = "reliable", "bookmarkable", "resumable", "snapshot"
 _CUT = Fault("cut", after=0.5, seconds=1)
 _GAP = Fault("gap", resource="secrets", seconds=2)
-_RESTART = Fault("kill-stored", after=1, seconds=1)
+_RESTART = Fault("kill-stored", seconds=2)
 
 
 def bug(
