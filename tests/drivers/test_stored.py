@@ -83,6 +83,18 @@ async def test_offline_it_serves_ordered_snapshots_as_stale_and_then_carries_on(
 
 
 @virtual
+async def test_what_a_list_had_overlooked_still_comes_after_a_restart():
+    node = Node()
+    async with node.run() as muxd:
+        merged, alone = await muxd.subscribe("pods", "secrets"), await muxd.subscribe("secrets")
+        muxd.flicker("secrets", 60)
+        await muxd.hold(merged)
+    async with node.run() as muxd:
+        events = (await muxd.subscribe("secrets", cursor=alone.cursor)).events
+        assert [e for e in events if "STATUS" not in e] == ["ADDED a/brief", "DELETED a/brief"]
+
+
+@virtual
 async def test_max_stale_counts_from_the_last_contact_across_restarts():
     node = Node(max_stale=100)
     node.cluster.put("pods", "a/x")

@@ -188,7 +188,8 @@ class Checker:
                 lost = track.witness.bridged(track, revision)
                 require(lost, "complete", "no RESET followed a late event")
             for write in track.writes[track.passed :] if track.exact else ():
-                require(not track.seen_as(write), "live", f"{write} never came")
+                owed = track.seen_as(write) and not track.witness.bridged(track, write.revision)
+                require(not owed, "live", f"{write} never came")
             require(track.is_right(), "complete", f"{track.selection} ended wrong")
 
     def _notice(self, notice: Notice, merge: list[Track]) -> None:

@@ -45,7 +45,7 @@ FAULTS = {
     "disturb_ledger": 1,
     "fill_disk": 0.3,
 }
-_SCENES = {"hide": 1.2, "straggle": 0.1, "failover": 0.4, "reboot": 0.4}
+_SCENES = {"hide": 1.2, "straggle": 0.1, "failover": 0.4, "reboot": 0.4, "rewind": 0.1}
 
 
 class Action(NamedTuple):
@@ -226,6 +226,7 @@ class _Author:
             *(self.write()._replace(pause=0) for _ in range(rng.randrange(3))),
             *proof,
             *self.actions(rng.choice(["end", "write"])),
+            *[Action("restart", (blind, False, 0))] * (rng.random() < 0.3),
         ]
 
     def failover(self) -> list[Action]:
@@ -252,6 +253,18 @@ class _Author:
             *self.actions("restart"),
             *(self.write()._replace(pause=0) for _ in range(rng.randrange(3))),
             *self.actions(rng.choice(["foreign", "foreign", "compact", "compact", "restore"])),
+        ]
+
+    def rewind(self) -> list[Action]:
+        """A store from before a restore meets an API server that shows no sign of one."""
+        replica, client = self._rng.randrange(2), self._rng.randrange(_CLIENTS)
+        resource, namespace, *_ = self._setting.clients[client][0].selections[0]
+        return [
+            Action("move", (client, replica, 0), 1),
+            Action("put", (resource, "web", f"{namespace or 'a'}/x"), 1),
+            Action("fill_disk", (replica, 12)),
+            Action("restore", (self._rng.randint(1, 4), False, 20), 3),
+            Action("restart", (replica, False, 0)),
         ]
 
     def straggle(self) -> list[Action]:

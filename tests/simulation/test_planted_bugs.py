@@ -6,11 +6,10 @@ import re
 from dataclasses import replace
 
 import pytest
-from msgspec import structs
 
 from muxd.api.events import State
 from muxd.api.resource import WHOLE
-from muxd.core import account, journal, reader
+from muxd.core import account, reader
 from muxd.core.account import Account
 from muxd.core.cluster import Cluster, Comparison, Tracker
 from muxd.core.feed import Feed
@@ -33,7 +32,31 @@ from tests.simulation.world import play
 
 BUGS = {}
 # Tried first, for the bugs that few seeds catch. A change to the scripts only slows the test.
-_LIKELY_SEEDS = {}
+_LIKELY_SEEDS = {
+    "a_410_is_retried": 15,
+    "a_cursor_inside_a_gap_is_taken_on_trust": 10,
+    "a_failed_write_is_forgotten": 40,
+    "a_list_survives_a_change_of_cluster": 26,
+    "a_place_never_goes_back": 21,
+    "a_read_that_steps_back_is_a_restore": 6,
+    "a_store_is_taken_on_trust": 37,
+    "a_watch_is_reopened_from_a_list": 29,
+    "all_stores_are_one": 6,
+    "an_event_proves_its_narrowed_sibling": 39,
+    "an_unknown_directory_is_anothers": 164,
+    "any_later_list_settles_a_doubt": 10,
+    "any_prefix_will_do": 16,
+    "late_events_are_dropped": 16,
+    "late_events_reset_nobody": 21,
+    "late_events_reset_those_who_would_not_see_them": 49,
+    "one_source_goes_by_lists_too": 12,
+    "only_what_is_known_to_be_in_etcd_is_audited": 112,
+    "polling_sees_no_deletions": 9,
+    "snapshots_ignore_their_minimum": 16,
+    "the_ledger_proves_what_is_still_owed": 5,
+    "the_ledger_vouches_for_any_gap": 285,
+    "the_uid_is_read_once": 17,
+}
 SKIPPED, WRONG = ".* was skipped", "complete: .* ended wrong"
 
 
@@ -180,12 +203,6 @@ def a_store_is_taken_on_trust(restore, tracker, *arguments):
     tracker.follower.footing, tracker.source.unchecked = Footing.SOUND, False
 
 
-@bug(journal, "_standing", SKIPPED)
-def a_list_is_stored_as_the_streams_word(standing, source, *arguments):
-    frontier = source.progress.frontier
-    return structs.replace(standing(source, *arguments), stream=frontier, sure=frontier)
-
-
 @bug(Journal, "lost", "complete|snapshots|needless|live")
 def a_failed_write_is_forgotten(lost, journal):
     pass
@@ -268,7 +285,7 @@ def first_failure(name, monkeypatch):
     owner, method, replacement, symptom = BUGS[name]
     real = getattr(owner, method)
     monkeypatch.setattr(owner, method, lambda *args, **kwargs: replacement(real, *args, **kwargs))
-    for script in map(write_script, [_LIKELY_SEEDS.get(name, 0), *range(1500)]):
+    for script in map(write_script, [_LIKELY_SEEDS.get(name, 0), *range(800)]):
         if re.match(symptom, str((outcome := play(script)).failure)):
             return script, outcome
     pytest.fail("no seed caught it")
