@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 Changes = dict[tuple[str, str], bytes | None]  # By kind and key. None: it is gone.
+# The kind that grants access. It is not taken from a store that may have missed a denial.
+REVIEWS = "review"
 
 
 class Facts:

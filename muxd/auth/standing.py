@@ -9,11 +9,11 @@ from collections import Counter
 
 import msgspec
 
-from muxd.api.facts import Facts
+from muxd.api.facts import REVIEWS, Facts
 
 log = logging.getLogger(__name__)
 
-_KIND, _CLOCK = "review", "review clock"
+_KIND, _CLOCK = REVIEWS, "review clock"
 _MAX_ENTRIES = 16_384
 # A fact is rewritten only this often in its life, so it may lapse early by that fraction.
 _REWRITES = 20

@@ -30,6 +30,8 @@ class Line(enum.Enum):
 class Find(NamedTuple):
     """Look the resource up in fresh discovery. Gives a Resource, or 404."""
 
+    stored: bool = False  # If this process has seen it unchanged already, that will do.
+
 
 class Describe(NamedTuple):
     """Gives the resource's Traits."""

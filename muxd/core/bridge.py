@@ -25,6 +25,8 @@ from muxd.core.source import Source
 
 _OLDEST = re.compile(r"too old resource version: \d+ \((\d{1,19})\)")
 _OTHER_SERVERS = 2
+# In a row. Each server's history begins elsewhere, but one that keeps moving on is not chased.
+_MOST_CROSSINGS = 3
 # They are applied in one step, and by then few readers would be spared.
 _MOST_DIFFERENCES = 10_000
 _LEDGER_SECONDS, _LEDGER_LOOK = 3.0, 0.1
@@ -50,8 +52,8 @@ class Bridge:
     def __init__(self, source: Source, vouch: Vouch | None, *, lists: bool) -> None:
         self._source, self._vouch, self._lists = source, vouch, lists
         self._refusals = (0, 0), 0  # The epoch and the stream, and how many there have been there.
-        self._oldest = 0
-        self._just_crossed = False
+        self._oldest = self._through = 0  # Of all those refusals, and if it is time to go there.
+        self._crossings = 0
 
     @property
     def seeks_another_server(self) -> bool:
@@ -61,24 +63,25 @@ class Bridge:
     def refused(self, error: UpstreamError) -> bool:
         """Take a watch's 410, and say whether there is anything to try short of a relist."""
         found, (where, count) = _OLDEST.search(str(error)), self._refusals
-        # A history that moves on faster than it can be listed would be chased for ever.
-        if not found or self._just_crossed:
+        if not found or self._crossings == _MOST_CROSSINGS:
             return False
-        self._refusals = self._position, count * (where == self._position) + 1
+        source, oldest, again = self._source, int(found[1]), where == self._position
+        self._refusals = self._position, count * again + 1
+        self._oldest = min(oldest, self._oldest or oldest) if again else oldest
         if self.seeks_another_server:
             return True
-        source, oldest = self._source, int(found[1])
-        ahead = oldest > max(source.progress.stream, source.log.newest)
-        self._oldest = oldest * (ahead and (self._lists or self._vouch is not None))
-        return bool(self._oldest)
+        ahead = self._oldest > max(source.progress.stream, source.log.newest)
+        self._through = self._oldest * (ahead and (self._lists or self._vouch is not None))
+        self._oldest = 0  # After a failure, a new refusal must say where to.
+        return bool(self._through)
 
     def begin(self) -> Bridging | None:
-        """If the last refusal calls for it. After a failure, a new one must say where to."""
-        through, self._oldest = self._oldest, 0
+        """If the last refusal calls for it."""
+        through, self._through = self._through, 0
         return Bridging(through, request=ask.Describe()) if through else None
 
     def flowing(self) -> None:
-        self._just_crossed = False
+        self._crossings = 0
 
     def next(self, state: Bridging, answer: Answer | None, now: float) -> State | None:
         """None once it has crossed. Raises any failure that is worth another try."""
@@ -126,7 +129,7 @@ class Bridge:
             Gap(source.progress.sure, through, bool(changes or unseen), vouched, unseen), changes
         )
         source.observer.note(f"watching on from {through}, where {len(changes)} objects differ")
-        self._just_crossed = True
+        self._crossings += 1
 
 
 def _differences(source: Source, records: list[Record], revision: int) -> list[Change]:

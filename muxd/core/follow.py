@@ -149,7 +149,9 @@ class Follower(Machine):
     def start_over(self, reason: Reason, why: str, restored_from: int) -> None:
         """What it holds, or is being sent, may not be the cluster's history."""
         self._restored_from = restored_from
-        self.footing = min(self.footing, Footing.LOST)
+        # A stored resource may have had another shape.
+        stored = self.footing is Footing.STORED
+        self.footing = Footing.NONE if stored else min(self.footing, Footing.LOST)
         least = self.state.least if isinstance(self.state, Resting) else 0
         self._enter(Resting(least, until=least))
         if self.source.log.start:
@@ -237,9 +239,13 @@ class Follower(Machine):
             else:
                 assert isinstance(state, Bridging)
                 following = self._bridge.next(state, answer, now)
-        except vet.Unfit as unfit:
-            self._on_mismatch(unfit.reason, str(unfit))
+        except vet.Foreign as foreign:
+            self._on_mismatch(foreign.reason, str(foreign))
             return self.state
+        except vet.Outdated as why:
+            self._outdate(str(why))
+            self.footing = Footing.NONE
+            return self._begin()
         except Impassable as why:
             self._outdate(f"the API server could not continue the watch, and {why}")
             return self._begin()
@@ -260,7 +266,7 @@ class Follower(Machine):
         if self.footing is Footing.LOST or relist:
             return Describing(0, request=ask.Describe())
         if self.footing is Footing.STORED:
-            return vet.begin(source)
+            return vet.begin()
         if source.semantics.polled:
             return Listing(source.traits, request=ask.ListObjects(source.traits.fields))
         line = ask.Line.NEW if self._bridge.seeks_another_server else None

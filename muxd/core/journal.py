@@ -76,6 +76,7 @@ class Stored(NamedTuple):
 class Saved(NamedTuple):
     facts: dict[tuple[str, str], bytes]
     sources: list[Stored]
+    whole: bool = True  # Otherwise something on the disk was left out, and must be written over.
 
 
 class Disk(Protocol):

@@ -109,7 +109,7 @@ class Domain:
         if other is not self:
             for member in other.members:
                 member.domain = self
-            self.members += other.members
+            self.members, other.members = self.members + other.members, []
             self.head = max(self.head, other.head)
 
     def claim(self, revision: int, storage: str) -> None:

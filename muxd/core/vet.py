@@ -1,13 +1,13 @@
 """Checks a source from the state directory before any event is put on top of it.
 
 While muxd was away, the address may have come to lead elsewhere, or etcd may have been restored.
-The lists come first: a server that is starting hides the UID and the traits, but fails a list.
+The lists come early: a server that is starting hides the UID and the traits, but fails a list.
 
-    a metadata list --> if that differs, one at the stored revision --> the traits --> the UID
+    discovery --> a metadata list --> [one at the stored revision] --> the traits --> the UID
 """
 
 from muxd.api.events import Reason
-from muxd.api.resource import Traits
+from muxd.api.resource import Resource, Traits
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
@@ -15,43 +15,55 @@ from muxd.core.cache import Listed
 from muxd.core.machine import State
 from muxd.core.source import Source
 
+_REDEFINED = "its definition has changed since it was stored"
+
 
 class Vetting(State):
     confirmed: bool = True  # By the lists.
 
 
-class Unfit(Exception):
+class Foreign(Exception):
+    """It is from another history, and so other sources may be too."""
+
     def __init__(self, reason: Reason, why: str) -> None:
         super().__init__(why)
         self.reason = reason
 
 
-def begin(source: Source) -> Vetting:
-    """A polled source is compared in full by its next poll."""
-    return Vetting(request=ask.Identify() if source.semantics.polled else ask.ListIdentities())
+class Outdated(Exception):
+    """It must be found and listed anew, which says nothing of other sources."""
+
+
+def begin() -> Vetting:
+    return Vetting(request=ask.Find(stored=True))
 
 
 def vet(source: Source, state: Vetting, answer: Answer | None) -> State | None:
     """None once it may be followed. If it is still unchecked then, an audit must decide.
 
-    Raises Unfit, or any failure that is worth another try.
+    Raises Foreign, Outdated, or any failure that is worth another try.
     """
     stream = source.progress.stream
     match state.request, answer:
+        case _, Resource() as found:
+            if found != source.resource:
+                raise Outdated(_REDEFINED)
+            polled = source.semantics.polled  # Its next poll compares all of it.
+            return Vetting(request=ask.Identify() if polled else ask.ListIdentities())
         case ask.ListIdentities(0), ask.Identities(listed, revision):
             current = _is_current(source, listed, revision)
             return Vetting(request=ask.Describe() if current else ask.ListIdentities(stream))
         case _, ask.Identities(listed, _):
             if listed != source.cache.identities(stream):
-                raise Unfit(Reason.DIVERGED, f"the stored state at revision {stream} differs")
+                raise Foreign(Reason.DIVERGED, f"the stored state at revision {stream} differs")
             return Vetting(request=ask.Describe())
         case ask.ListIdentities(at), UpstreamError(status=code) if at and code in ask.NO_EXACT_LIST:
             if not source.semantics.audited:
-                raise Unfit(Reason.RELISTED, "the stored state cannot be checked")
+                raise Outdated("the stored state cannot be checked")
             return Vetting(False, request=ask.Describe())
         case _, Traits() as traits:
             if traits != source.traits:
-                raise Unfit(Reason.RELISTED, "its definition has changed since it was stored")
+                raise Outdated(_REDEFINED)
             return Vetting(state.confirmed, request=ask.Identify())
         case _, ask.Done():
             source.unchecked = not state.confirmed
@@ -65,9 +77,9 @@ def _is_current(source: Source, listed: Listed, revision: int) -> bool:
     progress = source.progress
     if revision < progress.frontier:
         why = f"the cluster is at revision {revision}, before the stored {progress.frontier}"
-        raise Unfit(Reason.RESTORED, why)
+        raise Foreign(Reason.RESTORED, why)
     held = source.cache.identities(revision)
     # This much can be told even if the stored revision has been compacted.
     if any(it[1] <= progress.stream and held.get(key) != it for key, it in listed.items()):
-        raise Unfit(Reason.DIVERGED, "the stored state lacks a write from before its revision")
+        raise Foreign(Reason.DIVERGED, "the stored state lacks a write from before its revision")
     return listed == held

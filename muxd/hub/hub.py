@@ -23,6 +23,7 @@ from muxd.hub.plan import Plan, Planner
 from muxd.hub.read import PROOF_SECONDS, Found, Page, Read, ResourceRead
 from muxd.hub.readiness import Readiness
 from muxd.hub.subscription import Subscription, Subscriptions
+from muxd.sources.domains import join_domains
 from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
 from muxd.sources.session import ClusterSession
@@ -55,6 +56,7 @@ class Hub:
             await asyncio.sleep(0)  # For the configured sources to be leased.
             self._pool.keep_only(self._is_on_demand)
             session.tasks.keep(keeper.run, "the store")
+            session.tasks.keep(partial(join_domains, self._pool), "comparisons for the store")
 
     @property
     def is_ready(self) -> bool:
@@ -104,8 +106,15 @@ class Hub:
             return await self._session.discovery.lookup(group, version, plural)
 
     async def is_installed(self, group: str, plural: str) -> bool:
-        async with self._session.asking_upstream():
-            return await self._session.discovery.find(group, plural) is not None
+        """As last seen, if the API server is away."""
+        discovery = self._session.discovery
+        try:
+            async with self._session.asking_upstream():
+                return await discovery.find(group, plural) is not None
+        except Unavailable:
+            if not discovery.has_catalog:
+                raise
+            return discovery.knows(f"{plural}.{group}")
 
     def views(self) -> Sequence[Resource]:
         return [driver.source.resource for driver in self._pool.views.values()]

@@ -273,7 +273,7 @@ class Subscription(SourceLease):
         if self.blocked_for(source, now()) >= patience:
             listing = not source.serving and not health.failures
             return State.SYNCING if listing else State.STALLED, self.cause(source)
-        if health.failing_for(now()) >= patience:
+        if health.failing_for(now()) >= patience or (source.unchecked and health.failures):
             return State.STALE, health.last_error
         return State.LIVE, ""
 

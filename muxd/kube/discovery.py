@@ -67,11 +67,15 @@ class _Definition(Struct):
 class Discovery:
     def __init__(self, client: Client, tasks: Supervisor, facts: Facts | None = None) -> None:
         self._client, self._facts = client, facts or Facts()
-        self._catalog = recall(self._facts)
+        self._catalog, self._has_read = recall(self._facts), False
         self._tasks = tasks
         self._fresh = FreshRead(self._refresh, tasks, UpstreamError, MIN_INTERVAL)
         self._traits: dict[Resource, FreshRead[Traits]] = {}
         self.require_ready = FreshRead(self._read_readiness, tasks, UpstreamError, _SHARING)
+
+    @property
+    def has_catalog(self) -> bool:
+        return bool(self._catalog)
 
     def refresh(self) -> asyncio.Task[Catalog]:
         return self._fresh.start()
@@ -105,6 +109,11 @@ class Discovery:
             return Spelling(spelling).match(self._catalog) is not None
         except (ResolveError, UpstreamError):
             return True
+
+    def has_seen(self, resource: Resource) -> bool:
+        """Whether upstream listed just this at the last reading. A stored one does not count."""
+        entries = (entry for item in self._catalog if not item.error for entry in item.entries)
+        return self._has_read and any(entry.resource == resource for entry in entries)
 
     def may_mean(self, spelling: str, resource: Resource) -> bool:
         """Whether a name that cannot be resolved could turn out to be that of a resource."""
@@ -207,6 +216,7 @@ class Discovery:
     async def _refresh(self) -> Catalog:
         self._traits.clear()  # Or removed resources would stay in it.
         self._catalog = await read_catalog(self._client, self._catalog, self._tasks)
+        self._has_read = True
         self._tasks.spawn(self._remember(self._catalog), "catalog")
         return self._catalog
 

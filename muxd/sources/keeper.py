@@ -42,6 +42,8 @@ class Keeper:
         self._current_at: float | None = None
         self._written_at = -_HEARTBEAT
         self._failures, self._trouble, self._found = int(bool(disk.found)), "", ""
+        if not saved.whole:
+            self._journal.lost()
         if disk.found:
             self._discard(disk.found)
         elif len({self._origin.authority, disk.authority} - {b""}) > 1:

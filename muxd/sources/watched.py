@@ -155,6 +155,8 @@ class WatchDriver(SourceDriver):
                 return await self._revisions.current(None, payers)
             case ask.Prime(line) if ticket:
                 return await self._revisions.read(await self._line(line), ticket)
+            case ask.Find(stored=True) if session.discovery.has_seen(self.source.resource):
+                return self.source.resource
             case ask.Find():
                 return await session.discovery.find_again(self.source.resource, self.key.spelling)
             case ask.Identify():

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
+from muxd.api.facts import REVIEWS
 from muxd.api.store import DiskError
 from muxd.api.upstream import one_line
 from muxd.config import ConfigError
@@ -19,6 +20,8 @@ from muxd.core.journal import Batch, Saved
 from muxd.store.database import APPLICATION_ID, DAMAGE, VERSION, Database
 
 _NAME, _ASIDE = "muxd.db", "muxd.db.corrupt"
+# An empty file, there while no write has failed. Removing it is possible on a full disk.
+_CURRENT = "muxd.db.current"
 
 
 class StateDir:
@@ -28,7 +31,7 @@ class StateDir:
         self.directory = one_line(str(path))
         self.authority = authority and hashlib.sha256(b"".join(authority.split())).digest()
         self.size, self.found = 0, ""
-        self._path, self._file = path, path / _NAME
+        self._path, self._file, self._current = path, path / _NAME, path / _CURRENT
         self._held = contextlib.ExitStack()
         self._database: Database | None = None
         self._writer = ThreadPoolExecutor(1, "store")
@@ -52,11 +55,19 @@ class StateDir:
 
     def read(self) -> Saved:
         try:
-            return self._database.read() if self._database else Saved({}, [])
+            saved = self._database.read() if self._database else Saved({}, [])
         except DAMAGE as error:
-            self.found = f"{_NAME} is corrupt: {_cause(error)}"
-            self._set_aside()
+            corrupt = _is_corruption(error)
+            self.found = f"{_NAME} {'is corrupt' if corrupt else 'cannot be read'}: {_cause(error)}"
+            if corrupt:
+                self._set_aside()
             return Saved({}, [])
+        if self._database and not self._current.exists():
+            facts = {key: value for key, value in saved.facts.items() if key[0] != REVIEWS}
+            return Saved(facts, saved.sources, whole=False)
+        if not (saved.facts or self.found):
+            self.found = f"{_NAME} has been emptied or removed"
+        return saved
 
     async def write(self, batch: Batch) -> None:
         await asyncio.get_running_loop().run_in_executor(self._writer, self._write, batch)
@@ -65,9 +76,15 @@ class StateDir:
         try:
             (self._database or self._open()).write(batch)
             self.size = self._file.stat().st_size
-        except (OSError, sqlite3.Error, ConfigError) as error:
+            if not self._current.exists():
+                self._current.touch(0o600)
+        except ConfigError as error:  # Whoever has the directory now is left alone.
+            raise DiskError(str(error)) from None
+        except (OSError, sqlite3.Error) as error:
             self._database = None  # The file may be another by the next try.
-            if type(error) in (sqlite3.DatabaseError, sqlite3.IntegrityError):
+            with contextlib.suppress(OSError):
+                self._current.unlink()
+            if isinstance(error, sqlite3.Error) and _is_corruption(error):
                 self._set_aside()
             raise DiskError(_cause(error)) from None
 
@@ -84,9 +101,10 @@ class StateDir:
         except BlockingIOError:
             raise ConfigError("another muxd is using it") from None
         self._check_format()
-        # A volume may belong to root, and a sticky directory such as /tmp is not muxd's to close.
+        # Another user's volume, or a sticky directory such as /tmp, is not muxd's to close.
         with contextlib.suppress(OSError):
-            if not os.fstat(descriptor).st_mode & stat.S_ISVTX:
+            status = os.fstat(descriptor)
+            if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
                 self._path.chmod(0o700)
         with contextlib.suppress(OSError):
             os.close(os.open(self._file, os.O_CREAT, 0o600))
@@ -119,6 +137,12 @@ class StateDir:
             self._file.replace(self._path / _ASIDE)
             (self._path / f"{_NAME}-journal").unlink(missing_ok=True)
             self.size = 0
+
+
+def _is_corruption(error: Exception) -> bool:
+    """As opposed to a disk that is full, read-only, locked or failing."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+    return not isinstance(error, sqlite3.OperationalError) or code == sqlite3.SQLITE_ERROR
 
 
 def _cause(error: BaseException) -> str:

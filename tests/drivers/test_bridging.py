@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 
 import pytest
@@ -105,6 +106,23 @@ async def test_another_server_is_tried_before_any_list():
         assert not muxd.times("exact list")
 
 
+@pytest.mark.parametrize("first", [0, 1])
+@virtual
+async def test_of_two_restarted_servers_the_one_with_more_history_is_followed(first):
+    def next_server(*arguments, **options):
+        muxd.api.cache_start = next(starts)
+        return stream(*arguments, **options)
+
+    async with Rig() as muxd:
+        subscriber, put = await muxd.subscribe("pods"), muxd.cluster.put
+        muxd.link.end_watches("cut")
+        earlier, later = put("leases", "a/x"), put("pods", "a/x")
+        starts = itertools.cycle([later, earlier, later][first:][:2])
+        stream, muxd.link.stream = muxd.link.stream, next_server
+        await asyncio.sleep(5)
+        assert changes(subscriber) == ["ADDED a/x"]
+
+
 @virtual
 async def test_a_cursor_from_before_the_gap_goes_on_unless_it_selects_a_difference():
     async with Rig() as muxd:
@@ -183,9 +201,9 @@ async def test_a_history_that_keeps_moving_on_is_not_chased():
         subscriber = await muxd.subscribe("pods")
         sliding = muxd.tasks.spawn(slide(), "slide")
         muxd.link.end_watches("cut")
-        await asyncio.sleep(3)
+        await asyncio.sleep(5)
         sliding.cancel()
-        assert len(muxd.times("exact list")) == 1
+        assert len(muxd.times("exact list")) == 3
         assert subscriber.resets == ["relisted"]
 
 

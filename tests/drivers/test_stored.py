@@ -13,7 +13,7 @@ from tests.drivers.rig import Rig
 from tests.simulation.client import CALLER
 from tests.simulation.clock import virtual
 from tests.simulation.disk import Disk
-from tests.simulation.history import CUSTOM, POLLED
+from tests.simulation.history import AGGREGATED, CUSTOM, POLLED
 from tests.simulation.server import ApiServer
 
 FULL_LISTS = {"list", "watch-list", "exact list"}
@@ -56,7 +56,8 @@ async def test_a_restart_watches_on_and_old_cursors_resume_although_etcd_is_comp
     node.cluster.delete("pods", "a/x")
     async with node.run() as muxd:
         resumed = await muxd.subscribe("pods", "secrets", cursor=cursor)
-        assert resumed.events[-3:] == ["ADDED a/x", "ADDED a/x", "DELETED a/x"]
+        events = [event for event in resumed.events if not event.startswith("STATUS")]
+        assert events == ["ADDED a/x", "ADDED a/x", "DELETED a/x"]
         assert not resumed.resets
         assert not muxd.kinds(0) & FULL_LISTS
 
@@ -80,6 +81,38 @@ async def test_offline_it_serves_ordered_snapshots_as_stale_and_then_carries_on(
         events = [event for event in subscriber.events if not event.startswith("STATUS")]
         assert events == ["ADDED a/x", "SYNCED", "ADDED a/y"]
         assert muxd.status("pods").state == "live"
+
+
+@virtual
+async def test_sources_that_nobody_had_ordered_can_be_ordered_offline_and_views_be_named():
+    node = Node(watch_timeout=10)
+    node.cluster.put("pods", "a/x")
+    async with node.run() as muxd:
+        for resource in ("pods", "secrets", CUSTOM):
+            node.cluster.put("leases", "a/x")
+            await muxd.subscribe(resource)
+        await asyncio.sleep(12)  # For bookmarks.
+    node.api.down_until = now() + 100
+    async with node.run() as muxd:
+        subscriber = await muxd.subscribe("pods", "secrets", CUSTOM)
+        assert [event.split()[0] for event in subscriber.events[:3]] == ["STATUS"] * 3
+        assert subscriber.events[3:5] == ["ADDED a/x", "SYNCED"]
+        assert await muxd.hub.is_installed("a.test", "widgets")
+        assert not await muxd.hub.is_installed("a.test", "views")
+
+
+@virtual
+async def test_stores_that_differ_are_compared_once():
+    node = Node()
+    node.api.shows_definitions = False
+    async with node.run() as muxd:
+        await muxd.subscribe(AGGREGATED)
+        await muxd.subscribe("pods")
+        await asyncio.sleep(5)
+        assert muxd.times("revision")
+        since = now()
+        await asyncio.sleep(30)
+        assert not muxd.times("revision", since)
 
 
 @virtual

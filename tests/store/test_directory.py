@@ -1,5 +1,7 @@
 """What a disk, or whoever else uses it, can do to the state directory."""
 
+import contextlib
+import dataclasses
 import random
 import resource
 import sqlite3
@@ -9,7 +11,11 @@ import sys
 
 import pytest
 
+from muxd.api.facts import REVIEWS
+from muxd.api.store import DiskError
 from muxd.config import ConfigError, SourceConfig
+from muxd.core.journal import Batch
+from muxd.sim import ResourceType
 from muxd.store import StateDir
 from muxd_client import AsyncClient
 from tests.harness.api import Api, ApiError
@@ -166,6 +172,57 @@ async def test_a_full_disk_leaves_it_serving_and_the_store_whole(sim, stored, di
         assert len((await client.list("configmaps")).objects) == 41
     assert bodies(directory) == before
     assert not server.first_traceback()
+
+
+async def test_access_decisions_are_not_taken_from_a_store_that_missed_a_write(directory):
+    def reopened():
+        with StateDir(directory) as disk:
+            return set(disk.read().facts)
+
+    facts = {(REVIEWS, "alice"): b"allowed", ("catalog", ""): b"[]"}
+    with StateDir(directory) as disk:
+        await disk.write(Batch(True, [], [], facts))
+    assert reopened() == set(facts)
+    with StateDir(directory) as disk:
+        disk._database._connection.execute("PRAGMA query_only = ON")
+        with pytest.raises(DiskError, match="readonly"):
+            await disk.write(Batch(False, [], [], {(REVIEWS, "alice"): None}))
+    assert reopened() == {("catalog", "")}
+
+
+async def test_a_file_that_only_cannot_be_read_now_is_not_set_aside(stored, directory):
+    with StateDir(directory) as disk, contextlib.closing(sqlite3.connect(stored)) as other:
+        disk._database._connection.execute("PRAGMA busy_timeout = 0")
+        other.execute("BEGIN EXCLUSIVE")
+        assert (disk.read().sources, disk.found) == (
+            [],
+            "muxd.db cannot be read: database is locked",
+        )
+    assert len(bodies(directory)[0]) == 1
+
+
+async def test_an_emptied_file_is_reported(stored, directory):
+    stored.write_bytes(b"")
+    assert bodies(directory) == ([], "muxd.db has been emptied or removed")
+
+
+@pytest.mark.parametrize("change", [{"kind": "Gadget"}, {"namespaced": False}], ids=str)
+async def test_a_type_that_changed_meanwhile_is_found_anew_and_harms_no_other(sim, run, change):
+    widgets = ResourceType("widgets", "Widget", group="a.test", custom=True)
+    sim.cluster.install(widgets)
+    sim.cluster.apply("widgets", "old")
+    async with run() as muxd:
+        await muxd.subscribe("widgets").synced()
+        cursor = await (await muxd.subscribe("secrets").synced()).close()
+    sim.cluster.uninstall("widgets")
+    sim.cluster.install(dataclasses.replace(widgets, **change))
+    sim.cluster.apply("widgets", "new")
+    last = sim.cluster.apply("secrets", "missed")
+    async with run() as muxd:
+        subscriber = muxd.subscribe("widgets")
+        await until(lambda: subscriber.names == {"new"})
+        await (bystander := muxd.subscribe("secrets", cursor=cursor)).reached(last)
+        assert not bystander.resets
 
 
 async def test_it_shrinks_when_objects_and_their_history_have_gone(sim, run):
