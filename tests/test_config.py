@@ -39,6 +39,8 @@ authCacheTtl: 5s
 authRecheck: 30s
 authGrace: 0s
 authOffline: 72h
+stateDir: /var/lib/muxd
+stateSecrets: true
 maxSources: 10
 maxStoreBytes: 2Gi
 maxBackfills: 0
@@ -110,6 +112,8 @@ def test_every_key(read):
         auth_recheck=30,
         auth_grace=0,
         auth_offline=72 * 3600,
+        state_dir=Path("/var/lib/muxd"),
+        state_secrets=True,
         max_sources=10,
         max_store_bytes=2**31,
         max_backfills=0,

@@ -80,7 +80,7 @@ async def test_the_largest_object(sim, client):
     data = {"k": "\x01" * 1_000_000}
     sim.cluster.apply("configmaps", "large", data=data)
     async with client.watch("cm") as watch:
-        [event] = await take(watch, 1)
+        event = await anext(e async for e in watch if e.type != "STATUS")  # It may list slowly.
     assert len(event.raw) > 6_000_000
     assert event.object["data"] == data
 

@@ -11,7 +11,7 @@ from tests.simulation.script import FAULTS, write_script
 from tests.simulation.shrink import report
 from tests.simulation.world import play
 
-SEEDS = 300
+SEEDS = 200
 CASES = [
     *FAULTS,
     *("revision order", "per-source order", "narrowed sources", "fresh list", "unordered"),

@@ -154,7 +154,6 @@ async def test_a_cold_start_offline_serves_real_clients_who_then_carry_on(
         await stored(client)
     proxy.offline()
     new = revision_of(await api.apply("configmaps", "new", namespace))
-    proxy.requests.clear()
 
     async with server.running(), informer() as second, Api(f"http://{server.http_address}") as shim:
         assert await shim.request("GET", "/readyz") == "ok"
@@ -167,6 +166,7 @@ async def test_a_cold_start_offline_serves_real_clients_who_then_carry_on(
         assert "Warning" in warning
         assert revision_of(await shim.request("GET", f"{path}/old?resourceVersion=0")) == old
 
+        proxy.requests.clear()
         proxy.online()
         await second.saw(("add", "new", new))
         assert [request[:2] for request in second.requests] == [
