@@ -40,6 +40,7 @@ _Row = tuple[int, bool, str, str, str, int, msgspec.Raw, msgspec.Raw, bytes]
 _read_chunk = msgspec.msgpack.Decoder(tuple[int, int, list[_Row]]).decode
 _read_source = msgspec.msgpack.Decoder(tuple[int, int, Standing]).decode  # With its chunks' count.
 _read_fact = msgspec.msgpack.Decoder(tuple[str, str, bytes]).decode
+_encode_into = msgspec.msgpack.Encoder().encode_into
 _read_strings = msgspec.msgpack.Decoder(dict[str, str]).decode
 # Whatever a damaged file can make reading raise. A frame's header may ask for any amount of memory.
 DAMAGE = (sqlite3.Error, zstandard.ZstdError, ValueError, TypeError, MemoryError)
@@ -50,7 +51,8 @@ class Database:
 
     def __init__(self, path: str) -> None:
         self._connection = sqlite3.connect(path, check_same_thread=False)
-        self._compress = zstandard.ZstdCompressor(1, write_checksum=True).compress
+        self._compress = zstandard.ZstdCompressor(-1, write_checksum=True).compress
+        self._buffer = bytearray()  # Fresh memory for each row would cost more than encoding does.
         self._decompress = zstandard.ZstdDecompressor().decompress
         self.close = self._connection.close
 
@@ -86,7 +88,8 @@ class Database:
         return not self._connection.execute("SELECT 1 FROM sqlite_master").fetchall()
 
     def _pack(self, *value: object) -> bytes:
-        return self._compress(msgspec.msgpack.encode(value))
+        _encode_into(value, self._buffer)
+        return self._compress(self._buffer)
 
     def _append(self, entry: Entry) -> None:
         execute, number = self._connection.execute, entry.number
