@@ -18,7 +18,7 @@ async def join_domains(pool: SourcePool) -> None:
     apart: set[frozenset[Domain]] = set()
     while True:
         live = (d for d in pool if d.source.semantics.audited and d.health.state is State.LIVE)
-        one_of = {driver.source.domain: driver for driver in live}
+        one_of = {driver.source.domain: driver for driver in live if driver.source.serving}
         apart = {pair for pair in apart if all(domain.members for domain in pair)}
         pairs = (pair for pair in combinations(one_of, 2) if frozenset(pair) not in apart)
         if pair := next(pairs, None):
@@ -36,7 +36,7 @@ async def _join(first: SourceDriver, second: SourceDriver) -> None:
     need = Need(second.source, Want.DOMAIN, peer=first.source, blocking=False)
     with contextlib.closing(SourceLease([first, second])) as lease:
         lease.payer = join_domains
-        while not need.met:
+        while not need.met and first.source.serving and second.source.serving:
             lease.woken.clear()
             lease.raise_failure()
             lease.wait_for([need])
