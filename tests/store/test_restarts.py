@@ -23,6 +23,7 @@ from tests.harness.serve import MuxdServer
 from tests.harness.wait import until
 from tests.shim.clients.programs import Informer, Program
 
+KILLS = int(os.environ.get("KILLS", "6"))
 DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 
 
@@ -209,6 +210,7 @@ async def test_a_cursor_older_than_compaction_resumes_after_a_restart(
         await resumed.close()
 
 
+@pytest.mark.timeout(120 + 10 * KILLS)
 async def test_after_any_kill_the_store_is_etcds_state_at_its_revision(
     cluster, api, namespace, tmp_path
 ):
@@ -230,9 +232,9 @@ async def test_after_any_kill_the_store_is_etcds_state_at_its_revision(
         MuxdServer(tmp_path, cluster.kubeconfig, settings),
         directory / "muxd.db-journal",
     )
-    kills, torn = int(os.environ.get("KILLS", "6")), 0
+    torn = 0
     writer = asyncio.create_task(churn(random.Random(1)))
-    for kill in range(kills):
+    for kill in range(KILLS):
         async with server.running(), AsyncClient(server.grpc_address) as client:
             if not kill:
                 await client.list(Selection("configmaps", namespaces=namespace))
@@ -256,7 +258,7 @@ async def test_after_any_kill_the_store_is_etcds_state_at_its_revision(
         )
         revisions.add(it.standing.stream)
     writer.cancel()
-    print(f"{kills} kills, {torn} inside a transaction, {len(revisions)} stored revisions")
+    print(f"{KILLS} kills, {torn} inside a transaction, {len(revisions)} stored revisions")
     assert len(revisions) > 1
     assert not server.first_traceback()
 
