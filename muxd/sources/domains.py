@@ -23,7 +23,8 @@ async def join_domains(pool: SourcePool) -> None:
         pairs = (pair for pair in combinations(one_of, 2) if frozenset(pair) not in apart)
         if pair := next(pairs, None):
             try:
-                await asyncio.wait_for(_join(*map(one_of.__getitem__, pair)), _PATIENCE)
+                async with asyncio.timeout(_PATIENCE):  # wait_for can swallow a cancellation.
+                    await _join(*map(one_of.__getitem__, pair))
             except HubError:
                 apart.add(frozenset(pair))
             except TimeoutError:
