@@ -51,12 +51,18 @@ def vet(source: Source, state: Vetting, answer: Answer | None) -> State | None:
             polled = source.semantics.polled  # Its next poll compares all of it.
             return Vetting(request=ask.Identify() if polled else ask.ListIdentities())
         case ask.ListIdentities(0), ask.Identities(listed, revision):
-            current = _is_current(source, listed, revision)
-            return Vetting(request=ask.Describe() if current else ask.ListIdentities(stream))
-        case _, ask.Identities(listed, _):
-            if listed != source.cache.identities(stream):
-                raise Foreign(Reason.DIVERGED, f"the stored state at revision {stream} differs")
-            return Vetting(request=ask.Describe())
+            exact = ask.ListIdentities(max(stream, source.log.newest))
+            return Vetting(
+                request=ask.Describe() if _is_current(source, listed, revision) else exact
+            )
+        case _, ask.Identities(listed, revision):
+            if listed == (held := source.cache.identities(revision)):
+                return Vetting(request=ask.Describe())
+            ours = (change.record.key for change in source.log.at(revision))
+            if revision > stream and all(listed.get(key) == held.get(key) for key in ours):
+                # The rest of a shared revision may be yet to come. The one before it must match.
+                return Vetting(request=ask.ListIdentities(stream))
+            raise Foreign(Reason.DIVERGED, f"the stored state at revision {revision} differs")
         case ask.ListIdentities(at), UpstreamError(status=code) if at and code in ask.NO_EXACT_LIST:
             if not source.semantics.audited:
                 raise Outdated("the stored state cannot be checked")
@@ -75,8 +81,8 @@ def vet(source: Source, state: Vetting, answer: Answer | None) -> State | None:
 
 def _is_current(source: Source, listed: Listed, revision: int) -> bool:
     progress = source.progress
-    if revision < progress.frontier:
-        why = f"the cluster is at revision {revision}, before the stored {progress.frontier}"
+    if revision < (stored := max(progress.frontier, source.log.newest)):
+        why = f"the cluster is at revision {revision}, before the stored {stored}"
         raise Foreign(Reason.RESTORED, why)
     held = source.cache.identities(revision)
     # This much can be told even if the stored revision has been compacted.

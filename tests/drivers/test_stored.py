@@ -181,6 +181,23 @@ async def test_no_event_is_put_on_top_of_a_store_from_another_history(what, writ
         assert await keys(muxd, "pods") == sorted(cluster.state("pods"))
 
 
+@pytest.mark.parametrize("restored", [False, True])
+@virtual
+async def test_a_store_that_ends_inside_a_shared_revision_is_checked_there_too(restored):
+    node = Node()
+    cluster = node.cluster
+    async with node.run() as muxd:
+        await muxd.hold(await muxd.subscribe("events"), "events", "a/last")
+    if restored:
+        cluster.restore(1, bump=False)
+    cluster.put("leases", "a/x")
+    cluster.put("events", "a/new")
+    async with node.run() as muxd:
+        await asyncio.sleep(2)
+        assert await keys(muxd, "events", consistency=Fresh()) == sorted(cluster.state("events"))
+        assert bool(muxd.kinds(0) & FULL_LISTS) == restored
+
+
 @virtual
 async def test_another_clusters_store_is_not_served_at_all_if_upstream_can_say_so():
     node = Node()

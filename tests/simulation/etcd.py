@@ -64,7 +64,8 @@ class Etcd:
                 after = through
             with contextlib.suppress(TimeoutError):
                 left = self.lagging_until - now()
-                await asyncio.wait_for(self._news.wait(), left + 0.001 if left > 0 else None)
+                async with asyncio.timeout(left + 0.001 if left > 0 else None):
+                    await self._news.wait()
             await asyncio.sleep(self._link.random.choice((0.001, 0.003, 0.03)))
 
     def _entries(self, after: int, through: int, secret: bytes):

@@ -189,6 +189,7 @@ class Link:
     def _describe(self, path: str) -> object:
         api, name = self.api, path.split("/")[-1]
         if path in ("/api", "/apis"):
+            self.losses[CUSTOM] += not api.installed
             served = [r for r in RESOURCES.values() if api.installed or r.name != CUSTOM]
             groups = dict.fromkeys(r.group for r in served if bool(r.group) == (path == "/apis"))
             return {"items": [_group(group, served) for group in groups]}
@@ -290,7 +291,8 @@ class Watch:
             self._news.clear()
             if self.is_silent:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), self._dead_until - now())
+                    async with asyncio.timeout(self._dead_until - now()):
+                        await self._news.wait()
                 continue
             if self._ending:
                 return await self._last_words()
