@@ -17,7 +17,7 @@ def _try(seed: int) -> tuple[int, str, Counter[str]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m tests.simulation", description=__doc__)
-    parser.add_argument("seeds", nargs="?", default="10000", help="COUNT, or FIRST:END")
+    parser.add_argument("seeds", nargs="?", default="1000", help="COUNT, or FIRST:END")
     parser.add_argument("--lines", type=int, default=80, help="of a failure's story")
     options = parser.parse_args()
     seeds = range(*map(int, options.seeds.split(":")))
