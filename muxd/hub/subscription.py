@@ -208,6 +208,12 @@ class Subscription(SourceLease):
         if safe := self._reader.safe_bookmark(at_any_risk=at_any_risk):
             self.owe_bookmark(*safe)
 
+    def settle_for_safe_bookmark(self) -> None:
+        """In place of one that it is owed, and has no more time to wait for."""
+        if self.owes_bookmark:
+            self._reader.forgive_bookmarks()
+            self.bookmark_soon(at_any_risk=False)
+
     def settle_for_lists(self) -> None:
         """For the bookmarks that it is owed."""
         for source in self.drivers:

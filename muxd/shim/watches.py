@@ -107,10 +107,12 @@ class Watch:
                 self._set_timer()
                 while not self._over:
                     await self._stream.drain()
+                    if expired := self._loop.time() >= self._deadline:
+                        self._subscription.settle_for_safe_bookmark()
                     self._attention.clear()
                     self._direct = True
                     self._wake()
-                    if self._loop.time() >= self._deadline:
+                    if expired:
                         break
                     await (self._attention.wait() if self._direct else asyncio.sleep(0))
             finally:

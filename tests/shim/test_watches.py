@@ -87,6 +87,17 @@ async def test_a_muxd_behind_it_gets_its_bookmark_after_reading_one_name(sim, sh
     assert [summary(e) async for e in stream] == [("BOOKMARK", None, later)]
 
 
+async def test_a_last_bookmark_that_is_not_proved_in_time_gives_way_to_an_older_one(sim, shim):
+    sim.faults.bookmarks(enabled=False)
+    await listed(await shim.get(CONFIGMAPS))
+    start = sim.cluster.revision
+    query = {"watch": "1", "resourceVersion": start, "timeoutSeconds": "1"}
+    sim.cluster.apply("services", "unwatched")
+    await listed(await shim.get(CONFIGMAPS))
+    stream = events(await shim.get(CONFIGMAPS, params=query | {"allowWatchBookmarks": "1"}))
+    assert [summary(e) async for e in stream] == [("BOOKMARK", None, start)]
+
+
 async def test_a_relist_ends_watches_with_410(sim, shim):
     stream = events(await shim.get(CONFIGMAPS, params=WATCH_LIST))
     await until_synced(stream)

@@ -7,6 +7,8 @@ import json
 
 import pytest
 
+from tests.harness.wait import until
+from tests.shim.differential.answer import CURRENT
 from tests.shim.differential.differences import (
     bare_bookmarks,
     expired_at_once,
@@ -68,6 +70,17 @@ async def test_watch(pair, scene):
 
 
 async def test_watch_lists_and_bookmarks(pair, scene):
+    async def reach_the_present(path):
+        """A proof may take longer than one of these watches, which then ends on an older one."""
+        case = Case(watch(path, allowWatchBookmarks=1, resourceVersion=scene.middle))
+
+        async def has_reached():
+            *_, last = (await pair.muxd.ask(case)).body
+            return last["object"]["metadata"] == {"resourceVersion": CURRENT}
+
+        await until(has_reached)
+
+    await asyncio.gather(*(reach_the_present(scene.path(r)) for r in RESOURCES + EVENTS))
     cases = []
     for path in map(scene.path, RESOURCES + EVENTS):
         for revision in (None, 0, 1, scene.middle):
