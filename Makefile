@@ -3,7 +3,7 @@
 PYTHON ?= python3
 UV ?= uv
 # Most tests wait on a server for much of their time, so this pays even on two cores.
-JOBS ?= 4
+JOBS ?= 3
 DEMO := .venv/demo
 TEST := .venv/test
 
