@@ -236,7 +236,7 @@ async def test_after_any_kill_the_store_is_etcds_state_at_its_revision(
     writer = asyncio.create_task(churn(random.Random(1)))
     for kill in range(KILLS):
         async with server.running(), AsyncClient(server.grpc_address) as client:
-            if not kill:
+            if kill % 3 == 0:  # On a slow machine, every kill could precede the first commit.
                 await client.list(Selection("configmaps", namespaces=namespace))
                 await stored(client)
             await asyncio.sleep(rng.uniform(0, 1.2))
