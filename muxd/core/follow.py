@@ -10,7 +10,6 @@ A stored source begins with `vet`, and a watch that is refused with 410 may go o
 """
 
 import enum
-import math
 from collections.abc import Callable
 
 from muxd.api import events
@@ -25,6 +24,7 @@ from muxd.core.bridge import Bridge, Bridging, Impassable
 from muxd.core.machine import Machine, Rules, State
 from muxd.core.progress import Semantics
 from muxd.core.source import Contradiction, Source
+from muxd.core.timeout import Timeouts
 
 # A watch that has been quiet for this long after its own timeout is on a dead connection.
 _GRACE = 5.0
@@ -32,7 +32,6 @@ _GRACE = 5.0
 _SETTLING = 0.5
 # One that breaks later than this was working, as far as anyone can tell of a quiet resource.
 _BRIEF = 3.0
-_SHORTEST_IDLE_LIMIT, _IDLE_TOLERANCE = 2.5, 0.1
 # After this many watches in a row that give nothing or garbage, the revision may be to blame.
 _FRUITLESS_WATCHES = 6
 # This many states in a row, each soon spoiled by revisions out of order, and it is polled.
@@ -120,6 +119,7 @@ class Follower(Machine):
         self.ran_out: object = None  # The last watch that ended in good order.
         self._restored_from = restored_from
         self._bridge, self._on_end, self._on_mismatch = bridge, on_end, on_mismatch
+        self._timeouts = Timeouts(source, rules)
         self._watch_list = True
         self._out_of_reach = False
         self._believe_403_at: float | None = None
@@ -127,7 +127,6 @@ class Follower(Machine):
         self._barren: list[float] = []  # How long the last watches lived that brought nothing.
         self._disorders: list[float] = []
         self._now = 0.0  # Of its last step.
-        self._silence = 0.0  # How long the last watch had been silent, if it was cut.
 
     def reopen(self, *, soliciting: bool = False) -> ask.Watch | None:
         """Replace the watch, if there is one, through no fault of its own."""
@@ -185,7 +184,7 @@ class Follower(Machine):
                 return self._found(found)
             case Describing(exactly=exactly), Traits() as traits:
                 if self._watch_list and not exactly and not source.health.polled_because:
-                    watch_list = ask.Watch(traits.fields, None, self._seconds())
+                    watch_list = ask.Watch(traits.fields, None, self._timeouts.seconds(now))
                     return Streaming(traits, [], request=watch_list)
                 return Listing(traits, request=ask.ListObjects(traits.fields, exactly))
 
@@ -214,7 +213,9 @@ class Follower(Machine):
                 return state
             case Watching() as watching, None:
                 return self._broken(watching, UpstreamError("the watch went silent"), now)
-            case Watching() as cut, UpstreamError(status=0) | ask.Done() if self._idled(cut, now):
+            case Watching(heard=heard, ends=ends), UpstreamError(status=0) | ask.Done() if (
+                self._timeouts.idled(heard, ends, now)
+            ):
                 self._on_end(None)
                 return self._begin()
             case Watching() as watching, UpstreamError() as error:
@@ -274,17 +275,8 @@ class Follower(Machine):
 
     def _watch(self) -> ask.Watch:
         """From what the stream itself has proved, never from a list's revision."""
-        source = self.source
-        return ask.Watch(source.traits.fields, source.progress.stream, self._seconds())
-
-    def _seconds(self) -> int:
-        """A watch's timeout, which bounds how long a dead connection goes unnoticed."""
-        # Events have no watch cache: reopening a quiet watch soon meets etcd's compaction.
-        longest = self._rules.watch_timeout * (10 if self.source.storage == "events" else 1)
-        seconds = math.ceil(longest * (1 - 0.3 * self._rules.chance()))
-        lore = self._rules.lore
-        limited = self._now < lore.idle_limit_until
-        return min(seconds, max(2, int(0.85 * lore.idle_limit))) if limited else seconds
+        source, seconds = self.source, self._timeouts.seconds(self._now)
+        return ask.Watch(source.traits.fields, source.progress.stream, seconds)
 
     def _found(self, found: Resource) -> State:
         known = self.source.resource
@@ -392,21 +384,6 @@ class Follower(Machine):
         if not self.source.unchecked:
             self.source.serving = True
             self.source.health.report(events.State.LIVE)
-
-    def _idled(self, state: Watching, now: float) -> bool:
-        """Whether a proxy cut it for its silence. Two cuts after the same silence show a limit."""
-        lore, before = self._rules.lore, self._silence
-        silence = self._silence = now - state.heard if now < state.ends - 0.25 else 0
-        if silence < _SHORTEST_IDLE_LIMIT:
-            return False
-        if not math.isclose(silence, lore.idle_limit, rel_tol=_IDLE_TOLERANCE):
-            if not math.isclose(silence, before, rel_tol=_IDLE_TOLERANCE):
-                return False
-            lore.idle_limit = min(silence, before)
-            why = f"something cuts them after {silence:.0f}s of silence"
-            self.source.observer.note(f"shortening watches, because {why}")
-        lore.idle_limit_until = now + 60 * lore.idle_limit
-        return True
 
     def _ended(self, state: Watching, now: float) -> State:
         if self.source.progress.stream == state.stream and now - state.opened < _SETTLING:
