@@ -58,7 +58,9 @@ class Daemon:
             await hub.readiness.start()
             gate = Gate(client, session.forwarding, session.facts, config, tasks)
             views = Views(hub, session)
-            metrics = Metrics(hub, gate, views, certificate, config).render
+            measured = Metrics(hub, gate, views, certificate, config)
+            metrics = measured.render
+            tasks.keep(measured.lag.measure, "the event loop's lag")
             if certificate:
                 tasks.keep(certificate.follow, "TLS")
             if config.admin_listen:

@@ -6,17 +6,19 @@ No label holds a caller's own text. Sources are summed by resource, which bounds
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import product
+from itertools import chain, product
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from muxd import __version__
+from muxd.aio.lag import Lag
 from muxd.aio.tasks import now
 from muxd.api.events import Reason, State
+from muxd.api.work import Work
 from muxd.auth import Certificate, Gate
 from muxd.config import Config
 from muxd.hub import Hub, SourceDriver
@@ -45,7 +47,15 @@ class _Total:
         return self._sums
 
 
-class Metrics(Collector):
+class _One(Collector):
+    def __init__(self, family: Metric) -> None:
+        self._family = family
+
+    def collect(self) -> Iterable[Metric]:
+        return [self._family]
+
+
+class Metrics:
     def __init__(
         self, hub: Hub, gate: Gate, views: Views, certificate: Certificate | None, config: Config
     ) -> None:
@@ -55,18 +65,26 @@ class Metrics(Collector):
         self._certificate = certificate
         self._config = config
         self._began = now()
+        self.lag = Lag()
         self._totals: dict[str, _Total] = defaultdict(_Total)
-        self._registry = CollectorRegistry(auto_describe=False)
-        ProcessCollector(registry=self._registry)
-        self._registry.register(self)
+        self._process = ProcessCollector(registry=None)
 
-    def render(self) -> bytes:
-        return generate_latest(self._registry)
+    def render(self) -> Work[bytes]:
+        lags, texts = [], []
+        for subscription in list(self._hub.subscriptions.open.values()):
+            lags.append(subscription.lag)
+            yield
+        for family in chain(self._process.collect(), self._families(lags)):
+            texts.append(generate_latest(_One(family)))
+            yield
+        return b"".join(texts)
 
-    def collect(self) -> Iterator[Metric]:
+    def _families(self, lags: list[int]) -> Iterator[Metric]:
         yield _gauge("build_info", "The version.", ["version"], {(__version__,): 1})
         yield _gauge("ready", "Whether /readyz succeeds.", [], {(): self._hub.is_ready})
         yield _gauge("tasks", "Unfinished asyncio tasks.", [], {(): len(asyncio.all_tasks())})
+        meaning = "The longest that the event loop has kept work waiting, in the last minute."
+        yield _gauge("event_loop_lag_seconds", meaning, [], {(): self.lag.worst})
         failing = bool(self._certificate and self._certificate.error)
         yield _gauge(
             "certificate_failing", "Whether the TLS files are unusable.", [], {(): failing}
@@ -75,7 +93,7 @@ class Metrics(Collector):
         yield _gauge("ledger_failing", "Whether the ledger is in trouble.", [], {(): failing})
         yield from self._store()
         yield from self._sources()
-        yield from self._subscribers()
+        yield from self._subscribers(lags)
         yield from self._access()
         views = self._views.status()
         lag = {(view.name,): view.lag for view in views}
@@ -100,12 +118,14 @@ class Metrics(Collector):
 
     def _sources(self) -> Iterator[Metric]:
         drivers, patience = self._hub.drivers(), self._config.stall_after
+        by_label = defaultdict(list)
+        for driver in drivers:
+            by_label[_label(driver)].append(driver)
 
         def each(
             value: Callable[[SourceDriver], float], fold: Callable[[Iterable[float]], float] = sum
         ) -> _Values:
-            names = {_label(driver) for driver in drivers}
-            return {(n,): fold(value(d) for d in drivers if _label(d) == n) for n in names}
+            return {(name,): fold(map(value, own)) for name, own in by_label.items()}
 
         def held(driver: SourceDriver) -> float:
             return max(
@@ -151,9 +171,8 @@ class Metrics(Collector):
             totals = self._totals[name].update({driver: read(driver) for driver in drivers})
             yield _counter(name, meaning, ["resource", *labels], totals)
 
-    def _subscribers(self) -> Iterator[Metric]:
+    def _subscribers(self, lags: list[int]) -> Iterator[Metric]:
         subscriptions = self._hub.subscriptions
-        lags = [subscription.lag for subscription in subscriptions.open.values()]
         yield _gauge("subscriptions", "Watches served from memory.", [], {(): len(lags)})
         worst: _Values = {(): max(lags, default=0)}
         yield _gauge("subscriber_lag_max", "Changes that the slowest has yet to pass.", [], worst)
@@ -168,19 +187,22 @@ class Metrics(Collector):
         yield _gauge("streams", "Open streams, forwarded ones too.", [], {(): gate.open_streams})
         most = max((count for user, count in gate.streams.items() if user), default=0)
         yield _gauge("caller_streams_max", "The most that one caller has.", [], {(): most})
+        most = max(self._hub.turns.queued.values(), default=0)
+        yield _gauge("caller_queued_max", "The most large reads that one has.", [], {(): most})
         # Series start at zero, or a rate would miss their first burst.
         kinds = product(
             ("TokenReview", "SubjectAccessReview"), ("allowed", "denied", "error", "offline")
         )
         reviews = {key: gate.reviews.counts[key] for key in kinds}
         yield _counter("reviews", "Reviews asked of the API server.", ["kind", "result"], reviews)
-        common = dict.fromkeys(("denied", "exhausted", "unauthenticated", "unavailable"), 0)
+        common = dict.fromkeys(("busy", "denied", "exhausted", "unauthenticated", "unavailable"), 0)
         refusals = _by(common | gate.refusals)
         yield _counter(
             "refusals", "Requests and streams ended with an error.", ["reason"], refusals
         )
-        names = ("max_sources", "max_store_bytes", "max_streams", "max_streams_per_caller")
-        limits = {(name,): getattr(config, name) for name in (*names, "history_bytes")}
+        names = ["max_sources", "max_store_bytes", "max_streams", "max_streams_per_caller"]
+        names += ["max_queued_per_caller", "history_bytes"]
+        limits = {(name,): getattr(config, name) for name in names}
         yield _gauge("limit", "Configured limits.", ["name"], limits)
 
 

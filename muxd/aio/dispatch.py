@@ -2,65 +2,38 @@
 
 import asyncio
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
-# All rounds together give way to other work this often.
-_SLICE_SECONDS = 0.002
-# A write costs much the same for one event as for several. So a crowd rests between rounds, and
-# what arrives meanwhile goes out together. Rounds take at most this share of the time, unless that
-# would put their starts more than a period apart.
-_CROWD = 32
-_SHARE = 1 / 4
-_PERIOD_SECONDS = 0.1
+from muxd.aio.slices import Dispatcher, Share
+
 _SLOTS_PER_SECOND = 10
 
 
 class Sleeper(Protocol):
-    def wake(self) -> None: ...
+    def wake(self) -> bool | None:
+        """True if that has left the work to a task."""
 
 
 _S = TypeVar("_S", bound=Sleeper)
 Slot = dict[Callable[[], None], None]
 
 
-class Dispatcher:
-    """One queue of rounds, which take turns."""
-
-    def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
-        self._rounds: deque[Callable[[float], bool]] = deque()
-
-    def add(self, advance: Callable[[float], bool]) -> None:
-        """It is called with a deadline, until it says that it has finished."""
-        if not self._rounds:
-            self.loop.call_soon(self._slice)  # After the rest of this read from upstream.
-        self._rounds.append(advance)
-
-    def _slice(self) -> None:
-        rounds, deadline = self._rounds, self.loop.time() + _SLICE_SECONDS
-        try:
-            while rounds and rounds[0](deadline):
-                rounds.popleft()
-                if self.loop.time() >= deadline:
-                    return
-            rounds.rotate(-1)
-        finally:  # One sleeper's error must not leave the others asleep.
-            if rounds:
-                self.loop.call_soon(self._slice)
-
-
 class Audience(Generic[_S]):
-    """Those who are woken together, once for all the marks since their last round began."""
+    """Those who are woken together, once for all the marks since their last round began.
 
-    def __init__(self, dispatcher: Dispatcher, begin: Callable[[], None] = lambda: None) -> None:
+    So a crowd that keeps up gets each event at once, and one that does not gets several in a write.
+    """
+
+    def __init__(
+        self, dispatcher: Dispatcher, share: Share, begin: Callable[[], None] = lambda: None
+    ) -> None:
         self.members: dict[_S, None] = {}
-        self._dispatcher, self._loop = dispatcher, dispatcher.loop
+        self._dispatcher, self._share = dispatcher, share
         self._begin = begin
         self._due = self._busy = False
         self._round: Iterator[_S] | None = None
-        self._began = 0.0
 
     def mark(self) -> None:
         self._due = True
@@ -68,32 +41,23 @@ class Audience(Generic[_S]):
             self._queue()
 
     def _queue(self) -> None:
-        self._busy = self._due
-        if self._due:
-            self._dispatcher.add(self._advance)
+        self._busy = True
+        self._dispatcher.add(self._share, self._advance)
 
-    def _advance(self, deadline: float) -> bool:
-        clock, members = self._loop.time, self.members
+    def _advance(self) -> bool:
+        dispatcher, clock, members = self._dispatcher, self._dispatcher.clock, self.members
         if self._round is None:
-            self._round, self._began, self._due = iter(list(members)), clock(), False
+            self._round, self._due = iter(list(members)), False
             self._begin()
         for member in self._round:
-            if member in members:
-                member.wake()
-            if clock() >= deadline:
+            if member in members and member.wake():
+                dispatcher.woke_task()
+            if clock() >= dispatcher.rounds_end:
                 return False
-        self._round = None
-        if len(members) > _CROWD:
-            self._loop.call_soon(self._rest)  # By then the writes have been made.
-        elif self._due:
-            self._loop.call_soon(self._queue)
-        else:
-            self._busy = False
+        self._round, self._busy = None, self._due
+        if self._due:
+            dispatcher.loop.call_soon(self._queue)
         return True
-
-    def _rest(self) -> None:
-        took = self._loop.time() - self._began
-        self._loop.call_later(max(0, min(took / _SHARE, _PERIOD_SECONDS) - took), self._queue)
 
 
 class Flag:
@@ -105,10 +69,13 @@ class Flag:
         self._raised = False
         self._waiter: asyncio.Future[None] | None = None
 
-    def set(self) -> None:
+    def set(self) -> bool:
+        """Says whether that woke anyone."""
         self._raised = True
-        if self._waiter is not None and not self._waiter.done():
-            self._waiter.set_result(None)
+        if self._waiter is None or self._waiter.done():
+            return False
+        self._waiter.set_result(None)
+        return True
 
     def clear(self) -> None:
         self._raised = False
@@ -123,8 +90,9 @@ class Flag:
 class Alarms:
     """Timers that need not be exact, for an eighth of the memory. Every idle watcher has one."""
 
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._loop = dispatcher, dispatcher.loop
+        self._share = dispatcher.share(self, "watchers' timers")
         self._slots: dict[int, Slot] = {}
 
     def add(self, delay: float, callback: Callable[[], None]) -> Slot:
@@ -132,11 +100,16 @@ class Alarms:
         number = math.ceil((self._loop.time() + delay) * _SLOTS_PER_SECOND)
         if number not in self._slots:
             self._slots[number] = {}
-            self._loop.call_at(number / _SLOTS_PER_SECOND, self._ring, number)
+            ring = partial(self._ring, number)
+            self._loop.call_at(number / _SLOTS_PER_SECOND, self._dispatcher.add, self._share, ring)
         self._slots[number][callback] = None
         return self._slots[number]
 
-    def _ring(self, number: int) -> None:
-        slot = self._slots.pop(number)
+    def _ring(self, number: int) -> bool:
+        slot = self._slots[number]
         while slot:
             slot.popitem()[0]()
+            if self._dispatcher.clock() >= self._dispatcher.rounds_end:
+                return False
+        del self._slots[number]
+        return True

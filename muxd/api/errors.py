@@ -29,6 +29,12 @@ class Exhausted(HubError):
     """A limit has been reached. The same request may succeed later."""
 
 
+class Busy(Exhausted):
+    """The caller has too much work queued."""
+
+    RETRY_SECONDS = 1
+
+
 class Taken(HubError):
     """Someone else holds what was asked for."""
 

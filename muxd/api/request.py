@@ -1,6 +1,7 @@
 """Who is asking, and for what, free of any transport."""
 
 import enum
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from muxd.api.record import Record
@@ -14,8 +15,8 @@ MAX_TOKEN_LENGTH = 128 * 1024  # Of a cursor or a page token.
 class Selection:
     resource: str | Resource  # A spelling, or what one has resolved to.
     namespaces: tuple[str, ...] = ()
-    labels: str = ""
-    fields: str = ""
+    labels: str | LabelSelector = ""
+    fields: str | FieldSelector = ""
 
 
 class Order(enum.Enum):
@@ -72,8 +73,14 @@ class Caller:
     user = ""  # Empty where callers cannot be told apart.
     offline = False  # Whether its last check rested on a decision that stands during an outage.
 
-    def __init__(self, description: str) -> None:
+    def __init__(self, description: str, connection: Hashable = None) -> None:
         self.description = description
+        self._connection = connection or description
+
+    @property
+    def key(self) -> Hashable:
+        """Requests with the same one share their turns, and a limit on what is queued."""
+        return self.user or self._connection
 
     async def require(self, access: Access) -> None:
         """Raises Denied, or Unavailable if it cannot be decided."""

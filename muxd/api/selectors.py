@@ -1,7 +1,8 @@
 """Label and field selectors, accepting and matching exactly what kube-apiserver does.
 
 Selectors are values: parsing normalises them, so two spellings of one selector are equal, hash
-alike and print alike. That is what lets subscribers share a feed.
+alike and print alike. That is what lets subscribers share a feed. Matching costs by the object,
+however long the selector.
 
 >>> str(LabelSelector.parse("tier in (web), app==shop, env!=qa, env!=dev"))
 'app=shop,env notin (dev,qa),tier=web'
@@ -11,10 +12,12 @@ from __future__ import annotations
 
 import enum
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
+
+from muxd.api.work import Work, finish
 
 MAX_SELECTOR_BYTES = 16 * 1024
 
@@ -99,22 +102,48 @@ class Requirement:
                 return f"{key}<{self.bound}"
 
 
+_Admits = Callable[[str | None], bool]
+
+
 @dataclass(frozen=True, slots=True)
 class LabelSelector:
     """Requirements that must all hold. `LabelSelector()` has none and matches everything."""
 
-    requirements: tuple[Requirement, ...] = ()
+    _text: str = ""
+    requirements: tuple[Requirement, ...] = field(default=(), compare=False, repr=False)
+    # For each key that an object must have, the requirement that says most about its value.
+    demands: tuple[Requirement, ...] = field(default=(), compare=False, repr=False)
+    _admits: Mapping[str, _Admits] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def parse(cls, text: str) -> LabelSelector:
+        return finish(cls.parsing(text))
+
+    @classmethod
+    def parsing(cls, text: str) -> Work[LabelSelector]:
         _check_size("label", text)
-        return cls(_normalise(_LabelParser(text).requirements()))
+        by_key: dict[str, list[Requirement]] = {}
+        yield from _LabelParser(text).read_into(by_key)
+        spelled: dict[str, Requirement] = {}
+        demands, admits = [], {}
+        for key in sorted(by_key):
+            own = yield from _normalise(by_key.pop(key))
+            spelled |= own
+            strictest = yield from _strictest(own.values())
+            admits[key] = _test(strictest)
+            demands += [it for it in strictest if not it.admits(None)][:1]
+        return cls(",".join(spelled), tuple(spelled.values()), tuple(demands), admits)
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        for requirement in self.requirements:
-            if not requirement.admits(labels.get(requirement.key)):
+        if len(self._admits) <= len(labels):
+            for key, admits in self._admits.items():  # noqa: SIM110 (twice as fast)
+                if not admits(labels.get(key)):
+                    return False
+            return True
+        for key, value in labels.items():
+            if key in self._admits and not self._admits[key](value):
                 return False
-        return True
+        return not self.demands or all(demand.key in labels for demand in self.demands)
 
     def implies(self, other: LabelSelector) -> bool:
         """True only if `other` matches whatever this matches.
@@ -130,20 +159,43 @@ class LabelSelector:
         return bool(self.requirements)
 
     def __str__(self) -> str:
-        return ",".join(map(str, self.requirements))
+        return self._text
 
 
-def _normalise(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
-    """Sort, drop repeats, and gather the excluded values of each key into one requirement."""
-    kept: set[Requirement] = set()
-    excluded: dict[str, set[str]] = {}
+def _normalise(requirements: Iterable[Requirement]) -> Work[dict[str, Requirement]]:
+    """Those of one key by their text, sorted, with all excluded values gathered into one."""
+    kept: dict[str, Requirement] = {}
+    excluded: set[str] = set()
     for requirement in requirements:
         if requirement.operator is Operator.NOT_IN:
-            excluded.setdefault(requirement.key, set()).update(requirement.values)
+            excluded |= requirement.values
         else:
-            kept.add(requirement)
-    kept.update(Requirement(key, Operator.NOT_IN, frozenset(v)) for key, v in excluded.items())
-    return tuple(sorted(kept, key=lambda requirement: (requirement.key, str(requirement))))
+            kept[str(requirement)] = requirement
+        yield
+    if excluded:
+        gathered = Requirement(requirement.key, Operator.NOT_IN, frozenset(excluded))
+        kept[str(gathered)] = gathered
+    return {text: kept[text] for text in sorted(kept)}
+
+
+def _strictest(requirements: Iterable[Requirement]) -> Work[list[Requirement]]:
+    """Of one key: one for each operator, which together say the same. Any `in` comes first."""
+    kept: dict[Operator, Requirement] = {}
+    for new in requirements:
+        old, tighter = kept.get(new.operator, new), max if new.operator is Operator.ABOVE else min
+        if new.operator is Operator.IN and old is not new:
+            kept[new.operator] = Requirement(new.key, Operator.IN, old.values & new.values)
+        else:
+            kept[new.operator] = tighter(old, new, key=attrgetter("bound"))
+        yield
+    return sorted(kept.values(), key=lambda it: it.operator is not Operator.IN)
+
+
+def _test(requirements: Sequence[Requirement]) -> _Admits:
+    if len(requirements) > 1:
+        return lambda value: all(it.admits(value) for it in requirements)
+    (only,) = requirements
+    return only.values.__contains__ if only.operator is Operator.IN else only.admits
 
 
 # As in apimachinery's lexer, a NUL right after a token is skipped and any other ends the text.
@@ -162,22 +214,20 @@ class _LabelParser:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._tokens: deque[str] = deque()
-        position = 0
-        while token := _TOKEN.match(text, position):
-            self._tokens.append(token[1])
-            position = token.end()
+        self._position, self._next = 0, _END
+        self._take()
 
-    def requirements(self) -> Iterator[Requirement]:
-        if self._next == _END:
-            return
-        yield self._requirement()
-        while self._accept(","):
-            yield self._requirement()
+    def read_into(self, by_key: dict[str, list[Requirement]]) -> Work[None]:
+        more = self._next != _END
+        while more:
+            requirement = yield from self._requirement()
+            by_key.setdefault(requirement.key, []).append(requirement)
+            more = self._accept(",")
+            yield
         if self._next != _END:
             raise self._expected("',' or the end")
 
-    def _requirement(self) -> Requirement:
+    def _requirement(self) -> Work[Requirement]:
         if self._accept("!"):
             return Requirement(self._key(), Operator.ABSENT)
         key = self._key()
@@ -188,9 +238,9 @@ class _LabelParser:
         if self._accept("!="):
             return Requirement(key, Operator.NOT_IN, frozenset({self._value()}))
         if self._accept("in"):
-            return Requirement(key, Operator.IN, self._set())
+            return Requirement(key, Operator.IN, (yield from self._set()))
         if self._accept("notin"):
-            return Requirement(key, Operator.NOT_IN, self._set())
+            return Requirement(key, Operator.NOT_IN, (yield from self._set()))
         if self._accept(">"):
             return Requirement(key, Operator.ABOVE, bound=self._bound())
         if self._accept("<"):
@@ -200,7 +250,7 @@ class _LabelParser:
     def _key(self) -> str:
         if self._next in _NOT_WORDS:
             raise self._expected("a label key")
-        key = self._tokens.popleft()
+        key = self._take()
         prefix, slash, name = key.rpartition("/")
         if slash and (len(prefix) > 253 or not all(map(_DNS_LABEL.fullmatch, prefix.split(".")))):
             raise self._error(f"the prefix of key {_quote(key)} must be a lowercase DNS name")
@@ -212,16 +262,17 @@ class _LabelParser:
         """The next value, which is empty if no word comes next."""
         if self._next in _NOT_WORDS:
             return ""
-        value = self._tokens.popleft()
+        value = self._take()
         if not _NAME.fullmatch(value):
             raise self._error(f"value {_quote(value)} must be {_NAME_RULE}")
         return value
 
-    def _set(self) -> frozenset[str]:
+    def _set(self) -> Work[frozenset[str]]:
         if not self._accept("("):
             raise self._expected("'('")
         values = {self._value()}
         while self._accept(","):
+            yield
             # Kubernetes 1.34 takes commas in pairs, and wants more after a pair: it accepts
             # `(a,)` and `(a,,,)`, but not `(a,,)`. apimachinery 0.37 accepts that too.
             if self._accept(","):
@@ -242,14 +293,16 @@ class _LabelParser:
             raise self._error(f"< and > need a 64-bit integer, not {_quote(value)}")
         return bound
 
-    @property
-    def _next(self) -> str:
-        return self._tokens[0] if self._tokens else _END
+    def _take(self) -> str:
+        taken, self._next = self._next, _END
+        if token := _TOKEN.match(self._text, self._position):
+            self._next, self._position = token[1], token.end()
+        return taken
 
     def _accept(self, *tokens: str) -> bool:
         found = self._next in tokens
         if found:
-            self._tokens.popleft()
+            self._take()
         return found
 
     def _expected(self, what: str) -> SelectorError:
@@ -275,7 +328,7 @@ class FieldTerm(NamedTuple):
     equal: bool
 
     def __str__(self) -> str:
-        value = re.sub(r"[\\,=]", r"\\\g<0>", self.value)
+        value = self.value.replace("\\", "\\\\").replace(",", r"\,").replace("=", r"\=")
         return f"{self.field}{'=' if self.equal else '!='}{value}"
 
 
@@ -288,28 +341,61 @@ _FIELD_ESCAPE = re.compile(r"\\.?|=", re.DOTALL)
 class FieldSelector:
     """Terms that must all hold. Which fields exist depends on the resource: the caller checks."""
 
-    terms: tuple[FieldTerm, ...] = ()
+    _text: str = ""
+    terms: tuple[FieldTerm, ...] = field(default=(), compare=False, repr=False)
+    # By field: the values that it must have, of which two are as hopeless as more, and must not.
+    fields: Mapping[str, tuple[list[str], set[str]]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @classmethod
     def parse(cls, text: str) -> FieldSelector:
+        return finish(cls.parsing(text))
+
+    @classmethod
+    def parsing(cls, text: str) -> Work[FieldSelector]:
         _check_size("field", text)
-        terms = {_field_term(text, term) for term in _FIELD_TERM.findall(text)}
+        terms = set()
+        for term in _FIELD_TERM.finditer(text):
+            terms.add(_field_term(text, term[0]))
+            yield
         # apimachinery reads an operator with nothing on either side as no term at all.
-        return cls(tuple(sorted(term for term in terms if term.field or term.value)))
+        return (yield from cls._of(sorted(term for term in terms if term.field or term.value)))
+
+    @classmethod
+    def named(cls, name: str) -> FieldSelector:
+        return finish(cls._of([FieldTerm("metadata.name", name, equal=True)]))
+
+    @classmethod
+    def _of(cls, terms: Sequence[FieldTerm]) -> Work[FieldSelector]:
+        fields: dict[str, tuple[list[str], set[str]]] = {}
+        spelled = []
+        for term in terms:
+            wanted, unwanted = fields.setdefault(term.field, ([], set()))
+            if not term.equal:
+                unwanted.add(term.value)
+            elif len(wanted) < 2:
+                wanted.append(term.value)
+            spelled.append(str(term))
+            yield
+        return cls(",".join(spelled), tuple(terms), fields)
 
     def exact(self, field: str) -> str | None:
         """A value that the field must have for the selector to match, if there is one."""
-        return next((term.value for term in self.terms if term.equal and term.field == field), None)
+        return next(iter(self.fields[field][0]), None) if field in self.fields else None
 
     def matches(self, get: Callable[[str], str]) -> bool:
         """Whether an object matches, given the function that reads its fields."""
-        return all((get(field) == value) == equal for field, value, equal in self.terms)
+        for path, (wanted, unwanted) in self.fields.items():
+            if (value := get(path)) in unwanted or wanted.count(value) != len(wanted):
+                return False
+        return True
 
     def __bool__(self) -> bool:
-        return bool(self.terms)
+        return bool(self.fields)
 
     def __str__(self) -> str:
-        return ",".join(map(str, self.terms))
+        return self._text
 
 
 def _field_term(text: str, term: str) -> FieldTerm:

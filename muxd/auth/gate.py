@@ -5,7 +5,7 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Self
 
 from muxd.aio.tasks import Supervisor, now
@@ -59,10 +59,10 @@ class Gate:
         self.open_streams = 0
         self.refusals: Counter[str] = Counter()  # By kind of error.
 
-    async def admit(self, authorization: str, peer: str) -> Caller:
+    async def admit(self, authorization: str, peer: str, connection: Hashable) -> Caller:
         """The caller that an Authorization header stands for."""
         if self.config.auth == "none":
-            return Caller(peer)
+            return Caller(peer, connection)
         bearer = _BEARER.fullmatch(authorization.strip())
         if bearer is None:
             raise Unauthenticated(_NO_TOKEN)

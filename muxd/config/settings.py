@@ -143,6 +143,8 @@ class Config(EtcdConfig):
     max_backfills: Annotated[int, Setting(values.integer(0, 1000))] = 4
     max_streams: Annotated[int, Setting(values.integer(1, 10**7))] = 50_000
     max_streams_per_caller: Annotated[int, Setting(values.integer(1, 10**7))] = 5000
+    # Large lists and snapshots under way. Without authentication, a connection is a caller.
+    max_queued_per_caller: Annotated[int, Setting(values.integer(1, 10**7))] = 128
     # Pairs of resource and namespace in one request.
     max_resources: Annotated[int, Setting(values.integer(1, 4096))] = 256
     max_selector_bytes: Annotated[int, Setting(values.size)] = MAX_SELECTOR_BYTES

@@ -2,14 +2,14 @@
 
 import enum
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from muxd.api.fields import Field
 from muxd.api.ledger import Entries, Witness
-from muxd.api.record import Record
 from muxd.api.resource import WHOLE, Part, Resource, Traits
 from muxd.api.upstream import Frame, UpstreamError
-from muxd.core.cache import Listed
+from muxd.api.work import Work
+from muxd.core.listed import Identities, Objects
 from muxd.core.source import Source
 
 # kube-apiserver sends a bookmark two seconds before a watch times out, so this gets one in one.
@@ -115,14 +115,14 @@ class Identify(NamedTuple):
     """Has the cluster's UID read, and gives Done."""
 
 
-class Objects(NamedTuple):
-    records: list[Record]
-    revision: int  # Zero if the list has none.
+class Compute(NamedTuple):
+    """Not of upstream: it has long work done in slices, and gives Computed."""
+
+    work: Work[Any]
 
 
-class Identities(NamedTuple):
-    by_key: Listed
-    revision: int
+class Computed(NamedTuple):
+    result: Any
 
 
 class Held(NamedTuple):
@@ -139,7 +139,7 @@ Frames = list[Frame]
 Following = Find | Describe | ListObjects | Watch | Readiness | Identify
 Proving = ListIdentities | ListAcross | Revision | Prime | Current | Annotate
 OfLedger = LedgerRevision | WatchLedger | Holds
-Request = Following | Proving | OfLedger
-Found = Resource | Traits | Objects | Identities | int | Held
+Request = Following | Proving | OfLedger | Compute
+Found = Resource | Traits | Objects | Identities | int | Held | Computed
 Answer = Found | Opened | Frames | Entries | Done | UpstreamError
 Give = Callable[[Answer], None]

@@ -15,7 +15,7 @@ from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import Ticket
-from muxd.core.cache import Listed
+from muxd.core.listed import Identities
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.source import Source
 
@@ -77,8 +77,8 @@ class Auditor(Machine):
             case Reading(), int():  # Every read is observed, whoever asks for it.
                 position = max(self._positions[0], source.log.start)
                 return Listing(request=ask.ListIdentities(position))
-            case Listing(exact=exact), ask.Identities(listed, revision):
-                return self._compare(listed, revision, now, exact=exact)
+            case Listing(exact=exact), Identities() as listed:
+                return self._compare(listed, now, exact=exact)
             case Listing(exact=True), UpstreamError(status=code) if code in ask.NO_EXACT_LIST:
                 # A later state still shows all that matters of what went wrong.
                 return Listing(False, request=ask.ListIdentities())
@@ -90,29 +90,30 @@ class Auditor(Machine):
                 return Pausing(health.failures > 0 and not error.retry_after, until=now + pause)
         return state
 
-    def _compare(self, listed: Listed, revision: int, now: float, *, exact: bool) -> State:
+    def _compare(self, listed: Identities, now: float, *, exact: bool) -> State:
         source, stream = self._source, self._source.progress.stream
+        revision, count = listed.revision, len(listed.by_key)
         known = revision >= source.log.start and not source.gaps.around(revision)
-        held = source.cache.identities(revision) if known else None
+        differences = listed.differences(source.cache) if known else ()
         ours = [change.record.key for change in source.log.at(revision)]
-        if listed == held:
+        if known and not differences:
             del self._positions[0]
             self._backoff.reset()
             source.health.unaudited_because = ""
             if source.unchecked:
                 source.serving, source.unchecked = True, False
                 source.health.report(events.State.LIVE)
-        elif held is None or (revision > stream and not exact):
+        elif not known or (revision > stream and not exact):
             self._positions[0] = self._position  # The difference may be on its way.
-        elif revision > stream and all(listed.get(key) == held.get(key) for key in ours):
+        elif revision > stream and not any(key in differences for key in ours):
             # So may the rest of a shared revision. The one before it must match.
             return Listing(request=ask.ListIdentities(revision - 1))
         else:
             # A restore and a lost event look the same from here.
             self._on_mismatch(Reason.DIVERGED, f"the state at revision {revision} differs")
         if source.unchecked:  # It is stale until this has an answer.
-            return Pausing(until=now + self._backoff.delay() + len(listed) * _PAUSE_PER_OBJECT / 10)
-        return Pausing(until=now + _PAUSE_SECONDS + len(listed) * _PAUSE_PER_OBJECT)
+            return Pausing(until=now + self._backoff.delay() + count * _PAUSE_PER_OBJECT / 10)
+        return Pausing(until=now + _PAUSE_SECONDS + count * _PAUSE_PER_OBJECT)
 
     def _forget_old_epoch(self) -> None:
         if self._epoch != self._source.epoch:

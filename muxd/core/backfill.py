@@ -17,6 +17,7 @@ from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import Ticket
 from muxd.core.cache import HistoryBudget
+from muxd.core.listed import Objects
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.need import Waiter, Want, unmet_needs
 from muxd.core.prelude import Prelude
@@ -85,6 +86,9 @@ class Queued(State):
 class Listing(Asking):
     prelude: Prelude
     start: int
+
+
+class Replaying(Listing): ...
 
 
 class Resting(State):
@@ -163,7 +167,7 @@ class Backfiller(Machine):
                     start, fields = self._oldest(covered), self._source.traits.fields
                     self.ticket.restart()
                     return Listing(now, prelude, start, request=ask.ListObjects(fields, start))
-            case Asking():
+            case Asking() if not isinstance(state, Replaying):
                 # Each page of a list has a turn of the budget, and waiting for one is no silence.
                 state.heard = now if self.ticket.queued else max(state.heard, self.ticket.given)
                 if now >= state.heard + _PATIENCE:
@@ -190,10 +194,14 @@ class Backfiller(Machine):
                     return Priming(now, request=ask.Prime(ask.Line.BACKFILL))
                 error = UpstreamError("its watch ended without a bookmark")
                 return self._failed(state, error, now, hopeless=source.storage == "events")
-            case Listing(prelude=prelude, start=start), ask.Objects(records):
-                if not prelude.join(records, start):
+            case Listing(prelude=prelude, start=start), Objects(store=listed):
+                replay = ask.Compute(prelude.replay(listed, start))
+                return Replaying(now, prelude, start, request=replay)
+            case Replaying(start=start), ask.Computed(earlier):
+                if earlier is None:
                     error = UpstreamError("its history does not lead to the state that muxd holds")
                     return self._failed(state, error, now, hopeless=True)
+                source.log.prepend(earlier)
                 self._forget_failures()
                 source.observer.note(f"backfilled to revision {start}")
                 source.observer.changed()

@@ -13,15 +13,17 @@ from collections.abc import Callable
 
 import msgspec
 
-from muxd.api.record import Record
 from muxd.api.resource import Part, Traits
 from muxd.api.upstream import UpstreamError
+from muxd.api.work import Work
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.cache import Change
 from muxd.core.gap import Gap
+from muxd.core.listed import Objects
 from muxd.core.machine import State
 from muxd.core.source import Source
+from muxd.core.store import Store
 
 _OLDEST = re.compile(r"too old resource version: \d+ \((\d{1,19})\)")
 _OTHER_SERVERS = 2
@@ -91,8 +93,12 @@ class Bridge:
                 if traits != source.traits:
                     raise Impassable("its definition has changed")
                 return Bridging(through, request=ask.ListObjects(traits.fields, through))
-            case _, ask.Objects(records):
-                return Vouching(through, _differences(source, records, through), now, until=now)
+            case _, Objects(store=listed):
+                return Bridging(through, request=ask.Compute(_differences(source, listed, through)))
+            case _, ask.Computed(Impassable() as why):
+                raise why
+            case _, ask.Computed(changes):
+                return Vouching(through, changes, now, until=now)
             case Vouching(changes=changes, since=since), None:
                 owed = self._vouch(through, now) if self._vouch else None
                 if owed is None and self._vouch and now < since + _LEDGER_SECONDS:
@@ -132,23 +138,24 @@ class Bridge:
         self._crossings += 1
 
 
-def _differences(source: Source, records: list[Record], revision: int) -> list[Change]:
-    store, stream, changes = source.cache.store, source.progress.stream, []
-    for record in records:
+def _differences(source: Source, listed: Store, revision: int) -> Work[list[Change] | Impassable]:
+    """No watch is open, so the source holds still."""
+    store, stream, changes = source.cache.store, source.progress.stream, list[Change]()
+    too_many = Impassable(f"over {_MOST_DIFFERENCES} objects differ")
+    for record in listed:
         held = store.get(record.key)
         if held is None or not _is_same(held.body, record.body):
             changes.append(change := Change(revision, record, held, False))
             if record.revision <= stream and not _is_unwritten(change):
-                raise Impassable("its history is not the one that muxd followed")
+                return Impassable("its history is not the one that muxd followed")
             if len(changes) > _MOST_DIFFERENCES:
-                break
-    listed = {record.key for record in records}
-    changes += (
-        Change(revision, r, r, True) for r in store.between("", None) if r.key not in listed
-    )
-    if len(changes) > _MOST_DIFFERENCES:
-        raise Impassable(f"over {_MOST_DIFFERENCES} objects differ")
-    return changes
+                return too_many
+        yield
+    for record in store:
+        if not listed.get(record.key):
+            changes.append(Change(revision, record, record, True))
+        yield
+    return too_many if len(changes) > _MOST_DIFFERENCES else changes
 
 
 def _is_unwritten(change: Change) -> bool:

@@ -19,7 +19,7 @@ _MEMORY_SECONDS = 300.0
 
 
 class Turn:
-    def __init__(self, begin: Callable[[], None], left: int = 1) -> None:
+    def __init__(self, begin: Callable[[], object], left: int = 1) -> None:
         self.begin = begin
         self.left = left
         self.given = -math.inf
@@ -57,9 +57,9 @@ class Budget:
         self.rate = rate
         self._due = -math.inf
         self._queues: dict[Hashable, deque[Turn]] = {}
-        self.on_queued: Callable[[], None] = lambda: None
+        self.on_queued: Callable[[], object] = lambda: None
 
-    def ask(self, ticket: Ticket, begin: Callable[[], None], now: float) -> Turn:
+    def ask(self, ticket: Ticket, begin: Callable[[], object], now: float) -> Turn:
         ticket.turn = turn = Turn(begin)
         self._queue(turn, ticket.payers or [ticket])
         self.give_turns(now)

@@ -2,16 +2,19 @@
 
 import enum
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from itertools import chain, takewhile
+from collections.abc import Callable, Hashable, Iterator
+from itertools import takewhile
 from operator import attrgetter
 
 import msgspec
-from sortedcontainers import SortedList
 
 from muxd.api.events import EventType
-from muxd.api.record import MARKER_ANNOTATION, Record, key_of
+from muxd.api.record import MARKER_ANNOTATION, Record
 from muxd.api.resource import WHOLE, Part
+from muxd.api.work import BigList
+from muxd.core.moment import Moment, Trail
+from muxd.core.store import Store, bounds
+from muxd.core.terms import LogIndex, Term
 
 # What an entry costs besides its bodies, so that tiny objects cannot outgrow the budget.
 _ENTRY_BYTES = 512
@@ -61,7 +64,8 @@ class Log:
 
     def __init__(self, history: "HistoryBudget") -> None:
         self._history = history
-        self._changes: list[Change] = []
+        self._changes = BigList[Change]()
+        self._index = LogIndex()
         self.start = 0
         self.newest = 0  # The last change's revision, or where it restarted.
         self.bytes = 0
@@ -69,7 +73,7 @@ class Log:
         self.appended = 0  # Ever.
 
     def restart(self, revision: int) -> None:
-        self._changes = []
+        self._changes, self._index = BigList(), LogIndex()
         self.start = self.newest = revision
         self.trimmed = False
         self._charge(-self.bytes)
@@ -82,19 +86,24 @@ class Log:
         if self._history.bytes > self._history.limit:
             self._history.enforce()
 
-    def prepend(self, changes: list[Change], start: int) -> None:
-        """Reach back to `start`, given every change between there and the present start."""
-        self._changes[:0] = changes
-        self.start = start
-        self._charge(sum(change.size for change in changes))
+    def prepend(self, earlier: "Log") -> None:
+        """Given a log of every change between its own start and this one's."""
+        self._changes[:0] = earlier._changes
+        self.start, self._index = earlier.start, LogIndex()
+        self._charge(earlier.bytes)
         if self._history.bytes > self._history.limit:
             self._history.enforce()
 
-    def after(self, revision: int) -> Iterator[Change]:
-        """The changes above a revision. Use it up before the log changes."""
+    def after(self, revision: int, term: Term | None = None) -> Iterator[Change]:
+        """Those above a revision, less most that lack a term. Use it up before the log changes."""
         changes = self._changes
         first = bisect_right(changes, revision, key=_revision)
+        if term:
+            return self._index.search(changes, first, term)
         return map(changes.__getitem__, range(first, len(changes)))
+
+    def copy_after(self, revision: int) -> list[Change]:
+        return self._changes[bisect_right(self._changes, revision, key=_revision) :]
 
     def backwards(self, revision: int) -> Iterator[Change]:
         """As `after`, newest first."""
@@ -133,6 +142,7 @@ class Log:
             freed += change.size
             count += 1
         del self._changes[:count]
+        self._index.drop(count)
         self.trimmed |= count > 0
         self._charge(-freed)
 
@@ -155,81 +165,16 @@ class HistoryBudget:
 
     def enforce(self) -> None:
         # Freeing a little extra spreads the cost of a trim over many appends.
-        target = self.limit - self.limit // 64
+        target = self.limit - min(self.limit // 64, 256 << 10)
         for log in sorted(self.logs, key=attrgetter("bytes"), reverse=True):
             if self.bytes > target:
                 log.trim(self.bytes - target)
 
 
-# Indexed, since each node's agents list their own Pods, and many start at once.
-NODE = "spec.nodeName"
-Listed = dict[str, tuple[str, int]]  # Each key's UID and revision.
-
-
-class Store:
-    """The current objects, in key order."""
-
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self._records = {record.key: record for record in records}
-        self._keys = SortedList(self._records)
-        self.bytes = sum(len(record.body) for record in self._records.values())
-        self._by_node: dict[str, dict[str, None]] = {}  # Smaller than sets.
-        for record in self._records.values():
-            self._index(record)
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def get(self, key: str) -> Record | None:
-        return self._records.get(key)
-
-    def put(self, record: Record) -> None:
-        previous = self._records.get(record.key)
-        self._records[record.key] = record
-        if previous is None:
-            self.bytes += len(record.body)
-            self._keys.add(record.key)
-            self._index(record)
-            return
-        self.bytes += len(record.body) - len(previous.body)
-        if record.fields.get(NODE) != previous.fields.get(NODE):
-            self._unindex(previous)
-            self._index(record)
-
-    def remove(self, key: str) -> None:
-        record = self._records.pop(key)
-        self.bytes -= len(record.body)
-        self._keys.remove(key)
-        self._unindex(record)
-
-    def count(self, low: str, high: str | None) -> int:
-        """How many records have low < key < high."""
-        end = len(self._keys) if high is None else self._keys.bisect_left(high)
-        return max(0, end - self._keys.bisect_right(low))
-
-    def between(self, low: str, high: str | None) -> Iterator[Record]:
-        """The records with low < key < high. Use it up before the store changes."""
-        return map(self._records.__getitem__, self._keys.irange(low, high, (False, False)))
-
-    def on_node(self, node: str) -> Iterable[str]:
-        """The keys of one node's records, in no order."""
-        return self._by_node.get(node, ())
-
-    def _index(self, record: Record) -> None:
-        if node := record.fields.get(NODE):
-            self._by_node.setdefault(node, {})[record.key] = None
-
-    def _unindex(self, record: Record) -> None:
-        if node := record.fields.get(NODE):
-            del self._by_node[node][record.key]
-            if not self._by_node[node]:
-                del self._by_node[node]
-
-
 class Cache:
-    def __init__(self, log: Log, records: Iterable[Record]) -> None:
-        self.log = log
-        self.store = Store(records)
+    def __init__(self, log: Log, store: Store) -> None:
+        self.log, self.store = log, store
+        self.trail = Trail()
 
     def apply(self, change: Change) -> None:
         if change.deleted:
@@ -237,78 +182,17 @@ class Cache:
         else:
             self.store.put(change.record)
         self.log.append(change)
+        passed, self.trail = self.trail, Trail()
+        passed.next = change, self.trail
 
-    def get(self, key: str, revision: int) -> Record | None:
-        """One object as of a revision that the log covers."""
-        for change in self.log.after(revision):
-            if change.record.key == key:
-                return change.previous
-        return self.store.get(key)
-
-    def objects(
-        self, revision: int, namespace: str = "", after: str = "", node: str = ""
-    ) -> Iterator[Record]:
-        """The objects as of a revision that the log covers, in key order.
-
-        Use it up before the cache changes.
-        """
-        low, high = _bounds(namespace, after)
-        undone = self._undo(revision, low, high)
-        if not node:
-            return chain.from_iterable(self._runs(undone, low, high))
-        keys = (k for k in self.store.on_node(node) if low < k and (high is None or k < high))
-        then = {key: self.store.get(key) for key in keys} | undone
-        return (r for key in sorted(then) if (r := then[key]) and r.fields.get(NODE) == node)
-
-    def within(
-        self, revision: int, part: Part, after: str = "", node: str = ""
-    ) -> Iterator[Record]:
-        """As `objects`, of one part."""
-        if not part.name:
-            return self.objects(revision, part.namespace, after, node)
-        record = self.get(key_of(*part), revision)
-        return iter([record] if record and record.key > after else [])
-
-    def identities(self, revision: int, part: Part = WHOLE) -> Listed:
-        """What a metadata list at a revision should show."""
-        return {record.key: (record.uid, record.revision) for record in self.within(revision, part)}
+    def at(self, revision: int) -> Moment:
+        """The log must cover the revision just now."""
+        return Moment(self.store, self.log.copy_after(revision), self.trail)
 
     def size(self, part: Part) -> tuple[int, int]:
         """How many objects a list of a part has the server read, and about how many bytes."""
         store = self.store
         if part == WHOLE or not store:
             return len(store), store.bytes
-        objects = 1 if part.name else store.count(*_bounds(part.namespace, ""))
+        objects = 1 if part.name else store.count(*bounds(part.namespace))
         return objects, store.bytes * objects // len(store)
-
-    def count(self, revision: int, namespace: str = "", after: str = "") -> int:
-        """How many `objects` would give."""
-        low, high = _bounds(namespace, after)
-        undone = self._undo(revision, low, high).items()
-        since = sum((self.store.get(key) is not None) - (then is not None) for key, then in undone)
-        return self.store.count(low, high) - since
-
-    def _runs(
-        self, undone: Mapping[str, Record | None], low: str, high: str | None
-    ) -> Iterator[Iterable[Record]]:
-        """The store, cut at each key that has changed, so that Python touches only those."""
-        for key in sorted(undone):
-            yield self.store.between(low, key)
-            if then := undone[key]:
-                yield (then,)
-            low = key
-        yield self.store.between(low, high)
-
-    def _undo(self, revision: int, low: str, high: str | None) -> dict[str, Record | None]:
-        """The state at a revision of each key within bounds that has changed since."""
-        undone: dict[str, Record | None] = {}
-        for change in self.log.after(revision):
-            key = change.record.key
-            if low < key and (high is None or key < high):
-                undone.setdefault(key, change.previous)
-        return undone
-
-
-def _bounds(namespace: str, after: str) -> tuple[str, str | None]:
-    # "0" is the character after "/".
-    return (max(after, f"{namespace}/"), f"{namespace}0") if namespace else (after, None)

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from muxd.api.events import Reason
-from muxd.api.record import MAX_REVISION, Record
+from muxd.api.record import MAX_REVISION
 from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
@@ -21,6 +21,7 @@ from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.need import REREAD_SECONDS, Need, Unmet, Unreached, Waiter, Want, unmet_needs
 from muxd.core.progress import Semantics
 from muxd.core.source import Observer, Source
+from muxd.core.store import Store
 
 ORDINALS = 100_000
 _TAGS = 1000
@@ -56,12 +57,10 @@ class DerivedSource(Source):
         self.tag = 0
         self.inputs: Sequence[Source] = ()
 
-    def rebuild(
-        self, records: Iterable[Record], revision: int, tag: int, inputs: Sequence[Source]
-    ) -> None:
+    def rebuild(self, store: Store, revision: int, tag: int, inputs: Sequence[Source]) -> None:
         self.tag, self.inputs = tag, inputs
         self.ending = Reason.REBUILT, "the view was built anew"
-        self.load(records, revision, self.semantics)
+        self.load(store, revision, self.semantics)
         self.progress.sure = 0
         self.advance()
 

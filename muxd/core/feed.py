@@ -1,7 +1,7 @@
 """The merge: several logs read in revision order into batches, once for all at the same place."""
 
 import heapq
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, Protocol
@@ -18,7 +18,7 @@ from muxd.core.source import Source
 # A batch ends once it passes this size. grpcio charges by the message, not by the event.
 BATCH_BYTES = 1 << 20
 # An event's share of that besides its object, so that a batch of tiny objects is bounded too.
-EVENT_BYTES = 256
+EVENT_BYTES = 1024
 
 
 class ObjectEvent(msgspec.Struct, frozen=True, gc=False):
@@ -111,6 +111,8 @@ class Batch(msgspec.Struct):
 
 # Readers who are not in step with the rest are seldom at more places than this.
 _STEPS = 8
+# A step looks at this many changes before it looks at the time, so that it always gets somewhere.
+_LEAST_CHANGES = 8
 # Past this many parts or narrowed sources of one resource, one wider list serves better.
 MANY = 8
 
@@ -133,6 +135,10 @@ class _Taken(NamedTuple):
     repeatable: bool
 
 
+# Each call starts one, which then says whether a step has had its time.
+Stopwatch = Callable[[], Callable[[], bool]]
+
+
 class Identity(Protocol):
     uid: str  # The cluster's. Empty where muxd may not read it.
 
@@ -140,7 +146,10 @@ class Identity(Protocol):
 class Feed:
     """The lanes of one subscription, and the merges that they form."""
 
-    def __init__(self, lanes: Sequence[Lane], *, ordered: bool, cluster: Identity) -> None:
+    def __init__(
+        self, lanes: Sequence[Lane], stopwatch: Stopwatch, *, ordered: bool, cluster: Identity
+    ) -> None:
+        self.stopwatch = stopwatch
         self.lanes = sorted(lanes, key=_key_order)
         for _, group in groupby(self.lanes, lambda lane: lane.filter.resource):
             _share_lists(list(group))
@@ -227,28 +236,37 @@ class Feed:
         size = held = 0
         changed = (i for i in known if self.lanes[i].source.log.newest >= places[i].revision)
         logs = [self._matches(i, places[i]) for i in changed]
-        for revision, i, kind, change in heapq.merge(*logs, key=itemgetter(0)):
+        overdue, last = self.stopwatch(), 0
+        for count, (revision, i, kind, change) in enumerate(heapq.merge(*logs, key=itemgetter(0))):
             # An event proves its own source through n - 1, so only the others can hold it.
-            if self.ordered and watermark < revision - 1:
+            early = self.ordered and watermark < revision - 1
+            pause = count >= _LEAST_CHANGES and overdue()
+            if early and (kind or pause):
                 held = revision
                 break
-            if size >= BATCH_BYTES:
+            if events and (pause or (kind and size >= BATCH_BYTES)):
                 return Step(Batch(events), places, 0)
-            places = self._after(places, i, change)
-            events.append(ObjectEvent(kind, self.lanes[i], change.record, change, places))
-            size += EVENT_BYTES + change.size
+            if pause and last < revision:
+                passed = {j: min(frontier, revision - 1) for j, frontier in known.items()}
+                if (moved := self._moved(places, passed)) != places:
+                    return Step(Batch([]), moved, 0)
+            if kind:
+                places = self._after(places, i, change)
+                events.append(ObjectEvent(kind, self.lanes[i], change.record, change, places))
+                size += EVENT_BYTES + change.size
+            last = revision
+        return Step(Batch(events, last=True) if events else None, self._moved(places, known), held)
 
-        # Nothing else up to the frontiers matches, so the places may move there.
-        moved, common = list(places), Place(watermark)
-        for i, frontier in known.items():
-            moved[i] = _at_least(places[i], common if self.ordered else Place(frontier))
-        return Step(Batch(events, last=True) if events else None, tuple(moved), held)
+    def _moved(self, places: Places, through: dict[int, int]) -> Places:
+        """Nothing else matches through these revisions, so the lanes' places may move there."""
+        moved, common = list(places), Place(min(through.values(), default=0))
+        for i, revision in through.items():
+            moved[i] = _at_least(places[i], common if self.ordered else Place(revision))
+        return tuple(moved)
 
-    def _matches(self, i: int, place: Place) -> Iterator[tuple[int, int, EventType, Change]]:
+    def _matches(self, i: int, place: Place) -> Iterator[tuple[int, int, EventType | None, Change]]:
         lane = self.lanes[i]
-        for change in lane.changes(place):
-            if kind := lane.transition(change):
-                yield change.revision, i, kind, change
+        return ((it.revision, i, lane.transition(it), it) for it in lane.changes(place))
 
     def _after(self, places: Places, i: int, change: Change) -> Places:
         source, revision = self.lanes[i].source, change.revision

@@ -15,12 +15,12 @@ from collections.abc import Callable
 from muxd.api import events
 from muxd.api.errors import Unavailable
 from muxd.api.events import EventType, Reason
-from muxd.api.record import Record
 from muxd.api.resource import Resource, Traits
 from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
 from muxd.core import ask, vet
 from muxd.core.ask import Answer
 from muxd.core.bridge import Bridge, Bridging, Impassable
+from muxd.core.listed import Objects
 from muxd.core.machine import Machine, Rules, State
 from muxd.core.progress import Semantics
 from muxd.core.source import Contradiction, Source
@@ -64,13 +64,16 @@ class Describing(State):
 
 class Streaming(State):
     traits: Traits
-    records: list[Record]
+    objects: Objects
     opened: float = 0
 
 
 class Listing(State):
     traits: Traits
     for_good: bool = False  # If it works, it was the watch-list that the server could not do.
+
+
+class Polling(State): ...
 
 
 class Opening(State): ...
@@ -185,7 +188,7 @@ class Follower(Machine):
             case Describing(exactly=exactly), Traits() as traits:
                 if self._watch_list and not exactly and not source.health.polled_because:
                     watch_list = ask.Watch(traits.fields, None, self._timeouts.seconds(now))
-                    return Streaming(traits, [], request=watch_list)
+                    return Streaming(traits, Objects(), request=watch_list)
                 return Listing(traits, request=ask.ListObjects(traits.fields, exactly))
 
             case Streaming() as streaming, ask.Opened():
@@ -200,9 +203,11 @@ class Follower(Machine):
                 kind = UpstreamError if answer else Unsupported
                 return self._list_instead(streaming, kind("its state had no marked end"), now)
 
-            case Listing() as listing, ask.Objects(records, revision):
+            case Listing() as listing, Objects() as objects:
                 self._watch_list &= not listing.for_good
-                return self._listed(listing.traits, records, revision, now)
+                return self._listed(listing.traits, objects, now)
+            case Polling(), ask.Computed():
+                return self._polled(now)
             case Listing(traits, request=ask.ListObjects(_, at)), UpstreamError(status=410) if at:
                 return Listing(traits, request=ask.ListObjects(traits.fields))
 
@@ -296,11 +301,11 @@ class Follower(Machine):
             if not isinstance(frame, Bookmark):
                 if frame[0] is not EventType.ADDED:
                     return self._list_instead(state, Unsupported("changes came first"), now)
-                state.records.append(frame[1])
+                state.objects.add(frame[1])
             elif frame.ends_initial_events:
-                if not _ordered(state.records, frame.revision):
+                if not state.objects.end(frame.revision).is_ordered:
                     return self._list_instead(state, Unsupported("it is not ordered"), now)
-                self._load(state.traits, state.records, frame.revision)
+                self._load(state.traits, state.objects)
                 return self._follow(self._watching(state, now), frames[index + 1 :], now)
         state.until = min(state.until + len(frames) * _PATIENCE_PER_OBJECT, now + _PATIENCE)
         return state
@@ -314,35 +319,37 @@ class Follower(Machine):
             tell(f"listing, because the watch-list failed: {error}")
         return Listing(state.traits, unsupported, request=ask.ListObjects(state.traits.fields))
 
-    def _listed(self, traits: Traits, records: list[Record], revision: int, now: float) -> State:
+    def _listed(self, traits: Traits, objects: Objects, now: float) -> State:
         source = self.source
-        if not _ordered(records, revision):
+        if not objects.is_ordered:
             self._start_polling("it has no ordered resourceVersions")
         if not source.health.polled_because:
-            self._load(traits, records, revision)
+            self._load(traits, objects)
             self._on_end(False)
             return self._begin()
         if self.footing is Footing.SOUND:
-            source.serving = True
-            source.poll(records)
-        else:
-            # Each process polls at its own moments, so their histories cannot be compared. Counting
-            # from a random number puts another's cursor outside this log, where it gets RESET.
-            source.traits = traits
-            source.load(records, 2**62 + int(self._rules.chance() * 2**61), Semantics(polled=True))
+            return Polling(request=ask.Compute(source.poll(objects.store)))
+        # Each process polls at its own moments, so their histories cannot be compared. Counting
+        # from a random number puts another's cursor outside this log, where it gets RESET.
+        source.traits, revision = traits, 2**62 + int(self._rules.chance() * 2**61)
+        source.load(objects.store, revision, Semantics(polled=True))
+        return self._polled(now)
+
+    def _polled(self, now: float) -> State:
+        self.source.serving = True
         self._synced(events.State.POLLING)
         self._backoff.reset()
         self._on_end(False)
         return Resting(until=now + self._rules.resync_interval)
 
-    def _load(self, traits: Traits, records: list[Record], revision: int) -> None:
+    def _load(self, traits: Traits, objects: Objects) -> None:
         source, semantics = self.source, Semantics.watched(self.source.storage, traits.aggregated)
         source.traits = traits
-        source.load(records, revision, semantics)
+        source.load(objects.store, objects.revision, semantics)
         # A place from an earlier epoch may rest on the very state that had to be given up.
         if source.epoch == 1 and semantics.exclusive and self._rules.max_backfills:
             source.recoverable_after = self._restored_from
-        source.observer.note(f"{len(records)} objects at revision {revision}")
+        source.observer.note(f"{len(objects.store)} objects at revision {objects.revision}")
         self._synced(events.State.LIVE)
 
     def _synced(self, state: events.State) -> None:
@@ -476,7 +483,3 @@ class Follower(Machine):
 def _answered(readiness: int) -> bool:
     """Whether a failure of /readyz leaves no reason to think that the server is starting."""
     return readiness not in (0, 403) and readiness < 500
-
-
-def _ordered(records: list[Record], revision: int) -> bool:
-    return revision > 0 and all(0 < record.revision <= revision for record in records)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from muxd.api.resource import Part
 from muxd.api.upstream import UpstreamError
-from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.audit import Auditor
 from muxd.core.budget import Ticket
 from muxd.core.follow import Follower
+from muxd.core.listed import Identities
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.need import TRAILING_SECONDS, Unmet, Waiter, Want
 from muxd.core.source import Contradiction
@@ -37,12 +37,10 @@ class Mark(NamedTuple):
 
 @dataclass
 class Kept:
-    answer: ask.Identities
+    answer: Identities
     as_proof: bool
-    newest: int  # The highest revision in it.
     mark: Mark
     appended: int  # The log's count when it was last compared.
-    comparisons: int = 3  # That are left. Each costs by its size.
 
 
 class Intake:
@@ -92,18 +90,15 @@ class Intake:
         self.last_read = current
         return True
 
-    def take_list(
-        self, sent: Mark, part: Part, answer: ask.Identities, now: float, *, as_proof: bool
-    ) -> bool:
+    def take_list(self, sent: Mark, answer: Identities, now: float, *, as_proof: bool) -> bool:
         """Whether it matches. If not, the missing events should be on their way, so it is kept."""
         if self.source.epoch != sent.epoch or self._steps_back(sent, answer.revision):
             return False
-        if self._compare(part, answer, now, as_proof=as_proof):
+        if self._compare(answer, now, as_proof=as_proof):
             return True
         if self.source.epoch == sent.epoch and not self.source.gaps.around(answer.revision):
-            newest = max((revision for _, revision in answer.by_key.values()), default=0)
-            self._kept[part] = Kept(
-                answer, as_proof, newest, self.mark(now), self.source.log.appended
+            self._kept[answer.part] = Kept(
+                answer, as_proof, self.mark(now), self.source.log.appended
             )
             if self.source.progress.stream == sent.stream:
                 self.behind(now)
@@ -115,10 +110,9 @@ class Intake:
         for part, kept in list(self._kept.items()):
             if kept.mark.epoch != source.epoch or now >= kept.mark.time + _KEPT_SECONDS:
                 del self._kept[part]
-            elif source.log.appended != kept.appended and source.log.newest >= kept.newest:
-                kept.appended, kept.comparisons = source.log.appended, kept.comparisons - 1
-                matched = self._compare(part, kept.answer, now, as_proof=kept.as_proof)
-                if matched or not kept.comparisons:
+            elif source.log.appended != kept.appended and source.log.newest >= kept.answer.newest:
+                kept.appended = source.log.appended
+                if self._compare(kept.answer, now, as_proof=kept.as_proof):
                     del self._kept[part]
 
     @property
@@ -129,9 +123,9 @@ class Intake:
         """Another list of it would only differ too."""
         return self._kept[part].mark.time + _KEPT_SECONDS if part in self._kept else 0
 
-    def _compare(self, part: Part, answer: ask.Identities, now: float, *, as_proof: bool) -> bool:
+    def _compare(self, answer: Identities, now: float, *, as_proof: bool) -> bool:
         try:
-            matched = self.source.compare(*answer, part, as_proof=as_proof)
+            matched = self.source.compare(answer, as_proof=as_proof)
         except Contradiction as contradiction:
             self.follower.contradicted(contradiction, now)
             return False

@@ -6,7 +6,7 @@ appended, until what has left the log makes it worth writing afresh.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -16,11 +16,14 @@ from muxd.api.facts import Changes, Facts
 from muxd.api.record import MAX_REVISION, Record
 from muxd.api.resource import WHOLE, Resource, Scope, Traits, built_in_fields
 from muxd.api.selectors import LabelSelector
+from muxd.api.work import Work, pieces
 from muxd.core.cache import Change
 from muxd.core.gap import Gap, Gaps
 from muxd.core.machine import Rules
+from muxd.core.moment import RUN, Moment
 from muxd.core.progress import Semantics
 from muxd.core.source import Source
+from muxd.core.store import Store
 
 _SLACK_BYTES = 64 << 10
 
@@ -131,37 +134,42 @@ class Journal:
         """The last batch was not written."""
         self._whole = True
 
-    def take(self, sources: Iterable[Source], wall_offset: float) -> Batch:
+    def take(self, sources: Iterable[Source], wall_offset: float) -> Work[Batch]:
         """All that has changed since the last batch. Its records can be read from any thread."""
         whole, self._whole = self._whole, False
         before, self._written = {} if whole else self._written, {}
         kept = [s for s in sources if s.log.start and self._keeps(s.resource)]
         news = {source: self._news(source, before.get(source)) for source in kept}
-        domains, entries = {s.domain: self._written[s].number for s in reversed(kept)}, []
-        for source, written in self._written.items():
-            standing = _standing(source, domains[source.domain], wall_offset)
-            if standing != written.standing or any(news[source]):
+        domains = {s.domain: self._written[s].number for s in reversed(kept)}
+        standings = {s: _standing(s, domains[s.domain], wall_offset) for s in kept}
+        facts, entries = self._facts.take(everything=whole), []
+        # All that is of one moment has been taken. From here on the sources may move.
+        for source, (moment, changes) in news.items():
+            written, standing = self._written[source], standings[source]
+            objects = (yield from moment.collect()) if moment else []
+            for piece in pieces(chain(objects, (change.record for change in changes)), RUN):
+                written.bytes += sum([len(record.body) for record in piece])
+                yield
+            if standing != written.standing or objects or changes:
                 written.standing = standing
-                entries.append(Entry(written.number, standing, *news[source]))
+                entries.append(Entry(written.number, standing, objects, changes))
         on_disk, self._on_disk = self._on_disk, {w.number for w in self._written.values()}
         dropped = sorted(on_disk - self._on_disk)
-        return Batch(whole, dropped, entries, self._facts.take(everything=whole))
+        return Batch(whole, dropped, entries, facts)
 
     def _keeps(self, resource: Resource) -> bool:
         return self._secrets or resource.storage != "secrets"
 
-    def _news(self, source: Source, written: _Written | None) -> tuple[list[Record], list[Change]]:
-        log, objects = source.log, []
+    def _news(self, source: Source, written: _Written | None) -> tuple[Moment | None, list[Change]]:
+        log, moment = source.log, None
         if written and _can_append(source, written):
             changes = list(islice(log.backwards(0), log.appended - written.appended))[::-1]
         else:
             written = _Written(next(self._numbers), source.epoch, 0, 0, 0)
-            objects, changes = list(source.cache.objects(log.start)), list(log.after(0))
+            moment, changes = source.cache.at(log.start), log.copy_after(0)
         written.start, written.appended = log.start, log.appended
-        written.bytes += sum([len(record.body) for record in objects])
-        written.bytes += sum([len(change.record.body) for change in changes])
         self._written[source] = written
-        return objects, changes
+        return moment, changes
 
 
 def _can_append(source: Source, written: _Written) -> bool:
@@ -198,7 +206,7 @@ def restore(source: Source, stored: Stored, rules: Rules, now: float, away: floa
     """Given how long ago it was last in touch with upstream."""
     standing = stored.standing
     source.traits, source.health.polled_because = standing.traits, standing.polled_because
-    source.load(stored.objects, standing.start, standing.semantics)
+    source.load(Store(stored.objects), standing.start, standing.semantics)
     cache, progress = source.cache, source.progress
     for revision, record, deleted in stored.changes:
         cache.apply(Change(revision, record, cache.store.get(record.key), deleted))

@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Iterable
 
 from muxd.api.resource import WHOLE, Part
 from muxd.api.upstream import UpstreamError
+from muxd.api.work import Work
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.budget import Durations, Ticket
-from muxd.core.cache import Listed
 from muxd.core.intake import Effort, Intake, Mark, Share
+from muxd.core.listed import Identities, Identity
 from muxd.core.machine import Backoff, Finished, Idle, Machine, Rules, State
 from muxd.core.need import Unmet, Want
 
@@ -61,11 +62,11 @@ class Lister(Effort):
         return Listing(self._intake.mark(now), at, request=ask.ListIdentities(at, self._part))
 
     def _continue(self, state: State, answer: Answer | None, now: float) -> State:
-        if isinstance(state, Listing) and isinstance(answer, ask.Identities | UpstreamError):
+        if isinstance(state, Listing) and isinstance(answer, Identities | UpstreamError):
             return self._listed(state, answer, now)
         return state
 
-    def _listed(self, state: Listing, answer: ask.Identities | UpstreamError, now: float) -> State:
+    def _listed(self, state: Listing, answer: Identities | UpstreamError, now: float) -> State:
         source, intake, ticket = self._source, self._intake, self.ticket
         sent, exactly = state.sent, state.exactly
         intake.count("exact" if exactly else "list", now - sent.time)
@@ -80,7 +81,7 @@ class Lister(Effort):
             )
         (self._exact_backoff if exactly else self._backoff).reset()
         sent = sent._replace(head=0) if exactly else sent  # It was asked for an old revision.
-        matched = intake.take_list(sent, self._part, answer, now, as_proof=self._rules.lists)
+        matched = intake.take_list(sent, answer, now, as_proof=self._rules.lists)
         if not (matched or exactly):
             intake.relist_for_snapshots(self._unmet(now), now)
         return Idle()
@@ -141,8 +142,10 @@ class Family(Machine):
                 return ListingAll(sent, request=ask.ListAcross(sources[0], most))
             case Idle(), None:
                 state.until = self._not_before if self._wanted else math.inf
-            case ListingAll(sent=sent), ask.Identities() as identities:
-                self._compare(sent, identities, now)
+            case ListingAll(sent=sent), Identities() as identities:
+                return ListingAll(sent, request=ask.Compute(_share_out(identities, sent)))
+            case ListingAll(sent=sent), ask.Computed((shares, listed)):
+                self._compare(sent, shares, listed, now)
                 return self._done()
             case ListingAll(), UpstreamError() as error:
                 refused = error.status in (403, ask.TOO_LARGE)
@@ -151,22 +154,20 @@ class Family(Machine):
                 return self._done()
         return state
 
-    def _compare(self, sent: dict[Intake, Mark], answer: ask.Identities, now: float) -> None:
-        by_namespace: dict[str, Listed] = defaultdict(dict)
-        for key, identity in answer.by_key.items():
-            by_namespace[key.partition("/")[0]][key] = identity
+    def _compare(
+        self, sent: dict[Intake, Mark], shares: dict[Intake, Identities], listed: int, now: float
+    ) -> None:
         objects = size = 0
         for i, (member, mark) in enumerate(sent.items()):
             source = member.source
             objects, size = objects + len(source.cache.store), size + source.cache.store.bytes
-            own = ask.Identities(by_namespace[source.scope.namespace], answer.revision)
             if not i:
                 member.count("list", now - mark.time)
             if member in self.members and not source.marker:
-                member.take_list(mark, WHOLE, own, now, as_proof=True)
+                member.take_list(mark, shares[member], now, as_proof=True)
         self._backoff.reset()
         self._durations.add(self.ticket.seconds, now)
-        listed, usual = len(answer.by_key), self._durations.usual(now)
+        usual = self._durations.usual(now)
         self.interval = self._rules.costs.interval(listed, size * listed // (objects or 1), usual)
         self._not_before = min(self.ticket.began, now) + self.interval
 
@@ -177,3 +178,19 @@ class Family(Machine):
         for wake in self.members.values():
             wake()
         return Idle()
+
+
+def _share_out(
+    answer: Identities, members: Iterable[Intake]
+) -> Work[tuple[dict[Intake, Identities], int]]:
+    """Each member's part of a list, and the length of the whole."""
+    by_namespace: dict[str, dict[str, Identity]] = defaultdict(dict)
+    for key, identity in answer.by_key.items():
+        by_namespace[key.partition("/")[0]][key] = identity
+        yield
+    shares = {}
+    for member in members:
+        shares[member] = Identities(by_namespace[member.source.scope.namespace], answer.revision)
+        if answer.revision >= member.source.log.start:
+            yield from shares[member].tally(member.source.cache)
+    return shares, len(answer.by_key)

@@ -73,9 +73,9 @@ class Machine(ABC):
     def __init__(self, state: State, rules: Rules) -> None:
         self.state = state
         self._rules, self._backoff = rules, Backoff(rules.chance)
-        self._wake: Callable[[], None] = lambda: None
+        self._wake: Callable[[], object] = lambda: None
 
-    def attach(self, wake: Callable[[], None]) -> None:
+    def attach(self, wake: Callable[[], object]) -> None:
         self._wake = wake
 
     def wake(self) -> None:

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from muxd.api.events import EventType
 from muxd.api.record import Record
 from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
-from muxd.core.cache import Change, HistoryBudget, Log
-from muxd.core.source import Contradiction, Observer, Source
+from muxd.api.work import BigDict, Work
+from muxd.core.cache import Cache, Change, HistoryBudget, Log
+from muxd.core.listed import Identities, Identity
+from muxd.core.source import Source
+from muxd.core.store import Store
 
 
 class Prelude:
@@ -53,18 +56,21 @@ class Prelude:
             previous = None if kind is EventType.ADDED else record
             self.log.append(Change(revision, record, previous, kind is EventType.DELETED))
 
-    def join(self, records: list[Record], start: int) -> bool:
-        """Extend the source's log, if the changes lead from these records to its first state."""
+    def replay(self, listed: Store, start: int) -> Work[Log | None]:
+        """What goes before the source's log, if the changes lead from a list to its first state."""
         source, end = self._source, self._end
-        copy = Source(source.resource, source.scope, HistoryBudget(2**63), Observer())
-        try:
-            copy.load(records, start, source.semantics)
-            copy.follow((change.kind, change.record) for change in self.log.after(start))
-            if copy.cache.identities(end) != source.cache.identities(end):
-                return False
-            source.log.prepend(list(copy.log.after(start)), start)
-            return True
-        except Contradiction:
-            return False
-        finally:
-            copy.close()  # It is in a cycle, which may last for minutes.
+        log = Log(HistoryBudget(2**63))
+        log.restart(start)
+        cache, by_key = Cache(log, listed), BigDict[str, Identity]()
+        for change in self.log.copy_after(start):
+            previous = listed.get(change.record.key)
+            if (previous is None) != (change.previous is None):
+                return None
+            cache.apply(Change(change.revision, change.record, previous, change.deleted))
+            yield
+        for record in listed:
+            by_key[record.key] = record.uid, record.revision
+            yield
+        state = Identities(by_key, end)
+        yield from state.tally(source.cache)
+        return None if state.differences(source.cache) else log

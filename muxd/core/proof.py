@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 from muxd.api.resource import WHOLE, Part
 from muxd.core.account import Account
-from muxd.core.ask import Answer, Identities
+from muxd.core.ask import Answer
 from muxd.core.cache import Cause
 from muxd.core.intake import Effort, Intake, Mark
 from muxd.core.lane import Lane
+from muxd.core.listed import Identities
 from muxd.core.lists import Family, Lister
 from muxd.core.machine import Finished, Idle, Machine, Rules, State
 from muxd.core.marker import Marker
@@ -26,7 +27,7 @@ _MOST_EXACT_LISTS = 3
 # In requests' worth of objects: a fresh read lists up to the first, and is better left to the
 # API server if its proof would list more than the second.
 _SMALL, _LARGE = 4, 20
-_SAMPLE = 500
+_SAMPLE = 250
 _REVIEW_SECONDS, _ROUTING_SECONDS = 0.5, 0.05
 
 
@@ -101,9 +102,9 @@ class Prover(Machine):
         small = size[0] <= _SMALL * request and self._rules.costs.is_light(*size)
         return part if small else None
 
-    def take_fresh_list(self, sent: Mark, part: Part, answer: Identities, now: float) -> None:
+    def take_fresh_list(self, sent: Mark, answer: Identities, now: float) -> None:
         """Beside a marker it serves only the read, so no subscriber meets the blind spot."""
-        self._intake.take_list(sent, part, answer, now, as_proof=not self.marker.is_usable)
+        self._intake.take_list(sent, answer, now, as_proof=not self.marker.is_usable)
         if self._intake.keeps_lists:
             self.wake()
 

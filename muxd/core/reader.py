@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muxd.api.events import EventType, Reason
+from muxd.api.record import Record
+from muxd.api.work import Work
 from muxd.core.cache import Cause
 from muxd.core.cursor import Place, Places
 from muxd.core.feed import (
@@ -29,6 +31,7 @@ from muxd.core.feed import (
     Step,
     Versions,
 )
+from muxd.core.lane import Lane
 from muxd.core.need import (
     Need,
     Want,
@@ -39,9 +42,6 @@ from muxd.core.need import (
     snapshot_revision,
 )
 from muxd.core.source import Source
-
-# A snapshot pauses, with an empty batch, after looking at this many objects.
-_STRETCH = 8192
 
 
 class Phase(msgspec.Struct):
@@ -372,16 +372,17 @@ class Reader:
     def _take_snapshot(self, merge: range, revision: int, *, skip: bool) -> Iterator[Batch]:
         self._move(merge, Place(revision, pending=True))
         self._shown[merge.start] = revision
-        # References are taken at once, so that a slow subscriber can finish whatever the log does.
         lanes = [] if skip else self.feed.lanes_of(merge)
-        contents = [(lane, list(lane.candidates(revision))) for lane in lanes]
+        # All references are taken first, so that a slow subscriber keeps no later changes alive.
+        found: list[tuple[Lane, list[Record]]] = []
+        overdue = self.feed.stopwatch()
+        for _ in _select(lanes, revision, found):
+            if overdue():
+                yield Batch([])
+                overdue = self.feed.stopwatch()
         batch, size = Batch([], before=None if skip else self.places), 0
-        for lane, records in contents:
-            for count, record in enumerate(records, 1):
-                if count % _STRETCH == 0:
-                    yield Batch([])
-                if not lane.admits(record):
-                    continue
+        for lane, records in found:
+            for record in records:
                 if size >= BATCH_BYTES:
                     yield batch
                     batch, size = Batch([]), 0
@@ -411,7 +412,7 @@ class Reader:
 
     def _take(self, step: Step) -> Batch | None:
         batch, self.places, self._held = step
-        if batch and self.feed.ordered:
+        if batch and batch.events and self.feed.ordered:
             self._shown[0] = batch.events[-1].revision
         return batch
 
@@ -451,3 +452,9 @@ class Reader:
     def _move(self, merge: range, place: Place) -> None:
         places = self.places
         self.places = (*places[: merge.start], *[place] * len(merge), *places[merge.stop :])
+
+
+def _select(lanes: list[Lane], revision: int, found: list[tuple[Lane, list[Record]]]) -> Work[None]:
+    moments = {source: source.cache.at(revision) for source in {lane.source for lane in lanes}}
+    for lane in lanes:
+        found.append((lane, (yield from lane.select(moments[lane.source]))))

@@ -10,10 +10,13 @@ from muxd.api.events import EventType, Reason, State
 from muxd.api.record import MAX_REVISION, Record
 from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import Bookmark, Frame, UpstreamError
-from muxd.core.cache import Cache, Change, HistoryBudget, Listed, Log
+from muxd.api.work import BigList, Work
+from muxd.core.cache import Cache, Change, HistoryBudget, Log
 from muxd.core.gap import Gap, Gaps
 from muxd.core.index import LaneIndex
+from muxd.core.listed import Identities
 from muxd.core.progress import Claims, Progress, Semantics
+from muxd.core.store import Store
 
 
 class Observer:
@@ -24,6 +27,9 @@ class Observer:
 
     def changed(self) -> None:
         """The source's condition or its history has changed."""
+
+    def backlogged(self) -> None:
+        """There is work for `LaneIndex.catch_up`."""
 
     def note(self, message: str) -> None: ...
 
@@ -132,8 +138,8 @@ class Source:
         self.storage = resource.storage
         self.observer = observer
         self.health = Health(observer)
-        self.lanes = LaneIndex()
         self.log = Log(history)
+        self.lanes = LaneIndex(self.log, observer.backlogged)
 
         # An epoch is one unbroken run of changes from one list. No reader continues into another.
         self.epoch = 0
@@ -150,12 +156,12 @@ class Source:
         self.gaps = Gaps()
         self.traits = Traits()
         self.semantics = Semantics()
-        self.cache = Cache(self.log, ())
+        self.cache = Cache(self.log, Store())
         self.progress = Progress(0)
         self.domain = Domain(self)
         self.recoverable_after = MAX_REVISION  # Its log may be extended back to any later revision.
 
-    def load(self, records: Iterable[Record], revision: int, semantics: Semantics) -> None:
+    def load(self, store: Store, revision: int, semantics: Semantics) -> None:
         """Begin an epoch with the whole state at a revision."""
         self.epoch += 1
         self.version += 1
@@ -164,7 +170,7 @@ class Source:
         self.serving, self.unchecked, self.gaps = revision > 0, False, Gaps()
         self.semantics = semantics
         self.log.restart(revision)
-        self.cache = Cache(self.log, records)
+        self.cache = Cache(self.log, store)
         self.progress = Progress(revision)
         self.recoverable_after = MAX_REVISION
         # It may be stored somewhere else by now.
@@ -175,11 +181,11 @@ class Source:
     def discard(self, reason: Reason, message: str) -> None:
         """End the epoch now, and serve nothing until the next load."""
         self.ending = (reason, message)
-        self.load((), 0, self.semantics)
+        self.load(Store(), 0, self.semantics)
 
     def close(self) -> None:
         """Give its history back, and leave its domain."""
-        self.load((), 0, self.semantics)
+        self.load(Store(), 0, self.semantics)
 
     def follow(self, frames: Iterable[Frame]) -> None:
         """Take what a watch has sent. An error among the frames is raised after those before it."""
@@ -255,19 +261,18 @@ class Source:
         if revision > self.domain.head:
             self.domain.head = revision
 
-    def compare(
-        self, listed: Listed, revision: int, part: Part = WHOLE, *, as_proof: bool = True
-    ) -> bool:
-        """Take a list's UIDs and revisions by key. If they match, they prove its revision."""
+    def compare(self, listed: Identities, *, as_proof: bool = True) -> bool:
+        """Take a metadata list. If it matches, it proves its revision."""
+        revision, part = listed.revision, listed.part
         self.reached(revision)
         if not self.serving or revision < self.log.start:
             return False
-        held = self.cache.identities(revision, part)
+        differences = listed.differences(self.cache)
         if self.gaps.around(revision):
-            self.gaps.listed(revision, part, (key for key, _ in listed.items() ^ held.items()))
+            self.gaps.listed(revision, part, differences)
             self.observer.changed()
-            return listed == held
-        if listed == held:
+            return not differences
+        if not differences:
             if as_proof:
                 self.progress.listed(revision, part)
             else:
@@ -279,21 +284,25 @@ class Source:
             raise self._contradict(Reason.DIVERGED, why)
         return False
 
-    def poll(self, records: Iterable[Record]) -> None:
-        """Turn a later list of a polled resource into events."""
-
-        def emit(kind: EventType, record: Record) -> None:
+    def poll(self, listed: Store) -> Work[None]:
+        """Turn a later list of a polled resource into events. Nobody is shown half of them."""
+        cache, events = self.cache, BigList[tuple[EventType, Record]]()
+        for held in cache.store:
+            if (record := listed.get(held.key)) is None or record.uid != held.uid:
+                events.append((EventType.DELETED, held))
+            yield
+        for record in listed:
+            if (known := cache.store.get(record.key)) is None or known.uid != record.uid:
+                events.append((EventType.ADDED, record))
+            elif known.body != record.body:
+                events.append((EventType.MODIFIED, record))
+            yield
+        for kind, record in events:
+            if cache is not self.cache:
+                return
+            self.serving = False
             self.apply(kind, replace(record, revision=0), self.progress.frontier + 1)
-
-        listed = {record.key: record for record in records}
-        for held in list(self.cache.objects(self.progress.frontier)):
-            if held.key not in listed or listed[held.key].uid != held.uid:
-                emit(EventType.DELETED, held)
-        for key in sorted(listed):
-            if (known := self.cache.store.get(key)) is None:
-                emit(EventType.ADDED, listed[key])
-            elif known.body != listed[key].body:
-                emit(EventType.MODIFIED, listed[key])
+            yield
 
     def advance(self) -> None:
         if self.semantics.exclusive and self.domain.claims.owners:

@@ -11,7 +11,7 @@ from muxd.api.resource import Resource, Traits
 from muxd.api.upstream import UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer
-from muxd.core.cache import Listed
+from muxd.core.listed import Identities
 from muxd.core.machine import State
 from muxd.core.source import Source
 
@@ -50,16 +50,14 @@ def vet(source: Source, state: Vetting, answer: Answer | None) -> State | None:
                 raise Outdated(_REDEFINED)
             polled = source.semantics.polled  # Its next poll compares all of it.
             return Vetting(request=ask.Identify() if polled else ask.ListIdentities())
-        case ask.ListIdentities(0), ask.Identities(listed, revision):
+        case ask.ListIdentities(0), Identities() as listed:
             exact = ask.ListIdentities(max(stream, source.log.newest))
-            return Vetting(
-                request=ask.Describe() if _is_current(source, listed, revision) else exact
-            )
-        case _, ask.Identities(listed, revision):
-            if listed == (held := source.cache.identities(revision)):
+            return Vetting(request=ask.Describe() if _is_current(source, listed) else exact)
+        case _, Identities(revision=revision) as listed:
+            if not (differences := listed.differences(source.cache)):
                 return Vetting(request=ask.Describe())
             ours = (change.record.key for change in source.log.at(revision))
-            if revision > stream and all(listed.get(key) == held.get(key) for key in ours):
+            if revision > stream and not any(key in differences for key in ours):
                 # The rest of a shared revision may be yet to come. The one before it must match.
                 return Vetting(request=ask.ListIdentities(stream))
             raise Foreign(Reason.DIVERGED, f"the stored state at revision {revision} differs")
@@ -79,13 +77,13 @@ def vet(source: Source, state: Vetting, answer: Answer | None) -> State | None:
     return state
 
 
-def _is_current(source: Source, listed: Listed, revision: int) -> bool:
-    progress = source.progress
+def _is_current(source: Source, listed: Identities) -> bool:
+    progress, revision = source.progress, listed.revision
     if revision < (stored := max(progress.frontier, source.log.newest)):
         why = f"the cluster is at revision {revision}, before the stored {stored}"
         raise Foreign(Reason.RESTORED, why)
-    held = source.cache.identities(revision)
+    differences = listed.differences(source.cache)
     # This much can be told even if the stored revision has been compacted.
-    if any(it[1] <= progress.stream and held.get(key) != it for key, it in listed.items()):
+    if listed.oldest <= progress.stream:
         raise Foreign(Reason.DIVERGED, "the stored state lacks a write from before its revision")
-    return listed == held
+    return not differences

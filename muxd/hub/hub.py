@@ -6,23 +6,25 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from itertools import starmap
 
-from muxd.aio.tasks import now
-from muxd.api.errors import HubError, Invalid, OutOfRange, Unavailable, require_size
+from muxd.aio.slices import stopwatch
+from muxd.api.errors import HubError, Invalid, Unavailable, require_size
 from muxd.api.record import key_of
-from muxd.api.request import Caller, Consistency, Cursor, Exactly, Order, Selection, Start
+from muxd.api.request import AtLeast, Caller, Consistency, Cursor, Order, Selection, Start
 from muxd.api.resource import Resource
-from muxd.api.selectors import FieldTerm, LabelSelector
+from muxd.api.selectors import FieldSelector, LabelSelector
 from muxd.api.store import StoreStatus
 from muxd.api.upstream import UpstreamError
+from muxd.api.work import Work
 from muxd.core.cursor import CursorError
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
 from muxd.hub import status
 from muxd.hub.pinned import PinnedSources
 from muxd.hub.plan import Plan, Planner
-from muxd.hub.read import PROOF_SECONDS, Found, Page, Read, ResourceRead
+from muxd.hub.read import PAGE, Found, Page, Read, ResourceRead
 from muxd.hub.readiness import Readiness
 from muxd.hub.subscription import Subscription, Subscriptions
+from muxd.hub.turns import Turns
 from muxd.sources.domains import join_domains
 from muxd.sources.driver import SourceDriver
 from muxd.sources.pool import Keys, SourcePool
@@ -36,7 +38,9 @@ class Hub:
         self._pool = SourcePool(session)
         keys = Keys(self._pool, session)
         self._pinned = PinnedSources(self._pool, keys, session)
-        self._plan = Planner(keys, self._pinned, self._config).plan
+        self.dispatcher = session.dispatcher
+        self.turns = Turns(session.dispatcher, self._config.max_queued_per_caller)
+        self._plan = Planner(keys, self._pinned, self.turns, self._config).plan
         self.subscriptions = Subscriptions(session.dispatcher, self._config)
         self.readiness = Readiness(self._pool, self._pinned, session)
         self.adopt = self._pool.adopt
@@ -96,7 +100,14 @@ class Hub:
         plan.refuse_repeats()
         with self._read(plan, order) as read:
             begin = await read.starter(start)
-            return Subscription(self.subscriptions, read.feed, read.lease, plan, order, begin)
+            await plan.share.pause()
+            with contextlib.ExitStack() as stack:
+                queued = self.turns.queue(plan.share, read.feed.lanes * isinstance(start, AtLeast))
+                stack.callback(queued.close)
+                opened = Subscription(self.subscriptions, read.feed, read.lease, plan, order, begin)
+                opened.queued = queued
+                stack.pop_all()
+                return opened
 
     async def find(self, group: str, version: str, plural: str) -> Resource | None:
         """A resource that can be listed, by its exact name."""
@@ -135,7 +146,7 @@ class Hub:
         plan = await self._plan([selection], caller, verb)
         with self._read(plan, Order.REVISION) as read:
             parts = self.subscriptions, read.feed, read.lease, plan, Order.REVISION
-            yield ResourceRead(read, partial(Subscription, *parts))
+            yield ResourceRead(read, self.turns, partial(Subscription, *parts))
 
     async def list(
         self,
@@ -150,9 +161,9 @@ class Hub:
         self._require_size("page token", token)
         plan = await self._plan(selections, caller, "list")
         plan.refuse_repeats()
-        deadline = now() + PROOF_SECONDS
         with self._read(plan, order) as read:
-            while True:
+            await read.serving()
+            with contextlib.closing(self.turns.queue(plan.share, read.feed.lanes, limit or PAGE)):
                 lane, after = 0, ""
                 if token:
                     places, lane, after = read.feed.tokens.read_page(token)
@@ -162,15 +173,9 @@ class Hub:
                     places = await read.places(consistency)
                 if order is Order.REVISION:
                     read.require_revisions()
-                try:
-                    objects, next_token = await read.page(places, lane, after, limit)
-                    break
-                except OutOfRange:
-                    # Whoever named no exact revision can have a later one.
-                    if token or isinstance(consistency, Exactly) or now() > deadline:
-                        raise
-            cursor = read.feed.tokens.cursor(places)
-            return Page(plan.resources, objects, read.revision(places), cursor, next_token)
+                cursor, revision = read.feed.tokens.cursor(places), read.revision(places)
+                objects, more = await plan.share.run(read.page(places, lane, after, limit))
+                return Page(plan.resources, objects, revision, cursor, more)
 
     async def get(
         self,
@@ -183,20 +188,21 @@ class Hub:
         if not all(name for _, _, name in references):
             raise Invalid("each object needs a name")
         plan = await self._plan([*starmap(_one_object, references)], caller, "get")
+        versions: dict[str, Resource] = {}
         for resource, filter in zip(plan.resources, plan.filters, strict=True):
-            if any(r.storage == resource.storage and r != resource for r in plan.resources):
+            if versions.setdefault(resource.storage, resource) != resource:
                 raise Invalid(f"{resource.storage} is named in two versions: choose one")
             if resource.namespaced and not filter.namespace:
                 raise Invalid(f"{resource.name} is namespaced: give the object's namespace")
         with self._read(plan, Order.DEFAULT) as read:
             places = await read.places(consistency)
             lanes = {lane.filter: lane for lane in read.feed.lanes}
-            found = []
+            moments, revision, found = read.moments(places), read.revision(places), []
+            cursor = "" if plan.repeated else read.feed.tokens.cursor(places)
             for filter, (_, _, name) in zip(plan.filters, references, strict=True):
                 lane, key = lanes[filter], key_of(filter.namespace, name)
-                found.append(Found.of(lane, lane.source.cache.get(key, places[0].revision)))
-            cursor = "" if plan.repeated else read.feed.tokens.cursor(places)
-            return Page(plan.resources, found, read.revision(places), cursor)
+                found.append(Found.of(lane, await plan.share.run(moments[lane].get(key))))
+            return Page(plan.resources, found, revision, cursor)
 
     async def progress(
         self, selections: Sequence[Selection], revision: int, *, caller: Caller
@@ -209,13 +215,11 @@ class Hub:
             revisions = [revision] * len(lanes) if revision else await read.current()
             await read.prove(revisions)
             proved = {lane.source.storage: r for lane, r in zip(lanes, revisions, strict=True)}
-            for subscription in self.subscriptions.open.values():
-                for source in subscription.drivers:
-                    if source.storage in proved:
-                        subscription.owe_bookmark(source, proved[source.storage])
-            return min(lane.frontier for lane in lanes)
+            frontier = min(lane.frontier for lane in lanes)
+            await read.share.run(self.subscriptions.owe_bookmarks(proved))
+            return frontier
 
-    def status(self) -> status.Status:
+    def status(self) -> Work[status.Status]:
         return status.describe(self._session, self.drivers(), self.subscriptions)
 
     def _is_on_demand(self, key: SourceKey) -> bool:
@@ -237,10 +241,11 @@ class Hub:
             self.on_use(resource)
         with self._pool.lease(plan.keys) as (lease, sources):
             lanes = list(map(Lane, sources, plan.filters))
-            feed = Feed(lanes, ordered=order is not Order.SOURCE, cluster=self._session.cluster)
-            lease.payer = plan.caller  # However many requests it makes at once.
+            ordered, cluster = order is not Order.SOURCE, self._session.cluster
+            feed = Feed(lanes, stopwatch, ordered=ordered, cluster=cluster)
+            lease.payer = plan.caller.description  # However many requests it makes at once.
             try:
-                yield Read(feed, lease, self._session)
+                yield Read(feed, lease, plan.share, self._session)
             except CursorError as error:
                 raise Invalid(str(error)) from None
             except UpstreamError as error:
@@ -248,5 +253,4 @@ class Hub:
 
 
 def _one_object(resource: str, namespace: str, name: str) -> Selection:
-    term = FieldTerm("metadata.name", name, equal=True)
-    return Selection(resource, (namespace,) if namespace else (), fields=str(term))
+    return Selection(resource, (namespace,) if namespace else (), fields=FieldSelector.named(name))

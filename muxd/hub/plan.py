@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from muxd.aio.slices import Share
 from muxd.api.errors import Invalid, require_size
 from muxd.api.fields import METADATA_FIELDS, Field
 from muxd.api.request import Caller, Filter, Selection, access_of
 from muxd.api.resource import NAMESPACE_NAME, Resource, built_in_fields
 from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.api.work import Work
 from muxd.config import Config
 from muxd.core.lane import Lane
 from muxd.hub.pinned import PinnedSources
+from muxd.hub.turns import Turns
 from muxd.sources.pool import Keys
 from muxd.sources.watched import SourceKey
 
@@ -20,13 +23,15 @@ class Plan:
     resources: list[Resource]  # One for each selection.
     keys: list[SourceKey]  # These two, for each lane.
     filters: list[Filter]
-    caller: str
+    caller: Caller
+    share: Share
 
     @property
     def repeated(self) -> Resource | None:
         """A resource that is named twice. Its events would be delivered twice."""
-        storages = [resource.storage for resource in self.resources]
-        return next((r for i, r in enumerate(self.resources) if r.storage in storages[:i]), None)
+        first: dict[str, int] = {}
+        named = enumerate(self.resources)
+        return next((r for i, r in named if first.setdefault(r.storage, i) != i), None)
 
     def refuse_repeats(self) -> None:
         if resource := self.repeated:
@@ -34,7 +39,8 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, keys: Keys, pinned: PinnedSources, config: Config) -> None:
+    def __init__(self, keys: Keys, pinned: PinnedSources, turns: Turns, config: Config) -> None:
+        self._turns = turns
         self._keys = keys
         self._pinned = pinned
         self._config = config
@@ -46,7 +52,8 @@ class Planner:
         if sum(len(s.namespaces) or 1 for s in selections) > (most := self._config.max_resources):
             pairs = f"{most} pairs of resource and namespace"
             raise Invalid(f"a request may name {pairs} (maxResources)")
-        selectors = [_parse(selection, self._config) for selection in selections]
+        share = self._turns.share(caller)
+        selectors = [await share.run(_parse(selection, self._config)) for selection in selections]
         resources, wanted = [], []
         for selection, (labels, fields) in zip(selections, selectors, strict=True):
             # Only a watch can wait for a resource to be installed.
@@ -59,8 +66,12 @@ class Planner:
                 filter = Filter(resource.name, namespace, labels, fields)
                 await caller.require(access_of(verb, resource, filter))
                 wanted.append((key, filter))
-        keys = [await self._narrow(*pair) for pair in wanted]
-        return Plan(resources, keys, [filter for _, filter in wanted], caller.description)
+                await share.pause()  # A crowd may have been waiting for the same answer.
+        keys = []
+        for pair in wanted:
+            keys.append(await self._narrow(*pair))
+            await share.pause()
+        return Plan(resources, keys, [filter for _, filter in wanted], caller, share)
 
     async def _narrow(self, key: SourceKey, filter: Filter) -> SourceKey:
         """The source that answers a filter in full."""
@@ -81,15 +92,16 @@ def require_synced_fields(lanes: Sequence[Lane]) -> None:
 
 def _require_fields(resource: str, selector: FieldSelector, known: Sequence[Field]) -> None:
     names = [*METADATA_FIELDS, *(field.name for field in known)]
-    for term in selector.terms:
-        if term.field not in names:
-            wanted = repr(term.field[:80])
+    for field in selector.fields:
+        if field not in names:
+            wanted = repr(field[:80])
             raise Invalid(f"cannot select by {wanted}: {resource} has only {', '.join(names)}")
 
 
-def _parse(selection: Selection, config: Config) -> tuple[LabelSelector, FieldSelector]:
-    for text in (selection.labels, selection.fields):
-        require_size("selector", text, config.max_selector_bytes, "maxSelectorBytes")
+def _parse(selection: Selection, config: Config) -> Work[tuple[LabelSelector, FieldSelector]]:
+    labels, fields = selection.labels, selection.fields
+    for text in (labels, fields):
+        require_size("selector", str(text), config.max_selector_bytes, "maxSelectorBytes")
     for namespace in selection.namespaces:
         if not NAMESPACE_NAME.fullmatch(namespace):
             raise Invalid(
@@ -97,8 +109,8 @@ def _parse(selection: Selection, config: Config) -> tuple[LabelSelector, FieldSe
                 "expected up to 63 lower-case letters, digits and inner hyphens"
             )
     try:
-        labels = LabelSelector.parse(selection.labels)
-        fields = FieldSelector.parse(selection.fields)
+        labels = (yield from LabelSelector.parsing(labels)) if isinstance(labels, str) else labels
+        fields = (yield from FieldSelector.parsing(fields)) if isinstance(fields, str) else fields
     except SelectorError as error:
         raise Invalid(str(error)) from None
     return labels, fields

@@ -2,31 +2,34 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from itertools import islice, starmap
+from collections.abc import AsyncIterator, Callable
+from itertools import starmap
 from typing import NamedTuple
 
+from muxd.aio.slices import Share
 from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.api.events import State
 from muxd.api.record import Record
 from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Filter, Fresh, Start
 from muxd.api.resource import Part, Resource, Traits
+from muxd.api.work import Work
 from muxd.core.cache import Cause
 from muxd.core.cursor import OtherCluster, Place, Places
 from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
 from muxd.core.lane import Lane
+from muxd.core.moment import Moment
 from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, watermark
 from muxd.core.progress import Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Source
 from muxd.hub.plan import require_synced_fields
 from muxd.hub.subscription import Starter, Subscription
+from muxd.hub.turns import Queued, Turns
 from muxd.sources.driver import SourceLease
 from muxd.sources.session import ClusterSession
 
 PROOF_SECONDS = 8.0
-# A search gives way to other work after looking at this many objects.
-_STRETCH = 4096
+PAGE = BATCH_BYTES // EVENT_BYTES  # The most objects in one.
 # As long as kube-apiserver waits for its own cache.
 _BARRIER_SECONDS = 3.0
 _NEWEST_SECONDS = 0.2
@@ -58,7 +61,10 @@ class Page(NamedTuple):
 
 
 class Read:
-    def __init__(self, feed: Feed, lease: SourceLease, session: ClusterSession) -> None:
+    def __init__(
+        self, feed: Feed, lease: SourceLease, share: Share, session: ClusterSession
+    ) -> None:
+        self.share = share
         self._unless_unreachable = session.forwarding.unless_unreachable
         self.feed, self.lease, self.sources = feed, lease, lease.drivers.keys()
         self._merges = [feed.lanes_of(merge) for merge in feed.merges]
@@ -88,7 +94,9 @@ class Read:
             return min(await asyncio.gather(*starmap(read, parts)))
 
         async with self._unless_unreachable(_WITHOUT_UPSTREAM_SECONDS):
-            return await asyncio.gather(*map(of_merge, self._merges))
+            current = await asyncio.gather(*map(of_merge, self._merges))
+        await self.share.pause()  # A crowd may have shared the read.
+        return current
 
     async def places(self, consistency: Consistency, seconds: float = PROOF_SECONDS) -> Places:
         """Wait until the sources can be read as asked. Read them before awaiting again."""
@@ -167,41 +175,28 @@ class Read:
             return 0
         return places[0].revision
 
-    async def search(self, places: Places, i: int, after: str) -> AsyncGenerator[Record]:
-        """A lane's objects after a key, as of places that can be read. Do not await meanwhile.
+    def moments(self, places: Places) -> dict[Lane, Moment]:
+        """Of places that can be read just now."""
+        wanted = {lane: (lane.source, places[i].revision) for i, lane in enumerate(self.feed.lanes)}
+        taken = {pair: pair[0].cache.at(pair[1]) for pair in dict.fromkeys(wanted.values())}
+        return {lane: taken[pair] for lane, pair in wanted.items()}
 
-        It pauses now and then, and raises OutOfRange if the places are lost during a pause.
-        """
-        lane = self.feed.lanes[i]
-        while True:
-            record = None
-            candidates = lane.candidates(places[i].revision, after)
-            for record in islice(candidates, _STRETCH):
-                if lane.admits(record):
-                    yield record
-            if record is None or next(candidates, None) is None:
-                return
-            after, epochs = record.key, self.feed.epochs
-            await asyncio.sleep(0)
-            await self.reach(places)
-            if self.feed.epochs != epochs:
-                raise OutOfRange(f"{lane.source.name}: it was listed anew during the read")
-
-    async def page(
+    def page(
         self, places: Places, first_lane: int, after: str, limit: int
-    ) -> tuple[list[Found], str]:
+    ) -> Work[tuple[list[Found], str]]:
         """The objects after a key of a lane, and the token for those after them, if any."""
         objects: list[Found] = []
-        size, last = 0, (first_lane, after)
+        moments, tokens = self.moments(places), self.feed.tokens
+        size, last, limit = 0, (first_lane, after), min(limit, PAGE) or PAGE
         for i, lane in enumerate(self.feed.lanes[first_lane:], first_lane):
-            records = self.search(places, i, after if i == first_lane else "")
-            async with contextlib.aclosing(records):
-                async for record in records:
-                    if size >= BATCH_BYTES or len(objects) == limit > 0:
-                        return objects, self.feed.tokens.page(places, *last)
-                    objects.append(Found.of(lane, record))
-                    size += EVENT_BYTES + len(record.body)
-                    last = (i, record.key)
+            since, most = after if i == first_lane else "", limit - len(objects) + 1
+            for record in (yield from lane.select(moments[lane], since, most)):
+                if size >= BATCH_BYTES or len(objects) == limit:
+                    return objects, tokens.page(places, *last)
+                objects.append(Found.of(lane, record))
+                size += EVENT_BYTES + len(record.body)
+                last = (i, record.key)
+                yield
         return objects, ""
 
     def _unchecked(self) -> list[Need]:
@@ -244,12 +239,13 @@ class Read:
 class ResourceRead:
     """One resource through one filter, read and watched by plain revisions as Kubernetes does."""
 
-    def __init__(self, read: Read, subscribe: Callable[[Starter], Subscription]) -> None:
-        self._read = read
+    def __init__(
+        self, read: Read, turns: Turns, subscribe: Callable[[Starter], Subscription]
+    ) -> None:
+        self._read, self._turns, self.share = read, turns, read.share
         self._subscribe = subscribe
         (lane,) = read.feed.lanes
         self._source, self._lane = lane.source, lane
-        self.candidates, self.admits = lane.candidates, lane.admits
 
     @property
     def traits(self) -> Traits:
@@ -292,22 +288,16 @@ class ResourceRead:
         self._read.require_revisions()
         return place.revision
 
-    def get(self, revision: int, key: str) -> Record | None:
-        return self._source.cache.get(key, revision)
+    def queue(self, limit: int = 0) -> Queued:
+        """Before a list or a watch's state. The caller closes it once that has been sent."""
+        return self._turns.queue(self.share, [self._lane], limit)
 
-    def count(self, revision: int, namespace: str, after: str) -> int:
-        """How many objects come after a key, whatever the selectors."""
-        return self._source.cache.count(revision, namespace, after)
+    def at(self, revision: int) -> Moment:
+        """The state at what `revision` has just given."""
+        return self._source.cache.at(revision)
 
-    async def page(self, revision: int, after: str, limit: int) -> list[Record]:
-        """The first objects after a key, as of what `revision` gave. That stays readable."""
-        found: list[Record] = []
-        async with contextlib.aclosing(self._read.search((Place(revision),), 0, after)) as records:
-            async for record in records:
-                found.append(record)
-                if len(found) == limit:
-                    break
-        return found
+    async def select(self, moment: Moment, after: str = "", limit: int = 0) -> list[Record]:
+        return await self.share.run(self._lane.select(moment, after, limit))
 
     def subscribe(self, after: int) -> Subscription:
         """The changes above a revision. The caller must close it."""

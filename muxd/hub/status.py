@@ -7,6 +7,7 @@ from muxd.aio.tasks import now
 from muxd.api.events import State
 from muxd.api.request import Order
 from muxd.api.store import StoreStatus
+from muxd.api.work import Work
 from muxd.core.outlook import Outlook
 from muxd.core.source import Source
 from muxd.hub.subscription import Subscription, Subscriptions
@@ -66,7 +67,7 @@ class Status:
 
 def describe(
     session: ClusterSession, drivers: list[SourceDriver], subscriptions: Subscriptions
-) -> Status:
+) -> Work[Status]:
     # A version is added only where two names would otherwise be the same.
     uses = Counter(driver.source.name for driver in drivers)
     names = {
@@ -74,14 +75,17 @@ def describe(
         for s in (driver.source for driver in drivers)
     }
     outlooks, unknown = session.cluster.outlooks(now()), (Outlook("", None, ""), list[str]())
-    sources = [
-        _source(d, names[d.source], session.config.stall_after, *outlooks.get(d.source, unknown))
-        for d in drivers
-    ]
+    sources, open, patience = [], [], session.config.stall_after
+    for d in drivers:
+        sources.append(_source(d, names[d.source], patience, *outlooks.get(d.source, unknown)))
+        yield
+    for subscription in list(subscriptions.open.values()):
+        open.append(_subscription(subscription, names))
+        yield
     return Status(
         session.client.server,
         sorted(sources, key=lambda source: source.name),
-        [_subscription(subscription, names) for subscription in subscriptions.open.values()],
+        open,
         {str(reason): count for reason, count in subscriptions.resets.items()},
         of_ledger(session),
         session.store_status(),

@@ -6,16 +6,18 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 
 from prometheus_client import Histogram
 
-from muxd.aio.dispatch import Audience, Dispatcher
+from muxd.aio.dispatch import Audience
+from muxd.aio.slices import Dispatcher
 from muxd.aio.tasks import later, now
 from muxd.api.errors import Denied, HubError, Unavailable, Unordered
 from muxd.api.events import EventType, Reason, State
 from muxd.api.request import Order
 from muxd.api.upstream import UpstreamError
+from muxd.api.work import Work
 from muxd.config import Config
 from muxd.core.cursor import Places
 from muxd.core.feed import Batch, Event, Feed, Notice
@@ -24,6 +26,7 @@ from muxd.core.need import Need, Want
 from muxd.core.reader import Reader
 from muxd.core.source import Source
 from muxd.hub.plan import Plan, require_synced_fields
+from muxd.hub.turns import Queued
 from muxd.sources.driver import SourceDriver, SourceLease
 
 Starter = Callable[[Feed], Reader]
@@ -31,6 +34,8 @@ Starter = Callable[[Feed], Reader]
 _OWED_SECONDS = 30.0
 _HAND_OVER_SECONDS, _EXACT_SECONDS = 4.0, 2.5
 _SECONDS_EACH = 0.01  # A few subscribers need no long grace period.
+# After this many batches in a row without catching up, its reads are bulk work.
+_BEHIND = 4
 
 
 class Subscriptions:
@@ -50,7 +55,10 @@ class Subscriptions:
     def join(self, subscription: "Subscription", feed: Feed) -> Feed:
         """The feed, or its twin if that is in use already."""
         if feed.key not in self._feeds:
-            audience = Audience[Subscription](self._dispatcher, feed.changed)
+            # However many feeds one user has of a source, together they take one turn.
+            key = subscription.user, feed.lanes[0].source
+            share = self._dispatcher.share(key, subscription.caller)
+            audience = Audience[Subscription](self._dispatcher, share, feed.changed)
             self._feeds[feed.key] = feed, audience
             for lane in feed.lanes:
                 lane.attach(audience.mark)
@@ -66,6 +74,14 @@ class Subscriptions:
             del self._feeds[feed.key]
             for lane in feed.lanes:
                 lane.detach()
+
+    def owe_bookmarks(self, proved: Mapping[str, int]) -> Work[None]:
+        """Given a revision for each of some storages."""
+        for subscription in list(self.open.values()):
+            for source in subscription.drivers:
+                if source.storage in proved and not subscription.closed:
+                    subscription.owe_bookmark(source, proved[source.storage])
+                yield
 
     async def hand_over(self) -> None:
         """End them all, so that their clients continue on another replica without a relist.
@@ -118,7 +134,10 @@ class Subscription(SourceLease):
     ) -> None:
         lease.raise_failure()
         super().__init__(lease.drivers.values())
-        self.id, self.resources, self.caller = next(all.ids), plan.resources, plan.caller
+        self.id, self.resources, self.share = next(all.ids), plan.resources, plan.share
+        self.caller, self.user = plan.caller.description, plan.caller.user
+        self.queued: Queued | None = None  # Until its first snapshot has been read.
+        self._behind = _BEHIND
         self.bookmark_interval: float | None = all.config.bookmark_interval
         self.payer = hash(feed.key)  # A crowd that asks for one thing has one share.
         self._order = order
@@ -146,18 +165,23 @@ class Subscription(SourceLease):
         if not self.closed:
             super().close()
             self._all.leave(self, self._reader.feed)
+            if self.queued:
+                self.queued.close()
             while self._timers:  # They refer back to it, which would leave it to the collector.
                 self._timers.popitem()[1].cancel()
 
     async def next(self) -> Batch:
         while True:
+            await self.turn()
             self.woken.clear()
             if (batch := self.poll()) is None:
                 await self.woken.wait()
             elif batch.events:
                 return batch
-            else:
-                await asyncio.sleep(0)
+
+    def turn(self) -> Awaitable[None]:
+        """A task waits for this before each poll."""
+        return self.share.pause() if self._behind >= _BEHIND else self.share.hurry()
 
     def poll(self) -> Batch | None:
         """The next batch, or None until the next `wake`. An empty one is only a pause."""
@@ -165,6 +189,10 @@ class Subscription(SourceLease):
         if self.review_due and (statuses := self._review()):
             return Batch(statuses)
         batch = self._reader.read(afresh=self._bookmark_due)
+        self._behind = 0 if batch is None or batch.last else self._behind + 1
+        if self.queued and not any(place.pending for place in self._reader.places):
+            self.queued.close()
+            self.queued = None
         if (needs := self._reader.needs()) or self.needs:
             self.wait_for(needs)
             if self._blocked:

@@ -1,12 +1,11 @@
 """The requests that muxd makes about one resource in one scope."""
 
-import asyncio
 import operator
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import msgspec
 
@@ -14,11 +13,11 @@ from muxd.api.fields import Field, extractor
 from muxd.api.record import MARKER_ANNOTATION, Record
 from muxd.api.resource import WHOLE, Part, Resource, Scope
 from muxd.api.upstream import Frame, Garbage, UpstreamError
+from muxd.api.work import BigDict, Work, finish
 from muxd.kube import decode, metadata_list
 from muxd.kube.client import Client
 
-_T = TypeVar("_T")
-ReadFrames = Callable[[], Awaitable[list[Frame]]]  # Those that have arrived. Empty at a clean end.
+ReadFrames = Callable[[], Awaitable[list[Frame]]]  # Some that have arrived. Empty at a clean end.
 ACCEPT_FULL = "application/json"
 # Someone is waiting for a proof, so a request that hangs is soon worth making again.
 _PROOF_TIMEOUT = 10.0
@@ -26,6 +25,11 @@ _PROOF_TIMEOUT = 10.0
 _MARKER_TIMEOUT = 2.0
 _Listed = dict[str, tuple[str, int]]
 Send = Callable[[], Awaitable[bytes]]
+_FRAMES = 32  # To one read.
+
+
+async def _at_once(work: Work[None]) -> None:
+    finish(work)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,23 +41,25 @@ class Collection:
     scope: Scope
     fields: tuple[Field, ...] = ()  # To keep beside each object.
     meter: Callable[[Send], Awaitable[bytes]] = operator.call  # Makes each request but a watch.
+    pace: Callable[[Work[None]], Awaitable[None]] = _at_once  # Reads each page.
 
-    async def records(
-        self, count: Callable[[Record], Record], *, exactly: int = 0
-    ) -> tuple[list[Record], int]:
-        """Every object and the list's revision, which is zero if it has none."""
+    async def records(self, take: Callable[[Record], None], *, exactly: int = 0) -> int:
+        """Hands over every object. Returns the list's revision, which is zero if it has none."""
         fields = extractor(self.fields)
 
-        def read(item: msgspec.Raw) -> Record:
-            return count(decode.record(item, self.resource, fields))
+        def read(items: Iterable[msgspec.Raw]) -> Work[None]:
+            for item in items:
+                take(decode.record(item, self.resource, fields))
+                yield
 
         return await self._list(decode.page, read, ACCEPT_FULL, 500, exactly, WHOLE, timeout=60)
 
     async def identities(self, *, exactly: int = 0, part: Part = WHOLE) -> tuple[_Listed, int]:
         """Every object's UID and revision, by key, and the list's revision."""
-        reading = metadata_list.page, metadata_list.identity, metadata_list.ACCEPT
-        found, revision = await self._list(*reading, 10_000, exactly, part, timeout=_PROOF_TIMEOUT)
-        return dict(found), _required(revision)
+        found: _Listed = BigDict()
+        reading = metadata_list.page, partial(_identify, found), metadata_list.ACCEPT
+        revision = await self._list(*reading, 10_000, exactly, part, timeout=_PROOF_TIMEOUT)
+        return found, _required(revision)
 
     async def few_identities(self, most: int) -> tuple[_Listed, int] | None:
         """The same in one request, or None if there are more than that."""
@@ -61,7 +67,9 @@ class Collection:
         body = await self._get(self._path, params, metadata_list.ACCEPT, _PROOF_TIMEOUT)
         if (page := metadata_list.page(body)).next:
             return None
-        return dict(map(metadata_list.identity, page.items)), _required(page.revision)
+        found: _Listed = BigDict()
+        await self.pace(_identify(found, page.items))
+        return found, _required(page.revision)
 
     async def revision(self, *, by_name: bool = False) -> int:
         """The current revision of the store that holds this resource.
@@ -105,9 +113,12 @@ class Collection:
             params["resourceVersion"] = str(after)
 
         async def read() -> list[Frame]:
-            return [decode.frame(line, self.resource, fields) for line in await stream.read()]
+            if not lines:
+                lines.extend(await stream.read())
+            count = range(min(len(lines), _FRAMES))
+            return [decode.frame(lines.popleft(), self.resource, fields) for _ in count]
 
-        fields = extractor(self.fields)
+        fields, lines = extractor(self.fields), deque[bytes]()
         async with self.client.stream(self._path, params, timeout=_PROOF_TIMEOUT) as stream:
             yield read
 
@@ -127,20 +138,19 @@ class Collection:
     async def _list(
         self,
         read_page: Callable[[bytes], decode.Page],
-        convert: Callable[[msgspec.Raw], _T],
+        read: Callable[[Iterable[msgspec.Raw]], Work[None]],
         accept: str,
         limit: int,
         exactly: int,
         part: Part,
         *,
         timeout: float,
-    ) -> tuple[list[_T], int]:
-        """All pages or an error: a part of a list is never returned."""
+    ) -> int:
+        """Its revision. After an error, what was read is of no use."""
         path = self.resource.path(part.namespace or self.scope.namespace)
         base = self._selector | _named(part.name) | {"limit": str(limit)}
         exact = {"resourceVersion": str(exactly), "resourceVersionMatch": "Exact"}
         params = base | exact if exactly else base
-        found: list[_T] = []
         revision = None
         while True:
             page = read_page(await self._get(path, params, accept, timeout))
@@ -149,12 +159,16 @@ class Collection:
             if exactly and page.revision != exactly:
                 raise UpstreamError(f"the API server cannot list at {exactly}", status=410)
             revision = page.revision
-            for start in range(0, len(page.items), 500):
-                found += map(convert, page.items[start : start + 500])
-                await asyncio.sleep(0)  # A server that ignores the limit must not block the rest.
+            await self.pace(read(page.items))
             if not page.next:
-                return found, revision
+                return revision
             params = base | {"continue": page.next}
+
+
+def _identify(found: _Listed, items: Iterable[msgspec.Raw]) -> Work[None]:
+    for item in items:
+        key, found[key] = metadata_list.identity(item)
+        yield
 
 
 def _named(name: str) -> dict[str, str]:

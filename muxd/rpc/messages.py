@@ -11,6 +11,7 @@ from muxd.api.record import metadata_of
 from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
 from muxd.api.resource import Resource
 from muxd.api.store import StoreStatus
+from muxd.api.work import Work
 from muxd.hub import Batch, Found, ObjectEvent, Page, Status, Subscription
 from muxd.views import ViewStatus
 from muxd_client.v1 import muxd_pb2 as pb
@@ -92,17 +93,28 @@ def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
     return batch.encodings[form]
 
 
-def page(page: Page, *, metadata_only: bool) -> bytes:
-    return pb.ListResponse(
+def page(page: Page, *, metadata_only: bool) -> Work[bytes]:
+    response = pb.ListResponse(
         resources=map(_resource, page.resources),
-        objects=(object_(found, metadata_only=metadata_only) for found in page.objects),
         revision=page.revision,
         cursor=page.cursor,
         next_page_token=page.next_token,
-    ).SerializeToString()
+    )
+    for found in page.objects:
+        response.objects.append(_object(found, "", metadata_only=metadata_only))
+        yield
+    return response.SerializeToString()
 
 
-def object_(found: Found, name: str = "", *, metadata_only: bool) -> pb.Object:
+def named(page: Page, names: Iterable[str], *, metadata_only: bool) -> Work[bytes]:
+    response = pb.GetResponse(revision=page.revision, cursor=page.cursor)
+    for found, name in zip(page.objects, names, strict=True):
+        response.objects.append(_object(found, name, metadata_only=metadata_only))
+        yield
+    return response.SerializeToString()
+
+
+def _object(found: Found, name: str, *, metadata_only: bool) -> pb.Object:
     filter, record, revision = found
     if record is None:
         return pb.Object(resource=filter.resource, namespace=filter.namespace, name=name)
@@ -117,7 +129,7 @@ def object_(found: Found, name: str = "", *, metadata_only: bool) -> pb.Object:
     )
 
 
-def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
+def status(status: Status, views: Iterable[ViewStatus]) -> Work[bytes]:
     response = pb.StatusResponse(
         version=__version__, upstream=status.upstream, resets=status.resets
     )
@@ -127,11 +139,13 @@ def status(status: Status, views: Iterable[ViewStatus]) -> bytes:
         response.store.CopyFrom(_store(status.store))
     for source in status.sources:
         response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
+        yield
     for view in views:
         response.views.add(**dataclasses.asdict(view))
     for subscription in status.subscriptions:
         order = f"ORDER_{subscription.order.name}"
         response.subscriptions.add(**dataclasses.asdict(subscription) | {"order": order})
+        yield
     return response.SerializeToString()
 
 

@@ -93,18 +93,16 @@ class Service:
             limit=request.page_size,
             token=request.page_token,
         )
-        return messages.page(page, metadata_only=request.metadata_only)
+        encoding = messages.page(page, metadata_only=request.metadata_only)
+        return await self._hub.turns.share(caller).run(encoding)
 
     async def get(self, request: pb.GetRequest, caller: Caller, context: Context) -> bytes:
         references = [(r.resource, r.namespace, r.name) for r in request.references]
         consistency = messages.consistency(request.consistency)
         page = await self._hub.get(references, consistency, caller=caller)
-        objects = [
-            messages.object_(found, name, metadata_only=request.metadata_only)
-            for found, (_, _, name) in zip(page.objects, references, strict=True)
-        ]
-        response = pb.GetResponse(objects=objects, revision=page.revision, cursor=page.cursor)
-        return response.SerializeToString()
+        names = [name for _, _, name in references]
+        encoding = messages.named(page, names, metadata_only=request.metadata_only)
+        return await self._hub.turns.share(caller).run(encoding)
 
     async def progress(
         self, request: pb.ProgressRequest, caller: Caller, context: Context
@@ -122,7 +120,9 @@ class Service:
 
     async def status(self, request: pb.StatusRequest, caller: Caller, context: Context) -> bytes:
         await caller.require(STATUS_ACCESS)
-        return messages.status(self._hub.status(), self._views.status())
+        share = self._hub.turns.share(caller)
+        status = await share.run(self._hub.status())
+        return await share.run(messages.status(status, self._views.status()))
 
     def _call(
         self,
@@ -161,15 +161,19 @@ class Service:
             if any(key.startswith("impersonate-") for key in metadata):
                 raise errors.Denied("muxd does not support impersonation")
             peer = f"{context.peer()} {metadata.get('user-agent', ''):.100}".strip()
-            yield await self._gate.admit(metadata.get("authorization", ""), peer)
+            caller = await self._gate.admit(metadata.get("authorization", ""), peer, context.peer())
+            await self._hub.turns.share(caller).pause()
+            yield caller
         except DecodeError:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a {request_type.__name__}")
         except errors.HubError as error:
             self._gate.refused(error)
             code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+            pushback = ("grpc-retry-pushback-ms", str(errors.Busy.RETRY_SECONDS * 1000))
+            trailers = (pushback,) if isinstance(error, errors.Busy) else ()
             # The message travels in a header, and clients drop headers of a few kilobytes.
             with contextlib.suppress(grpc.aio.InternalError):  # The client may have left.
-                await context.abort(code, str(error)[:600])
+                await context.abort(code, str(error)[:600], trailers)
 
 
 Write = Callable[[bytes], Awaitable[None]]

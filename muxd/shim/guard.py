@@ -1,6 +1,5 @@
 """What a request would reach and what is refused outright, judged from its URL and headers."""
 
-import contextlib
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -9,7 +8,7 @@ from aiohttp import web
 from muxd.api.errors import require_size
 from muxd.api.request import Access, Filter, access_of
 from muxd.api.resource import Resource
-from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.api.selectors import LabelSelector
 from muxd.config import Address, Config
 from muxd.shim.request import RequestPath, boolean
 from muxd.shim.status import StatusError, no_such_path
@@ -69,9 +68,10 @@ def _is_discovery(segments: tuple[str, ...]) -> bool:
 def reach_of(method: str, target: RequestPath) -> tuple[Resource, str, LabelSelector]:
     """The resource, namespace and labels that bound it."""
     # Upstream ignores selectors on anything but a read or deletion of a collection.
-    selected = not target.name and method in ("GET", "HEAD", "DELETE")
-    labels, fields = _selectors(target) if selected else (LabelSelector(), FieldSelector())
-    return _resource(target), target.namespace or fields.exact("metadata.namespace") or "", labels
+    if target.name or method not in ("GET", "HEAD", "DELETE"):
+        return _resource(target), target.namespace, LabelSelector()
+    namespace = target.namespace or target.fields.exact("metadata.namespace") or ""
+    return _resource(target), namespace, target.labels
 
 
 def of_stream(method: str, target: RequestPath) -> Access | None:
@@ -87,17 +87,9 @@ def of_stream(method: str, target: RequestPath) -> Access | None:
         return replace(whole, name=target.name, namespace=target.namespace or own)
     if target.name or not boolean(target.query, "watch"):
         return None
-    filter = Filter(resource.name, target.namespace, *_selectors(target))
+    filter = Filter(resource.name, target.namespace, target.labels, target.fields)
     return access_of("watch", resource, filter)
 
 
 def _resource(target: RequestPath) -> Resource:
     return Resource(group=target.group, version=target.version, plural=target.plural)
-
-
-def _selectors(target: RequestPath) -> tuple[LabelSelector, FieldSelector]:
-    """Malformed ones narrow nothing."""
-    with contextlib.suppress(SelectorError):
-        labels = LabelSelector.parse(target.query.get("labelSelector", ""))
-        return labels, FieldSelector.parse(target.query.get("fieldSelector", ""))
-    return LabelSelector(), FieldSelector()

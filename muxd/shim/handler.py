@@ -1,23 +1,31 @@
 """Answers a Kubernetes request from memory if that can be done exactly, or else forwards it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from aiohttp import web
 
 from muxd.aio.dispatch import Alarms
+from muxd.aio.slices import Share
 from muxd.api.errors import Exhausted, HubError, Unreachable
 from muxd.api.record import key_of
 from muxd.api.request import Access, Fresh, Selection
 from muxd.api.resource import Resource
-from muxd.api.selectors import FieldTerm
+from muxd.api.selectors import FieldSelector, LabelSelector
 from muxd.auth import Gate
 from muxd.config import Config
 from muxd.hub import Hub, ResourceRead
 from muxd.shim import guard, lists, watches
 from muxd.shim.forward import Call, Forwarder
 from muxd.shim.render import Form, accepts_gzip, from_memory, negotiate
-from muxd.shim.request import Options, RequestPath, at_least, parse_options, parse_path
+from muxd.shim.request import (
+    Options,
+    RequestPath,
+    at_least,
+    parse_options,
+    parse_path,
+    parse_selectors,
+)
 from muxd.shim.status import AskUpstream, StatusError, no_such_object, no_such_path, refusal
 from muxd.shim.stream import Stream
 
@@ -25,7 +33,7 @@ from muxd.shim.stream import Stream
 # takes: forwarding would give each of a crowd of new informers an upstream watch of its own.
 _FIRST_LIST_SECONDS = 10.0
 
-Metrics = Callable[[], web.Response]
+Metrics = Callable[[Share], Awaitable[web.Response]]
 _Answer = web.StreamResponse | watches.Watch
 
 
@@ -38,7 +46,7 @@ class Handler:
         self._forwarder = forwarder
         self._metrics = metrics
         self._config = config
-        self._alarms = Alarms()
+        self._alarms = Alarms(hub.dispatcher)
         self._asking: set[Resource] = set()  # Those with a fresh list on its way upstream.
 
     async def __call__(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -58,15 +66,18 @@ class Handler:
         if self._config.auth == "none" and not self._config.http_listen.path:
             guard.require_local(request)
         peer = f"{request.remote or 'unix:'} {request.headers.get('User-Agent', '')[:100]!a}"
-        caller = await self._gate.admit(request.headers.get("Authorization", ""), peer)
+        authorization = request.headers.get("Authorization", "")
+        caller = await self._gate.admit(authorization, peer, id(request.protocol))
+        await (share := self._hub.turns.share(caller)).pause()
         guard.refuse_impersonation(request)
-        target = parse_path(request.raw_path)
+        target = await share.run(parse_path(request.raw_path))
         if target.segments == ("metrics",):
             await caller.require(Access(verb="get", path="/metrics"))
-            return self._metrics()
+            return await self._metrics(share)
         guard.require_permitted(request, target, self._config)
         if not target.plural:
             return await self._forwarder.forward(Call(request, target, caller))
+        target = await share.run(parse_selectors(target))
         self._hub.require_allowed(*guard.reach_of(request.method, target))
         if (streamed := guard.of_stream(request.method, target)) is None:
             return await self._answer(Call(request, target, caller))
@@ -96,33 +107,29 @@ class Handler:
         return await self._forwarder.forward(call)
 
     async def _from_memory(self, call: Call) -> _Answer:
-        request, target = call.request, call.target
+        target = call.target
         resource = await self._resource(target)
         if target.name and not target.prefix:
             return await self._get(call, resource)
         options = parse_options(target)
         form = _form(call, resource, of_list=not options.watch)
         # Cluster-scoped resources disagree on whether they have this field.
-        by_namespace = any(term.field == "metadata.namespace" for term in options.fields.terms)
-        if by_namespace and not resource.namespaced:
+        if "metadata.namespace" in options.fields.fields and not resource.namespaced:
             raise AskUpstream(StatusError(400, "field label not supported: metadata.namespace"))
         if options.watch:
             return await self._watch(call, options, form)
-        async with self._read(call, resource, options) as read:
-            fresh = isinstance(options.consistency, Fresh) and not options.token
-            # One at a time: a crowd shares a proof, which is then the cheaper.
-            ask = fresh and resource not in self._asking and read.is_dearer_than_asking
-            if not ask:
-                listing = await lists.take_listing(read, target.namespace, options, form)
-        if ask:
-            self._asking.add(resource)
-            try:
+        with contextlib.ExitStack() as until_sent:
+            async with self._read(call, resource, options) as read:
+                fresh = isinstance(options.consistency, Fresh) and not options.token
+                # One at a time: a crowd shares a proof, which is then the cheaper.
+                ask = fresh and resource not in self._asking and read.is_dearer_than_asking
+                if not ask:
+                    listing = await lists.take(read, target.namespace, options, form, until_sent)
+            if ask:
+                self._asking.add(resource)
+                until_sent.callback(self._asking.remove, resource)
                 return await self._forwarder.forward(call)
-            finally:
-                self._asking.remove(resource)
-        gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
-        pieces = lists.list_pieces(listing, read, form)
-        return await lists.send(self._stream(request), pieces, self._headers(read), gzip=gzip)
+            return await self._send(call, read, lists.list_pieces(listing, form))
 
     async def _resource(self, target: RequestPath) -> Resource:
         with _or_upstream():
@@ -134,21 +141,26 @@ class Handler:
         return resource
 
     async def _get(self, call: Call, resource: Resource) -> web.StreamResponse:
-        request, target = call.request, call.target
+        target = call.target
         form = _form(call, resource, of_list=False)
         consistency = at_least(target.query.get("resourceVersion", ""))
         if "export" in target.query or "%" in target.name:
             raise AskUpstream(StatusError(400, "invalid name or parameter"))
         async with self._read(call, resource, None) as read:
-            revision = await read.revision(consistency)
-            record = read.get(revision, key_of(target.namespace, target.name))
+            revision, key = await read.revision(consistency), key_of(target.namespace, target.name)
+            record = await read.share.run(read.at(revision).get(key))
         if record is None:
             response = no_such_object(resource.group, resource.plural, target.name).response()
             response.headers.update(self._headers(read))
             return response
-        gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
-        pieces = (form.body(record.body), b"\n")
-        return await lists.send(self._stream(request), pieces, self._headers(read), gzip=gzip)
+        return await self._send(call, read, iter((form.body(record.body), b"\n")))
+
+    async def _send(
+        self, call: Call, read: ResourceRead, pieces: Iterator[bytes]
+    ) -> web.StreamResponse:
+        stream, headers = self._stream(call.request), self._headers(read)
+        gzip = accepts_gzip(call.request.headers.get("Accept-Encoding", ""))
+        return await lists.send(stream, pieces, headers, read.share, gzip=gzip)
 
     async def _watch(self, call: Call, options: Options, form: Form) -> watches.Watch:
         # All that can fail comes before the 200, so that a watch-list that starts also ends.
@@ -166,10 +178,10 @@ class Handler:
     ) -> AsyncIterator[ResourceRead]:
         target = call.target
         if options:
-            verb, selectors = "watch" if options.watch else "list", (options.labels, options.fields)
-            labels, fields = map(str, selectors)
+            verb = "watch" if options.watch else "list"
+            labels, fields = options.labels, options.fields
         else:
-            verb, labels, fields = "get", "", str(FieldTerm("metadata.name", target.name, True))
+            verb, labels, fields = "get", LabelSelector(), FieldSelector.named(target.name)
         namespaces = (target.namespace,) if target.namespace else ()
         selection = Selection(resource, namespaces, labels, fields)
         watching = verb == "watch"

@@ -1,29 +1,34 @@
 """LIST from memory."""
 
-import asyncio
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
 
 from aiohttp import web
 
+from muxd.aio.slices import Share
 from muxd.api.record import Record, key_of
 from muxd.api.request import Exactly
 from muxd.hub import ResourceRead
+from muxd.shim.gzip import Gzip
 from muxd.shim.render import Form
 from muxd.shim.request import Options, bad_token, make_token, read_token
 from muxd.shim.status import AskUpstream, StatusError
-from muxd.shim.stream import CHUNK_BYTES, Stream, chunks
+from muxd.shim.stream import CHUNK_BYTES, Stream, chunk
+
+# Each trip to a thread and back waits for the interpreter's lock, so they are few.
+_GZIP_BYTES = 512 << 10
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
     opening: bytes
-    candidates: list[Record]  # References only. They are filtered and encoded as they are sent.
+    records: list[Record]  # References only. They are encoded as they are sent.
 
 
-async def take_listing(read: ResourceRead, namespace: str, options: Options, form: Form) -> Listing:
+async def take(
+    read: ResourceRead, namespace: str, options: Options, form: Form, until_sent: ExitStack
+) -> Listing:
     consistency, limit = options.consistency, options.limit
     # Tokens are relative to the path. A selector narrows the keys that upstream reads, but only
     # on the first page.
@@ -45,56 +50,47 @@ async def take_listing(read: ResourceRead, namespace: str, options: Options, for
     if keyed or (options.version == "0" and form.resource.storage != "events"):
         limit = 0
 
+    until_sent.callback(read.queue(limit).close)
     revision = await read.revision(consistency)
+    moment, traits = read.at(revision), read.traits
     metadata: dict[str, object] = {"resourceVersion": str(revision)}
-    if read.traits.custom and not form.metadata_only:
+    if traits.custom and not form.metadata_only:
         metadata["continue"] = ""
-    if limit <= 0:
-        records = list(read.candidates(revision, after))
-    else:
-        records = await read.page(revision, after, limit)
-        last = records[-1].key if len(records) == limit else ""
-        if remaining := last and read.count(revision, namespace, last):
-            metadata["continue"] = make_token(revision, last.removeprefix(prefix))
-            if not (options.labels or options.fields):
-                metadata["remainingItemCount"] = remaining
-    return Listing(form.list_opening(read.traits.list_kind, metadata), records)
+    records = await read.select(moment, after, limit)
+    last = records[-1].key if 0 < limit == len(records) else ""
+    if last and (remaining := await read.share.run(moment.count(namespace, last))):
+        metadata["continue"] = make_token(revision, last.removeprefix(prefix))
+        if not (options.labels or options.fields):
+            metadata["remainingItemCount"] = remaining
+    return Listing(form.list_opening(traits.list_kind, metadata), records)
 
 
-def list_pieces(listing: Listing, read: ResourceRead, form: Form) -> Iterator[bytes]:
+def list_pieces(listing: Listing, form: Form) -> Iterator[bytes]:
     yield listing.opening
     separator = b"["
-    for record in listing.candidates:
-        if read.admits(record):
-            yield separator
-            yield form.item(record.body)
-            separator = b","
-        else:
-            yield b""
-    if separator == b",":
+    for record in listing.records:
+        yield separator + form.item(record.body)
+        separator = b","
+    if listing.records:
         yield b"]}\n"
     else:
         yield b"null}\n" if form.metadata_only else b"[]}\n"
 
 
 async def send(
-    stream: Stream, pieces: Iterable[bytes], headers: dict[str, str], *, gzip: bool
+    stream: Stream, pieces: Iterator[bytes], headers: dict[str, str], share: Share, *, gzip: bool
 ) -> web.StreamResponse:
     """A small answer goes in one piece. A large one is streamed, and compressed if allowed."""
-    rest, head = chunks(pieces), b""
-    for chunk in rest:
-        head += chunk
-        if len(head) >= CHUNK_BYTES:
-            break
-        await asyncio.sleep(0)
-    else:
-        return web.Response(body=head, headers=headers)
+    if len(data := await share.run(chunk(pieces))) < CHUNK_BYTES:
+        return web.Response(body=data, headers=headers)
 
-    compressor = zlib.compressobj(1, wbits=31) if gzip else None
+    compressor = Gzip(share.key) if gzip else None
     encoding = {"Content-Encoding": "gzip", "Vary": "Accept-Encoding"} if gzip else {}
     await stream.open(headers | encoding)
-    for chunk in chain([head], rest):
-        await stream.write(compressor.compress(chunk) if compressor else chunk)
+    while data:
+        await stream.write(await compressor.compress(data) if compressor else data)
+        await share.pause()
+        data = await share.run(chunk(pieces, _GZIP_BYTES if gzip else CHUNK_BYTES))
     if compressor:
-        await stream.write(compressor.flush())
+        await stream.write(compressor.end())
     return await stream.finish()

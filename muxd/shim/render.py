@@ -151,13 +151,14 @@ def _age(timestamp: str) -> str:
 
 # Upstream takes application/* for a custom resource only, so that is left to it.
 _JSON = ("application/json", "*/*")
+_MAX_ACCEPT = 1024  # So is a longer header than this.
 
 
 @functools.lru_cache(maxsize=128)  # So that a crowd of watchers shares one form.
 def negotiate(resource: Resource, accept: str, include: str, *, of_list: bool) -> Form:
     """Follows the client's best JSON choice, passing over protobuf and the like."""
     metadata = ("PartialObjectMetadata" + "List" * of_list, "meta.k8s.io", "v1")
-    for media_type, params in _clauses(accept or "*/*"):
+    for media_type, params in _clauses(accept or "*/*") if len(accept) <= _MAX_ACCEPT else ():
         conversion = tuple(params.get(key) for key in ("as", "g", "v"))
         if media_type in _JSON and "sv" not in params and params.get("stream", "watch") == "watch":
             if conversion in ((None, None, None), metadata):

@@ -2,18 +2,22 @@
 
 import base64
 import re
-from dataclasses import dataclass
-from urllib.parse import quote, unquote, unquote_plus
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 
 from muxd.api.record import MAX_REVISION, parse_revision
 from muxd.api.request import AtLeast, Consistency, Exactly, Fresh
-from muxd.api.selectors import FieldSelector, FieldTerm, LabelSelector, SelectorError
+from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
+from muxd.api.work import Work
 from muxd.shim.status import AskUpstream, StatusError, invalid_options, no_such_path
 
 _Causes = list[dict[str, str]]
 _BAD_ESCAPE = re.compile(r"%(?![0-9a-fA-F]{2})")
+_PAIR = re.compile(r"[^&]+")
+_STRETCH = re.compile(r"(?:%[0-9a-fA-F]{2}|.){1,256}", re.DOTALL)
+_MAX_PATH_BYTES = 8192
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 
 
@@ -31,6 +35,10 @@ class RequestPath:
     name: str = ""
     subresource: str = ""
     prefix: str = ""  # "watch" or "proxy", in the legacy forms that put the verb in the path.
+    # Until `parse_selectors`, and if either is malformed, they narrow nothing.
+    labels: LabelSelector = field(default_factory=LabelSelector)
+    fields: FieldSelector = field(default_factory=FieldSelector)
+    malformed: str = ""
 
     @property
     def path(self) -> str:
@@ -43,13 +51,15 @@ class RequestPath:
         return f"{self.path}?{query}" if query else self.path
 
 
-def parse_path(raw: str) -> RequestPath:
+def parse_path(raw: str) -> Work[RequestPath]:
     raw_path, _, raw_query = raw.partition("?")
-    path = unquote(raw_path.encode(errors="surrogateescape")).strip("/")
+    if len(raw_path) > _MAX_PATH_BYTES:
+        raise StatusError(414, f"the path is longer than {_MAX_PATH_BYTES} bytes")
+    path = (yield from _unquote(raw_path)).strip("/")
     segments = tuple(path.split("/")) if path else ()
     if not raw_path.startswith("/") or any(segment in ("", ".", "..") for segment in segments):
         raise no_such_path()
-    query = _parse_query(raw_query)
+    query = yield from _parse_query(raw_query)
     match segments:
         case ("api", version, _, *_):
             group, rest = "", segments[2:]
@@ -79,14 +89,36 @@ def parse_path(raw: str) -> RequestPath:
     )
 
 
-def _parse_query(raw: str) -> dict[str, str]:
+def parse_selectors(target: RequestPath) -> Work[RequestPath]:
+    if not target.query.keys() & {"labelSelector", "fieldSelector"}:
+        return target
+    try:
+        labels = yield from LabelSelector.parsing(target.query.get("labelSelector", ""))
+        fields = yield from FieldSelector.parsing(target.query.get("fieldSelector", ""))
+    except SelectorError as error:
+        return replace(target, malformed=str(error))
+    return replace(target, labels=labels, fields=fields)
+
+
+def _parse_query(raw: str) -> Work[dict[str, str]]:
     """As Go reads it: a malformed pair is dropped, and the first value of a key counts."""
     query: dict[str, str] = {}
-    for pair in raw.encode(errors="surrogateescape").decode(errors="replace").split("&"):
-        if pair and ";" not in pair and not _BAD_ESCAPE.search(pair):
-            key, _, value = pair.partition("=")
-            query.setdefault(unquote_plus(key), unquote_plus(value))
+    for match in _PAIR.finditer(raw.encode(errors="surrogateescape").decode(errors="replace")):
+        if ";" not in (pair := match[0]) and not _BAD_ESCAPE.search(pair):
+            key, _, value = pair.replace("+", " ").partition("=")
+            query.setdefault((yield from _unquote(key)), (yield from _unquote(value)))
+        yield
     return query
+
+
+def _unquote(text: str) -> Work[str]:
+    if "%" not in text and text.isascii():
+        return text
+    unquoted = bytearray()
+    for stretch in _STRETCH.finditer(text):
+        unquoted += unquote_to_bytes(stretch[0].encode(errors="surrogateescape"))
+        yield
+    return unquoted.decode(errors="replace")
 
 
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
@@ -127,12 +159,9 @@ def at_least(version: str) -> Consistency:
 
 
 def parse_options(target: RequestPath) -> Options:
-    query = target.query
-    try:
-        labels = LabelSelector.parse(query.get("labelSelector", ""))
-        fields = FieldSelector.parse(query.get("fieldSelector", ""))
-    except SelectorError as error:
-        raise StatusError(400, str(error)) from None
+    query, labels, fields = target.query, target.labels, target.fields
+    if target.malformed:
+        raise StatusError(400, target.malformed)
     limit, timeout = _integer(query, "limit"), _integer(query, "timeoutSeconds")
     watch, initial = bool(boolean(query, "watch")), boolean(query, "sendInitialEvents")
     version, match = query.get("resourceVersion", ""), query.get("resourceVersionMatch", "")
@@ -143,7 +172,7 @@ def parse_options(target: RequestPath) -> Options:
     if causes := check(version, match, token, initial):
         raise invalid_options(causes)
     if target.name and not fields:
-        fields = FieldSelector((FieldTerm("metadata.name", target.name, equal=True),))
+        fields = FieldSelector.named(target.name)
     elif target.name and fields.exact("metadata.name") != target.name:
         raise StatusError(400, "fieldSelector metadata.name doesn't match requested name")
     return Options(

@@ -14,8 +14,10 @@ from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from muxd import listen
+from muxd.aio.slices import Share
 from muxd.aio.tasks import Supervisor
 from muxd.aio.tcp import set_tcp_options
+from muxd.api.work import Work
 from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config
 from muxd.hub import Hub
@@ -110,7 +112,7 @@ async def listening(
             Path(address.path).unlink(missing_ok=True)
 
 
-Render = Callable[[], bytes]
+Render = Callable[[], Work[bytes]]
 _PROBES = ("/livez", "/readyz", "/healthz")
 
 
@@ -124,7 +126,7 @@ def serve(
 ) -> contextlib.AbstractAsyncContextManager[Listener]:
     """Probes for anyone, and the Kubernetes API and metrics for those who are admitted."""
     forwarder = Forwarder(hub, config, tasks)
-    kubernetes = Handler(hub, gate, forwarder, lambda: _metrics(metrics), config)
+    kubernetes = Handler(hub, gate, forwarder, partial(_metrics, metrics), config)
 
     def route(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
         return _probe(hub, request) if _path(request) in _PROBES else kubernetes(request)
@@ -139,7 +141,7 @@ def serve_admin(
 
     async def route(request: web.BaseRequest) -> web.StreamResponse:
         if request.path == "/metrics":
-            return _metrics(metrics)
+            return await _metrics(metrics, hub.dispatcher.share(address, "the admin listener"))
         if _path(request) in _PROBES:
             return await _probe(hub, request)
         return web.Response(status=404, text="not found")
@@ -157,5 +159,6 @@ async def _probe(hub: Hub, request: web.BaseRequest) -> web.Response:
     return web.Response(text="ok")
 
 
-def _metrics(render: Render) -> web.Response:
-    return web.Response(body=render(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+async def _metrics(render: Render, share: Share) -> web.Response:
+    body = await share.run(render())
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

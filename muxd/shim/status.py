@@ -47,7 +47,10 @@ class StatusError(Exception):
 
     def response(self) -> web.Response:
         body = self.body() + b"\n"
-        return web.Response(status=self.code, body=body, content_type="application/json")
+        response = web.Response(status=self.code, body=body, content_type="application/json")
+        if seconds := (self.details or {}).get("retryAfterSeconds"):
+            response.headers["Retry-After"] = str(seconds)
+        return response
 
 
 class AskUpstream(Exception):
@@ -71,6 +74,8 @@ def refusal(error: errors.HubError) -> StatusError:
     if isinstance(error, errors.NotReached):
         cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
         return StatusError(504, f"Too large resource version: {error}", {"causes": [cause]})
+    if isinstance(error, errors.Busy):
+        return StatusError(429, str(error), {"retryAfterSeconds": error.RETRY_SECONDS})
     # Otherwise 503, and never 429 or a Retry-After: client-go would wait, and not fall back.
     code = next((c for kind, c in _CODES.items() if isinstance(error, kind)), 503)
     return StatusError(code, str(error))

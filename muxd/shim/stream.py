@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from aiohttp import web
+
+from muxd.api.work import Work
 
 CHUNK_BYTES = 128 << 10
 
@@ -77,14 +79,12 @@ class Stream:
         self._transport.abort()
 
 
-def chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Join pieces into chunks, bounded in work as well as size: a piece may be empty."""
-    parts: list[bytes] = []
-    size = 0
+def chunk(pieces: Iterator[bytes], least: int = CHUNK_BYTES) -> Work[bytes]:
+    """The next pieces, joined. It is shorter than `least` only if they were the last."""
+    parts, size = [], 0
     for piece in pieces:
         parts.append(piece)
-        size += len(piece)
-        if size >= CHUNK_BYTES or len(parts) >= 4096:
-            yield b"".join(parts)
-            parts, size = [], 0
-    yield b"".join(parts)
+        if (size := size + len(piece)) >= least:
+            break
+        yield
+    return b"".join(parts)

@@ -1,10 +1,12 @@
 """WATCH from memory."""
 
 import asyncio
+import contextlib
 import heapq
 import random
 from collections.abc import Hashable, Iterator
 from operator import attrgetter
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -14,12 +16,13 @@ from muxd.api.events import EventType, State
 from muxd.api.record import Record
 from muxd.api.request import AtLeast
 from muxd.api.resource import Resource
+from muxd.api.work import Work
 from muxd.auth import StreamPermit
-from muxd.hub import Batch, Notice, ResourceRead
+from muxd.hub import Batch, Moment, Notice, Queued, ResourceRead
 from muxd.shim.render import Form, error_frame, frame
 from muxd.shim.request import Options
 from muxd.shim.status import StatusError
-from muxd.shim.stream import Stream, chunks
+from muxd.shim.stream import Stream, chunk
 
 # kube-apiserver's is a minute, but common proxies cut a connection after 20 s of silence.
 _BOOKMARK_INTERVAL = 15.0
@@ -27,21 +30,30 @@ _BOOKMARK_INTERVAL = 15.0
 _LAST_BOOKMARK = 2.0
 _DEFAULT_TIMEOUT = (1800, 3600)
 _SOLICITING = 5
-# Objects are filtered and sorted this many at a time, with other work in between.
-_RUN = 8192
+_RUN = 1024  # Objects to sort in one unit of work.
 _revision = attrgetter("revision")
 
 
-async def take_start(read: ResourceRead, options: Options) -> tuple[int, list[Record] | None]:
+class Opening(NamedTuple):
+    moment: Moment
+    queued: Queued
+
+
+async def take_start(read: ResourceRead, options: Options) -> tuple[int, Opening | None]:
     """The revision that a watch continues from, and the state there if it wants that first."""
     consistency = options.consistency
     exact = consistency.revision if isinstance(consistency, AtLeast) else 0
     if exact and not options.initial_events:
         return exact, None
-    revision = await read.revision(consistency)
     if options.initial_events is False:
-        return revision, None
-    return revision, list(read.candidates(revision))
+        return await read.revision(consistency), None
+    queued = read.queue()
+    try:
+        revision = await read.revision(consistency)
+    except BaseException:
+        queued.close()
+        raise
+    return revision, Opening(read.at(revision), queued)
 
 
 def may_forward(read: ResourceRead, resource: Resource, options: Options, error: HubError) -> bool:
@@ -64,7 +76,7 @@ class Watch:
         self,
         read: ResourceRead,
         start: int,
-        state: list[Record] | None,
+        opening: Opening | None,
         permit: StreamPermit,
         stream: Stream,
         options: Options,
@@ -73,7 +85,7 @@ class Watch:
     ) -> None:
         self._alarms = alarms
         self._subscription = subscription = read.subscribe(start)
-        self._state = state
+        self._opening = opening
         self._permit = permit
         self._stream = stream
         self._bookmarks = options.bookmarks
@@ -102,11 +114,12 @@ class Watch:
                 await self._stream.open({})
                 if not self._stream.chunked:
                     self._encoding = (self._encoding, "HTTP/1.0")
-                if self._state is not None:
-                    await self._send_state(self._state)
+                if self._opening:
+                    await self._send_state()
                 self._set_timer()
                 while not self._over:
                     await self._stream.drain()
+                    await self._subscription.turn()
                     if expired := self._loop.time() >= self._deadline:
                         self._subscription.settle_for_safe_bookmark()
                     self._attention.clear()
@@ -114,9 +127,12 @@ class Watch:
                     self._wake()
                     if expired:
                         break
-                    await (self._attention.wait() if self._direct else asyncio.sleep(0))
+                    if self._direct:
+                        await self._attention.wait()
             finally:
                 self._direct = False
+                if self._opening:
+                    self._opening.queued.close()
                 if self._slot:
                     self._slot.pop(self._tick, None)
                 if self._timer:
@@ -124,7 +140,7 @@ class Watch:
                 self._subscription.close()
             return await self._stream.finish()
 
-    async def _send_state(self, candidates: list[Record]) -> None:
+    async def _send_state(self) -> None:
         """In revision order, which protects a client that resumes from the last one it saw."""
 
         def frames() -> Iterator[bytes]:
@@ -133,19 +149,20 @@ class Watch:
             if self._marks_state:
                 yield self._form.bookmark(self._start, ends_initial_events=True)
 
-        (lane,), runs = self._subscription.lanes, []
-        while candidates:
-            runs.append(sorted(filter(lane.admits, candidates[:_RUN]), key=_revision))
-            del candidates[:_RUN]
-            await asyncio.sleep(0)
-        for chunk in chunks(frames()):
-            await self._stream.write(chunk)
+        assert self._opening
+        share, (lane,) = self._subscription.share, self._subscription.lanes
+        with contextlib.closing(self._opening.queued):
+            selecting, self._opening = lane.select(self._opening.moment), None
+            runs, pieces = await share.run(_sort(selecting)), frames()
+            while data := await share.run(chunk(pieces)):
+                await self._stream.write(data)
+                await share.pause()
 
-    def _wake(self) -> None:
+    def _wake(self) -> bool:
         """Write a batch. If there may be more to do than that, leave it to the task."""
         if not self._direct:
             self._woken = True
-            return
+            return False
         self._direct = self._woken = False
         done = True
         try:
@@ -163,8 +180,8 @@ class Watch:
                 self._stream.write_framed(self._stream.framed(_error(403, str(error))))
         if done and not (self._over or self._woken):
             self._direct = True
-        else:
-            self._attention.set()
+            return False
+        return self._attention.set()
 
     def _encode(self, batch: Batch) -> bytes:
         frames = []
@@ -214,6 +231,14 @@ class Watch:
     def _expire(self) -> None:
         self._deadline = 0  # A timer may fire a little early.
         self._attention.set()
+
+
+def _sort(selecting: Work[list[Record]]) -> Work[list[list[Record]]]:
+    records, runs = (yield from selecting), []
+    for start in range(0, len(records), _RUN):
+        runs.append(sorted(records[start : start + _RUN], key=_revision))
+        yield
+    return runs
 
 
 def _error(code: int, message: str) -> bytes:

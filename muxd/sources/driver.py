@@ -25,8 +25,10 @@ _NO_NEEDS: Mapping[Source, list[Need]] = {}
 class SourceDriver(Observer, ABC):
     def __init__(self, source: Source, session: ClusterSession) -> None:
         self.source, self.health = source, source.health
-        self.leases = Audience[SourceLease](session.dispatcher)
-        self.waiting = Audience[SourceLease](session.dispatcher, self.attend)
+        self.share = session.dispatcher.share(source, f"the source {source.name}")
+        self.leases = Audience[SourceLease](session.dispatcher, self.share)
+        self.waiting = Audience[SourceLease](session.dispatcher, self.share, self.attend)
+        self._offering = False
         self._session = session
         self._peers: set[SourceDriver] = set()  # That it is being compared with.
         self._stop_error: HubError = Unavailable(f"{source.name} was stopped")
@@ -99,6 +101,16 @@ class SourceDriver(Observer, ABC):
         self.leases.mark()
         self.attend()
 
+    def backlogged(self) -> None:
+        def offer() -> bool:
+            self._offering = any(dispatcher.clock() >= dispatcher.rounds_end for _ in work)
+            return not self._offering
+
+        if not self._offering:
+            self._offering, dispatcher = True, self._session.dispatcher
+            work = self.source.lanes.catch_up()
+            dispatcher.add(dispatcher.share(self, f"the selectors on {self.source.name}"), offer)
+
     def note(self, message: str) -> None:
         log.info("%s: %s", self.source.name, message)
 
@@ -107,8 +119,9 @@ class SourceDriver(Observer, ABC):
 
     def _stopped(self, _: object) -> None:
         self.stop()
-        for lease in list(self.leases.members):
-            lease.fail(self._stop_error)
+        for lease in self.leases.members:
+            lease.error = lease.error or self._stop_error
+        self.leases.mark()
         self.source.close()
 
 
@@ -120,11 +133,11 @@ class SourceLease:
         self.closed = False
         self.review_due = True  # The condition of one of its sources has changed.
         self.woken = Flag()
-        self.on_wake: Callable[[], None] = self.woken.set
+        self.on_wake: Callable[[], bool | None] = self.woken.set
         self.needs: list[Need] = []
         self.payer: Hashable = None  # Whose turns its proofs take.
         self._needs_by_source = _NO_NEEDS
-        self._error: HubError | None = None
+        self.error: HubError | None = None
         # By source: the oldest blocking need that is still unmet, and when it arose.
         self._blocked: dict[Source, tuple[Need, float]] = {}
         for driver in drivers:
@@ -142,16 +155,16 @@ class SourceLease:
             for driver in self.drivers.values():
                 driver.release(self)
 
-    def wake(self) -> None:
-        self.on_wake()
+    def wake(self) -> bool | None:
+        return self.on_wake()
 
     def fail(self, error: HubError) -> None:
-        self._error = self._error or error
+        self.error = self.error or error
         self.wake()
 
     def raise_failure(self) -> None:
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
 
     def not_reached(self, source: Source, current: int) -> None:
         self.fail(NotReached(f"{source.name}: the cluster has only reached revision {current}"))

@@ -8,15 +8,17 @@ from dataclasses import replace
 from functools import partial
 
 from muxd.aio.dispatch import Flag
+from muxd.aio.slices import Dispatcher, Share
 from muxd.aio.tasks import now
 from muxd.api.errors import HubError
 from muxd.api.ledger import LedgerClient, Witness
 from muxd.api.record import Record
-from muxd.api.resource import Scope
+from muxd.api.resource import Part, Scope
 from muxd.api.upstream import Bookmark, UpstreamError
 from muxd.core import ask
 from muxd.core.ask import Answer, Give, Request
 from muxd.core.budget import Budget, Ticket
+from muxd.core.listed import Identities, Objects
 from muxd.core.machine import Finished, Machine
 from muxd.core.source import Source
 from muxd.kube.client import Client
@@ -73,33 +75,42 @@ class Executor:
     """Makes the requests of all of a cluster's machines. With a ticket, each waits for its turn."""
 
     def __init__(
-        self, client: Client, discovery: Discovery, ledger: LedgerClient | None, budget: Budget
+        self,
+        client: Client,
+        discovery: Discovery,
+        ledger: LedgerClient | None,
+        budget: Budget,
+        dispatcher: Dispatcher,
     ) -> None:
         self._client = client
         self._discovery = discovery
         self._ledger = ledger
         self._budget = budget
+        self._dispatcher = dispatcher
 
     def collection(self, client: Client, source: Source, ticket: Ticket | None) -> Collection:
-        collection = Collection(client, source.resource, source.scope)
+        collection = Collection(client, source.resource, source.scope, pace=self._share(source).run)
         return replace(collection, meter=partial(self._in_turn, ticket)) if ticket else collection
 
     async def run(
         self,
         request: Request,
+        source: Source,
         collection: Collection,
         give: Give,
         count: Callable[[Record], Record],
     ) -> Answer:
-        """`count` sees each object of a list or a watch as it is read, and may refuse it."""
+        """`count` sees each object of a list or a watch-list as it is read, and may refuse it."""
         match request:
             case ask.Describe():
                 return await self._discovery.traits(collection.resource)
             case ask.ListObjects(fields, exactly):
-                collection = replace(collection, fields=fields)
-                return ask.Objects(*await collection.records(count, exactly=exactly))
+                objects, records = Objects(), replace(collection, fields=fields).records
+                return objects.end(await records(lambda r: objects.add(count(r)), exactly=exactly))
             case ask.ListIdentities(exactly, part):
-                return ask.Identities(*await collection.identities(exactly=exactly, part=part))
+                return await self.identities(source, collection, exactly, part)
+            case ask.Compute(work):
+                return ask.Computed(await self._share(source).run(work))
             case ask.Annotate(key, value):
                 return await collection.annotate(key, value)
             case ask.Readiness():
@@ -107,22 +118,39 @@ class Executor:
             case ask.Watch(fields, after, seconds):
                 async with replace(collection, fields=fields).watch(after, seconds=seconds) as read:
                     give(ask.Opened())
+                    share, listing = self._share(source), after is None
                     while frames := await read():
-                        for frame in frames if after is None else ():
-                            if not isinstance(frame, Bookmark | UpstreamError):
+                        for frame in frames if listing else ():
+                            if isinstance(frame, Bookmark):
+                                listing &= not frame.ends_initial_events
+                            elif not isinstance(frame, UpstreamError):
                                 count(frame[1])
                         give(frames)
+                        bulk = listing or request.line is ask.Line.BACKFILL
+                        await (share.pause() if bulk else share.hurry())
             case _:
                 return await self.of_ledger(request, give)
         return ask.Done()
 
+    async def identities(
+        self, source: Source, collection: Collection, exactly: int, part: Part
+    ) -> Identities:
+        """Tallied already, so that whoever takes it at once has next to nothing to do."""
+        listed = Identities(*await collection.identities(exactly=exactly, part=part), part)
+        if listed.revision >= source.log.start:
+            await self._share(source).run(listed.tally(source.cache))
+        return listed
+
     async def across(self, ticket: Ticket | None, request: Request, _: Give) -> Answer:
+        if isinstance(request, ask.Compute):
+            share = self._dispatcher.share(ticket, "a list across namespaces")
+            return ask.Computed(await share.run(request.work))
         assert isinstance(request, ask.ListAcross)
         own = self.collection(self._client, request.source, ticket)
         wide = replace(own, scope=Scope("", own.scope.labels))
         if (found := await wide.few_identities(request.most)) is None:
             raise UpstreamError("the resource is too large", status=ask.TOO_LARGE)
-        return ask.Identities(*found)
+        return Identities(*found)
 
     async def of_ledger(self, request: Request, give: Give) -> Answer:
         assert self._ledger
@@ -142,6 +170,9 @@ class Executor:
             case ask.Holds(Witness() as witness):
                 return ask.Held(await self._ledger.holds(witness))
         return await self._ledger.revision()
+
+    def _share(self, source: Source) -> Share:
+        return self._dispatcher.share(source, f"the source {source.name}")
 
     async def _in_turn(self, ticket: Ticket, send: Send) -> bytes:
         budget, flag, body = self._budget, Flag(), b""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from muxd.aio.slices import Share
 from muxd.aio.tasks import now
 from muxd.api.facts import Facts
 from muxd.api.store import DiskError, StoreStatus
@@ -32,7 +33,10 @@ class _Origin(msgspec.Struct):
 
 
 class Keeper:
-    def __init__(self, disk: Disk, cluster: Cluster, facts: Facts, *, secrets: bool) -> None:
+    def __init__(
+        self, disk: Disk, cluster: Cluster, facts: Facts, share: Share, *, secrets: bool
+    ) -> None:
+        self._share = share
         self._disk, self._cluster, self._facts = disk, cluster, facts
         saved = disk.read()
         self._journal = Journal(facts, saved.sources, secrets=secrets)
@@ -96,10 +100,11 @@ class Keeper:
             authority = disk.authority or self._origin.authority
             origin = _Origin(cluster.uid, authority, cluster.restored_from, disk.clock())
             self._facts.put(_KIND, _KEY, msgspec.json.encode(origin))
-            batch = self._journal.take((t.source for t in cluster.trackers), origin.time - began)
+            taking = self._journal.take((t.source for t in cluster.trackers), origin.time - began)
             due = began >= self._written_at + min(_HEARTBEAT, cluster.rules.max_stale / 10)
-            news = batch.dropped or batch.entries or batch.facts.keys() - {(_KIND, _KEY)}
             try:
+                batch = await self._share.run(taking)
+                news = batch.dropped or batch.entries or batch.facts.keys() - {(_KIND, _KEY)}
                 if due or news or batch.whole:
                     await disk.write(batch)
                     self._written_at = began

@@ -9,7 +9,6 @@ from functools import partial
 from muxd.aio.tasks import FreshRead, now
 from muxd.api.resource import Part
 from muxd.api.upstream import UpstreamError
-from muxd.core import ask
 from muxd.core.budget import Ticket
 from muxd.core.cluster import Tracker
 from muxd.core.need import REREAD_SECONDS
@@ -67,8 +66,8 @@ class Revisions:
                 if part is None:
                     current = await collection.revision(by_name=source.semantics.exclusive)
                 else:
-                    listed = ask.Identities(*await collection.identities(part=part))
-                    self._tracker.prover.take_fresh_list(sent, part, listed, now())
+                    listed = await self._session.executor.identities(source, collection, 0, part)
+                    self._tracker.prover.take_fresh_list(sent, listed, now())
                     current = listed.revision
             except UpstreamError as error:
                 intake.read_failed(error, now())

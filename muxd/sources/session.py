@@ -7,7 +7,7 @@ import random
 from collections.abc import AsyncIterator
 from functools import partial
 
-from muxd.aio.dispatch import Dispatcher
+from muxd.aio.slices import Dispatcher
 from muxd.aio.tasks import FreshRead, Supervisor
 from muxd.api.errors import Unavailable
 from muxd.api.facts import Facts
@@ -72,9 +72,12 @@ class ClusterSession:
         self.cluster = Cluster(self.rules, self.ledger, self._launch)
         self.keeper = None
         if disk:
-            self.keeper = Keeper(disk, self.cluster, self.facts, secrets=config.state_secrets)
+            share = self.dispatcher.share(Keeper, "the state directory")
+            self.keeper = Keeper(
+                disk, self.cluster, self.facts, share, secrets=config.state_secrets
+            )
         self.discovery = Discovery(client, tasks, self.facts)
-        self.executor = Executor(client, self.discovery, ledger, self.rules.budget)
+        self.executor = Executor(client, self.discovery, ledger, self.rules.budget, self.dispatcher)
         self._read_ledger = FreshRead(ledger.revision, tasks, UpstreamError) if ledger else None
         tasks.keep(partial(drive, Turnstile(self.rules), ask_nothing), "budget")
         if self.ledger:

@@ -164,7 +164,7 @@ class WatchDriver(SourceDriver):
             case ask.Watch(line=ask.Line.NEW):
                 async with session.client.apart() as client:
                     collection = session.executor.collection(client, self.source, ticket)
-                    return await session.executor.run(request, collection, give, count)
+                    return await session.executor.run(request, self.source, collection, give, count)
             case ask.Watch(line=ask.Line() as line):
                 client = await self._line(line)
             case ask.ListObjects() if ticket:
@@ -172,7 +172,7 @@ class WatchDriver(SourceDriver):
             case ask.ListObjects() | ask.Watch():
                 self._first_list_bytes = 0
         collection = session.executor.collection(client, self.source, ticket)
-        return await session.executor.run(request, collection, give, count)
+        return await session.executor.run(request, self.source, collection, give, count)
 
     async def _line(self, line: ask.Line) -> Client:
         if line not in self._lines:

@@ -16,6 +16,7 @@ from muxd.api.record import Record
 from muxd.api.upstream import one_line
 from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, DerivedSource, make_tag, view_revision
 from muxd.core.feed import Batch, Notice, ObjectEvent
+from muxd.core.store import Store
 from muxd.hub import Subscription
 from muxd.views.definition import Definition, Failure, Worker
 from muxd.views.join import Planner, Step
@@ -211,7 +212,7 @@ class Build:
         source, whole = self._source, view_revision(step.revision, self._tag)
         if step.initial or len(changes) > ORDINALS:
             records = (output.at(whole) for output in self._ledger.outputs())
-            source.rebuild(records, whole, self._tag, list(self.subscription.drivers))
+            source.rebuild(Store(records), whole, self._tag, list(self.subscription.drivers))
             self._worker.tell_built(whole, self.absent_spellings)
             self.built.set()
             self.changed.set()

@@ -8,9 +8,11 @@ from muxd.core.cache import HistoryBudget
 from muxd.core.cursor import Place, Places
 from muxd.core.feed import Batch, Event, Feed, ObjectEvent
 from muxd.core.lane import Lane
+from muxd.core.listed import Identities
 from muxd.core.progress import Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Contradiction
+from muxd.core.store import Store
 from tests.core.records import make_source
 from tests.simulation.checker import Checker
 from tests.simulation.history import Cluster
@@ -29,7 +31,9 @@ class Watch:
         revision = self.cluster.revision(self.resource)
         if self.source.serving:
             self.source.discard(Reason.RELISTED, "a test")
-        self.source.load(self._state(revision), revision, Semantics.watched(self.resource, False))
+        self.source.load(
+            Store(self._state(revision)), revision, Semantics.watched(self.resource, False)
+        )
         self.cut()
 
     def cut(self) -> None:
@@ -52,7 +56,7 @@ class Watch:
     def compare(self, revision: int | None = None) -> bool:
         revision = revision or self.cluster.revision(self.resource)
         listed = {record.key: (record.uid, record.revision) for record in self._state(revision)}
-        return self.source.compare(listed, revision)
+        return self.source.compare(Identities(listed, revision))
 
     def _covers(self, record) -> bool:
         return self.namespace in ("", record.namespace)
@@ -66,6 +70,7 @@ class Replica:
         """Each is "resource" or "resource/namespace". They are listed now, and in one domain."""
         self.cluster, history = cluster, HistoryBudget(budget)
         self.watches = [Watch(cluster, history, *source.partition("/")[::2]) for source in sources]
+        self.stopwatch = lambda: lambda: False
         self.notified: set[Feed] = set()
         self._feeds: dict[Wants, Feed] = {}
         self.join()
@@ -81,7 +86,9 @@ class Replica:
     def feed(self, wants: Wants) -> Feed:
         if wants not in self._feeds:
             lanes = [Lane(self.watch(*s[:2]).source, s.filter()) for s in wants.selections]
-            feed = Feed(lanes, ordered=wants.ordered, cluster=SimpleNamespace(uid=""))
+            feed = Feed(
+                lanes, self.stopwatch, ordered=wants.ordered, cluster=SimpleNamespace(uid="")
+            )
             feed.expect(3)
             for lane in lanes:
                 lane.attach(partial(self._notify, feed))

@@ -28,7 +28,7 @@ FILTERS = [
 
 def tokens_of(filters=FILTERS, *, ordered=True, cluster="one") -> Tokens:
     lanes = [Lane(make_source(f.resource), f) for f in filters]
-    return Feed(lanes, ordered=ordered, cluster=SimpleNamespace(uid=cluster)).tokens
+    return Feed(lanes, None, ordered=ordered, cluster=SimpleNamespace(uid=cluster)).tokens
 
 
 TOKENS = tokens_of()

@@ -8,9 +8,13 @@ import types
 import pytest
 
 from muxd.api.events import EventType
+from muxd.api.resource import Part
+from muxd.api.work import finish
 from muxd.core.cache import HistoryBudget
+from muxd.core.listed import Identities
 from muxd.core.progress import REMEMBERED_REVISIONS, Semantics
 from muxd.core.source import Source
+from muxd.core.store import Store
 from tests.core.records import make_record, make_source
 from tests.core.scene import Client, Replica, read
 from tests.simulation.history import Cluster
@@ -21,7 +25,7 @@ KEYS = [f"{namespace}/{name}" for namespace in ("a", "a-b", "a0", "b") for name 
 
 def loaded(history: HistoryBudget, *, shared: bool = False) -> Source:
     source = make_source(history=history)
-    source.load([], 1, Semantics(shared=shared))
+    source.load(Store(), 1, Semantics(shared=shared))
     return source
 
 
@@ -100,12 +104,14 @@ def test_reading_the_past_equals_replaying_it(seed):
     assert 1 < source.log.start < 50
     for revision in range(source.log.start, source.log.newest + 1):
         truth = etcd.state("events", revision)
-        assert [source.cache.get(key, revision) for key in KEYS] == list(map(truth.get, KEYS))
+        moment = source.cache.at(revision)
+        assert [finish(moment.get(key)) for key in KEYS] == list(map(truth.get, KEYS))
         for namespace in ("", "a", "a-b"):
             for after in ("", *KEYS):
                 keys = sorted((key for key in truth if key > after), key=str.encode)
                 expected = [truth[key] for key in keys if namespace in ("", truth[key].namespace)]
-                assert list(source.cache.objects(revision, namespace, after)) == expected
+                assert [r for run in moment.runs(Part(namespace), after) for r in run] == expected
+                assert finish(moment.count(namespace, after)) == len(expected)
 
 
 def weight(root: object) -> int:
@@ -136,7 +142,7 @@ def test_nothing_grows_while_objects_and_subscribers_come_and_go():
                 pods.apply(kind, make_record("a", name, name, revision, {}, b"{}"), revision)
             assert visitor.lanes[0].newest == revision
             muxd.sweep(wants)
-            assert secrets.compare({}, revision)
+            assert secrets.compare(Identities({}, revision))
             assert reader.read()
         return weight(reader)
 

@@ -10,6 +10,7 @@ from muxd.core.cursor import Place
 from muxd.core.feed import ObjectEvent
 from muxd.core.lane import Lane
 from muxd.core.progress import Semantics
+from muxd.core.store import Store
 from tests.core.records import make_record, make_source
 from tests.core.scene import Replica
 from tests.simulation.history import Cluster
@@ -72,7 +73,7 @@ def test_an_object_that_leaves_shows_its_old_body_with_the_new_revision():
         return make_record("a", "x", "uid", revision, {"tier": tier}, body.encode())
 
     source = make_source()
-    source.load([pod(2, "web")], 2, Semantics())
+    source.load(Store([pod(2, "web")]), 2, Semantics())
     source.apply(EventType.MODIFIED, pod(3, "db"), 3)
     lane = Lane(source, Selection("pods", tier="web").filter())
     (change,) = lane.changes(Place(2))

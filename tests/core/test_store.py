@@ -6,8 +6,11 @@ import pytest
 
 from muxd.api.events import EventType
 from muxd.api.record import Record, key_of
-from muxd.core.cache import NODE
+from muxd.api.resource import Part
+from muxd.core import moment
+from muxd.core.listed import Identities
 from muxd.core.progress import Semantics
+from muxd.core.store import NODE, Store
 from tests.core.records import make_source
 
 NAMESPACES = ("a", "a-b", "b")
@@ -20,30 +23,66 @@ def pod(rng, revision):
     return Record(key_of(namespace, name), namespace, name, "", revision, {}, b"{}", fields)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_every_past_state_reads_as_it_was(seed):
-    rng = random.Random(seed)
-    state = {record.key: record for record in (pod(rng, 1) for _ in range(6))}
-    source = make_source()
-    source.load(state.values(), 1, Semantics())
-    states = {1: dict(state)}
-    for revision in range(2, 40):
-        record = pod(rng, revision)
-        if record.key in state and rng.random() < 0.4:
-            source.apply(EventType.DELETED, record, revision)
-            del state[record.key]
-        else:
-            kind = EventType.MODIFIED if record.key in state else EventType.ADDED
-            source.apply(kind, record, revision)
-            state[record.key] = record
-        states[revision] = dict(state)
+class History:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        state = {record.key: record for record in (pod(self.rng, 1) for _ in range(6))}
+        self.source, self.states = make_source(), {1: state}
+        self.source.load(Store(state.values()), 1, Semantics())
 
-    for revision, state in states.items():
+    def write(self, count):
+        for _ in range(count):
+            revision = len(self.states) + 1
+            record, state = pod(self.rng, revision), dict(self.states[revision - 1])
+            if record.key in state and self.rng.random() < 0.4:
+                self.source.apply(EventType.DELETED, record, revision)
+                del state[record.key]
+            else:
+                kind = EventType.MODIFIED if record.key in state else EventType.ADDED
+                self.source.apply(kind, record, revision)
+                state[record.key] = record
+            self.states[revision] = state
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_past_state_reads_as_it_was_while_the_source_moves_on(seed, monkeypatch):
+    monkeypatch.setattr(moment, "RUN", 3)
+    history = History(seed)
+    history.write(40)
+    rng, source = history.rng, history.source
+    moments = {revision: source.cache.at(revision) for revision in history.states}
+    source.log.trim(1 << 30)
+    for revision, then in moments.items():
+        state, found = history.states[revision], []
         namespace, node = rng.choice(["", *NAMESPACES]), rng.choice(NODES)
         after = rng.choice(["", *state])
-        assert list(source.cache.objects(revision, namespace, after, node)) == [
+        for run in then.runs(Part(namespace), after, node):
+            found += run
+            history.write(rng.randrange(2))
+        assert found == [
             record
             for key, record in sorted(state.items())
             if key > after and namespace in ("", record.namespace)
             if node in ("", record.field(NODE))
         ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_tally_follows_the_events_that_arrive_during_and_after_it(seed, monkeypatch):
+    monkeypatch.setattr(moment, "RUN", 3)
+    ahead, history = History(seed), History(seed)
+    ahead.write(20)
+    part = Part(random.Random(seed).choice(["", *NAMESPACES]))
+
+    def identities(state):
+        return {k: (r.uid, r.revision) for k, r in state.items() if part[0] in ("", r.namespace)}
+
+    listed = Identities(identities(ahead.states[21]), 21, part)
+    for _ in listed.tally(history.source.cache):
+        history.write(len(history.states) < 10)
+    for _ in range(25):
+        held = identities(history.states[min(21, len(history.states))])
+        expected = {key for key, _ in held.items() ^ listed.by_key.items()}
+        assert set(listed.differences(history.source.cache)) == expected
+        history.write(1)
+    assert not expected

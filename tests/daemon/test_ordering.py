@@ -2,6 +2,7 @@
 
 import pytest
 
+from muxd.api.work import finish
 from muxd.sim import ResourceType
 from muxd_client import EventType, FailedPreconditionError, Order, Selection
 from tests.harness.wait import until
@@ -203,7 +204,7 @@ async def test_a_busy_source_is_not_reopened_for_each_event(sim, start):
     await subscriber.reached(sim.cluster.apply("secrets", "s"))
     for _ in range(20):
         revision = behind_an_unwatched_write(sim)
-        await until(lambda: muxd.daemon.hub.status().subscriptions[0].held_by)
+        await until(lambda: finish(muxd.daemon.hub.status()).subscriptions[0].held_by)
         sim.cluster.apply("secrets", "s")
         await subscriber.reached(revision)
     assert (await muxd.source("secrets")).proofs.get("bookmark", 0) < 5

@@ -6,6 +6,7 @@ import contextlib
 from muxd.aio.tasks import now
 from muxd.api.events import EventType
 from muxd.api.request import AtLeast, Cursor, Order, Selection
+from muxd.api.work import finish
 from muxd.hub import ObjectEvent
 from tests.simulation.client import CALLER
 from tests.simulation.etcd import Etcd
@@ -62,7 +63,7 @@ class Rig(Replica):
         return {r.kind for r in self.link.requests if r.time > since} - {"watch", "kube-system"}
 
     def status(self, name: str):
-        return next(source for source in self.hub.status().sources if source.name == name)
+        return next(source for source in finish(self.hub.status()).sources if source.name == name)
 
     async def hold(self, subscriber: Subscriber, resource: str = "pods", key: str = "a/x") -> float:
         """How long an event takes that needs a proof, since something unwatched comes before it."""

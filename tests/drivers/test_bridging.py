@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from muxd.aio.tasks import now
 from muxd.api.errors import OutOfRange
 from muxd.api.request import Exactly, Order, Selection
+from muxd.api.work import finish
 from tests.drivers.rig import Rig
 from tests.simulation.client import CALLER
 from tests.simulation.clock import virtual
@@ -44,7 +45,7 @@ async def test_nobody_is_reset_if_nothing_changed_in_the_gap():
         await restart(muxd, after=lambda: muxd.cluster.put("pods", "a/x"))
         assert [changes(s) for s in subscribers] == [["MODIFIED a/x"]] * 2
         assert muxd.status("pods").state == "live"
-        assert not muxd.hub.status().resets
+        assert not finish(muxd.hub.status()).resets
 
 
 @pytest.mark.parametrize("write", ["create", "update", "delete", "recreate"])

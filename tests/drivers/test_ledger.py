@@ -8,6 +8,7 @@ from muxd.aio.tasks import now
 from muxd.api.ledger import Entries
 from muxd.api.request import Fresh, Order, Selection
 from muxd.api.selectors import LabelSelector
+from muxd.api.work import finish
 from muxd.config import SourceConfig
 from tests.drivers.rig import Rig
 from tests.simulation.client import CALLER
@@ -72,12 +73,12 @@ async def test_a_stalled_one_gives_way_until_it_recovers(caplog):
         muxd.etcd.lagging_until = now() + 30
         assert 0.5 < await muxd.hold(subscriber) < 0.8
         assert await muxd.hold(subscriber) < 0.3
-        assert "stalled" in muxd.hub.status().ledger.trouble
+        assert "stalled" in finish(muxd.hub.status()).ledger.trouble
         assert "stalled" in caplog.text
         await asyncio.sleep(50)
         began = now()
         await muxd.hold(subscriber)
-        assert (muxd.kinds(began), muxd.hub.status().ledger.trouble) == (set(), "")
+        assert (muxd.kinds(began), finish(muxd.hub.status()).ledger.trouble) == (set(), "")
         assert subscriber.resets == []
 
 
@@ -92,7 +93,7 @@ async def test_one_that_lacks_an_event_is_distrusted_and_what_relied_on_it_is_re
         muxd.etcd.hidden.add(muxd.cluster.put("secrets", "a/hidden"))
         await muxd.hold(subscriber)
         await asyncio.sleep(300)
-        assert "lacks revision" in muxd.hub.status().ledger.trouble
+        assert "lacks revision" in finish(muxd.hub.status()).ledger.trouble
         assert bool(subscriber.resets) == bool(lag)
         assert "ADDED a/hidden" in subscriber.events
         assert await muxd.hold(subscriber) < 0.3

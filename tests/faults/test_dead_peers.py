@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from muxd.api.work import finish
 from muxd.rpc import server
 from muxd_client import AsyncClient, _channel
 from tests.harness.api import Api, revision_of
@@ -12,7 +13,7 @@ from tests.harness.wait import until
 
 
 def subscriptions(muxd):
-    return len(muxd.daemon.hub.status().subscriptions)
+    return len(finish(muxd.daemon.hub.status()).subscriptions)
 
 
 def hastened(options):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from muxd.api.work import finish
 from muxd_client import EventType
 from tests.harness.api import Api, revision_of
 from tests.harness.daemon import running
@@ -38,7 +39,7 @@ async def test_a_list_continues_on_a_lagging_replica_and_on_a_new_one(sim, start
             over_http = asyncio.create_task(take(events, 2))
             subscriber = muxd.subscribe("configmaps", cursor=listing.cursor)
             await until(
-                lambda: len(muxd.daemon.hub.status().subscriptions) == 2 or over_http.done()
+                lambda: len(finish(muxd.daemon.hub.status()).subscriptions) == 2 or over_http.done()
             )
             slow.stream.release()
             await subscriber.reached(expected[-1][2])
@@ -85,7 +86,7 @@ async def test_a_stopping_replica_sends_a_last_bookmark_and_closes_one_by_one(si
             api = await clients.enter_async_context(shim(muxd))
             await api.list("configmaps")
             followers = [asyncio.create_task(follow(api)) for _ in range(count)]
-            await until(lambda: len(muxd.daemon.hub.status().subscriptions) == count)
+            await until(lambda: len(finish(muxd.daemon.hub.status()).subscriptions) == count)
             current = sim.cluster.apply("services", "unwatched")
             stopping = clock()
         ends = sorted(await asyncio.gather(*followers))

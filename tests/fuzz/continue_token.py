@@ -6,6 +6,7 @@ import re
 import zlib
 
 from muxd.api.record import MAX_REVISION
+from muxd.api.work import finish
 from muxd.core.cursor import CursorError, Place
 from muxd.shim.request import make_token, parse_options, parse_path, read_token
 from muxd.shim.status import AskUpstream, StatusError
@@ -38,7 +39,7 @@ def check(data):
 
 def _read_query(query):
     try:
-        options = parse_options(parse_path(f"/api/v1/pods?{query}"))
+        options = parse_options(finish(parse_path(f"/api/v1/pods?{query}")))
         options.consistency  # noqa: B018 (reading it parses the resourceVersion)
     except (StatusError, AskUpstream) as error:
         _check_refusal(error)

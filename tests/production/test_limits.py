@@ -8,6 +8,7 @@ import grpc
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from muxd.api.work import finish
 from muxd.config import Address
 from muxd_client import InvalidArgumentError, ResourceExhaustedError, Selection
 from muxd_client.v1 import muxd_pb2 as pb
@@ -56,7 +57,7 @@ async def test_sources(limited):
     status, message = await refusal(await http.get("/api/v1/secrets?watch=1"))
     assert (status, "maxSources" in message) == (429, True)
     await held.close()
-    await until(lambda: len(muxd.daemon.hub.status().subscriptions) == 1)
+    await until(lambda: len(finish(muxd.daemon.hub.status()).subscriptions) == 1)
     await muxd.client.list("secrets")
 
 
@@ -152,7 +153,7 @@ async def test_time_to_accept_a_grpc_write(sim, limited):
         await anext(stopped)
         for i in range(100):
             sim.cluster.apply("secrets", "s", data={"k": f"{i:0500000}"})
-        await until(lambda: len(muxd.daemon.hub.status().subscriptions) == 1)
+        await until(lambda: len(finish(muxd.daemon.hub.status()).subscriptions) == 1)
         # Dropped, it resumes from its cursor and has missed nothing.
         seen = [(await anext(stopped)).object["data"]["k"][-3:] for _ in range(100)]
         assert seen == [f"{i:03}" for i in range(100)]

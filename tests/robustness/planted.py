@@ -5,7 +5,6 @@
 import math
 import sys
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -137,9 +136,9 @@ def bookmarks_show_the_head(notice, reader, kind, merge, revision=0, **details):
     return notice(reader, kind, merge, revision, **details)
 
 
-@bug(Lane, "candidates", "snapshot")
-def snapshots_are_cut_short(objects, lane, *args):
-    return islice(objects(lane, *args), 5)
+@bug(Lane, "select", "snapshot")
+def snapshots_are_cut_short(select, lane, *args):
+    return (yield from select(lane, *args))[:5]
 
 
 @bug(LabelSelector, "matches", "filter")

@@ -88,7 +88,7 @@ def api():
 
 
 async def admit(gate, access=GET, token=ALICE):
-    caller = await gate.admit(f"Bearer {token}", "here")
+    caller = await gate.admit(f"Bearer {token}", "here", 1)
     await caller.require(access)
     return caller
 

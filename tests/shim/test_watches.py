@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from muxd.api.work import finish
 from muxd.sim import ResourceType
 from tests.harness.wait import until
 from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, listed, summary, until_synced
@@ -136,7 +137,7 @@ async def test_a_thousand_watchers_cost_one_upstream_watch(sim, shim, muxd):
     assert {summary(await anext(stream)) for stream in streams} == {("ADDED", "c", revision)}
     assert [request.verb for request in sim.requests].count("watch") == 1
     await shim.close()
-    await until(lambda: not muxd.daemon.hub.status().subscriptions)
+    await until(lambda: not finish(muxd.daemon.hub.status()).subscriptions)
 
 
 async def test_a_fast_a_slow_and_a_stopped_reader(sim, start, connect):
@@ -151,7 +152,7 @@ async def test_a_fast_a_slow_and_a_stopped_reader(sim, start, connect):
 
     with socket.create_connection(("127.0.0.1", muxd.daemon.http_address.port)) as stopped:
         stopped.sendall(f"GET {CONFIGMAPS}?watch=1 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
-        await until(lambda: len(muxd.daemon.hub.status().subscriptions) == 3)
+        await until(lambda: len(finish(muxd.daemon.hub.status()).subscriptions) == 3)
         # The slow reader takes one object of its snapshot for each change that the fast one gets.
         for name in names:
             revision = sim.cluster.apply("configmaps", name, data={"k": "w" * 2000})
@@ -159,7 +160,7 @@ async def test_a_fast_a_slow_and_a_stopped_reader(sim, start, connect):
             assert summary(await anext(slow))[:2] == ("ADDED", name)
         assert (await anext(slow))["type"] == "BOOKMARK"
         assert [summary(await anext(slow))[1] for _ in names] == names
-        await until(lambda: len(muxd.daemon.hub.status().subscriptions) == 2)
+        await until(lambda: len(finish(muxd.daemon.hub.status()).subscriptions) == 2)
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])

@@ -11,13 +11,16 @@ from muxd.api.events import State
 from muxd.api.resource import WHOLE
 from muxd.core import account, reader
 from muxd.core.account import Account
+from muxd.core.cache import Cache
 from muxd.core.cluster import Cluster, Comparison, Tracker
 from muxd.core.feed import Feed
 from muxd.core.follow import Follower, Footing
 from muxd.core.gap import Gap, Gaps
+from muxd.core.index import LaneIndex
 from muxd.core.intake import Intake
 from muxd.core.journal import Journal
 from muxd.core.lane import Lane
+from muxd.core.listed import Identities
 from muxd.core.lists import Lister
 from muxd.core.machine import Backoff, Finished
 from muxd.core.need import Need, Want
@@ -25,6 +28,8 @@ from muxd.core.prelude import Prelude
 from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Source
+from muxd.core.store import Store
+from muxd.core.terms import LogIndex
 from tests.simulation.etcd import Etcd
 from tests.simulation.script import write_script
 from tests.simulation.shrink import report
@@ -127,7 +132,7 @@ def all_stores_are_one(refuse, comparison, obstacle):
 def a_backfill_ends_with_its_first_frames(follow, prelude, frames):
     follow(prelude, frames)
     if not prelude.is_whole:
-        prelude._source.log.prepend(list(prelude.log.after(0)), prelude.log.start)
+        prelude._source.log.prepend(prelude.log)
 
 
 @bug(Lister, "_unmet", "requests: .* at rest")
@@ -163,15 +168,17 @@ def a_read_that_steps_back_is_a_restore(end_read, intake, first, current, waited
 
 
 @bug(Source, "compare", SKIPPED)
-def a_list_of_the_right_names_is_a_proof(compare, source, listed, revision, part, **options):
-    held = source.cache.identities(revision, part)
-    listed = held if held.keys() == listed.keys() else listed
-    return compare(source, listed, revision, part, **options)
+def a_list_of_the_right_names_is_a_proof(compare, source, listed, **options):
+    runs = source.cache.at(listed.revision).runs(listed.part)
+    held = {record.key: (record.uid, record.revision) for run in runs for record in run}
+    if held.keys() == listed.by_key.keys():
+        listed = Identities(held, listed.revision, listed.part)
+    return compare(source, listed, **options)
 
 
 @bug(Source, "poll", WRONG)
-def polling_sees_no_deletions(poll, source, records):
-    poll(source, [*source.cache.objects(source.progress.frontier), *records])
+def polling_sees_no_deletions(poll, source, listed):
+    return poll(source, Store([*source.cache.store, *listed]))
 
 
 # In restarts.
@@ -265,9 +272,32 @@ def snapshots_ignore_their_minimum(snapshot_needs, lanes, minimum):
     return snapshot_needs(lanes, 0)
 
 
-@bug(Lane, "candidates", "snapshots")
-def snapshots_show_the_newest_state(candidates, lane, revision, *after):
-    return candidates(lane, lane.source.log.newest, *after)
+@bug(Cache, "at", "snapshots")
+def snapshots_show_the_newest_state(at, cache, revision):
+    return at(cache, cache.log.newest)
+
+
+@bug(LaneIndex, "_find", f"{SKIPPED}|{WRONG}")
+def only_the_new_labels_are_looked_up(find, index, record, groups):
+    if record.revision == index._log.newest:
+        find(index, record, groups)
+
+
+@bug(LaneIndex, "_put_off", f"{SKIPPED}|{WRONG}")
+def a_backlog_keeps_only_its_newest(put_off, index, group, change):
+    if group.backlog:
+        group.backlog.clear()
+    put_off(index, group, change)
+
+
+@bug(LogIndex, "drop", SKIPPED)
+def the_index_outlives_what_the_log_dropped(drop, index, count):
+    pass
+
+
+@bug(Feed, "_moved", SKIPPED)
+def a_pause_passes_the_change_that_it_stopped_at(moved, feed, places, through):
+    return moved(feed, places, {i: min(r + 1, feed.lanes[i].frontier) for i, r in through.items()})
 
 
 @bug(Lane, "reaches", SKIPPED)

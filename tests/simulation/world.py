@@ -7,6 +7,7 @@ import random
 from collections import Counter
 from functools import partial
 from typing import NamedTuple
+from unittest import mock
 
 from muxd.aio.tasks import first_error, now
 from muxd.api.errors import OutOfRange, Unordered
@@ -28,11 +29,31 @@ _RECOVERY_SECONDS = 75
 _REST_SECONDS = 25
 _DELIVERY_SECONDS = 6
 
+_FINEST = {
+    "aio.slices.SLICE_SECONDS": 0,
+    "core.feed._LEAST_CHANGES": 1,
+    "core.index._AT_ONCE": 0,
+    "core.index._CHANGES_AT_ONCE": 2,
+    "core.moment.RUN": 2,
+    "core.terms._BLOCK": 4,
+    "hub.hub.stopwatch": lambda: lambda: True,
+    "kube.collection._FRAMES": 2,
+}
+
 
 class Outcome(NamedTuple):
     failure: BaseException | None
     reached: Counter[str]
     story: list[tuple]
+
+
+@contextlib.contextmanager
+def finely(wanted: bool):
+    """Cuts all work into the smallest pieces, so that a few objects reach what takes thousands."""
+    with contextlib.ExitStack() as stack:
+        for name, value in _FINEST.items() if wanted else ():
+            stack.enter_context(mock.patch(f"muxd.{name}", value))
+        yield
 
 
 def play(script: Script) -> Outcome:
@@ -42,7 +63,8 @@ def play(script: Script) -> Outcome:
     logger.setLevel(logging.INFO)
     logger.addHandler(world)
     try:
-        clock.run(world.play(), script.seed)
+        with finely(script.seed % 3 == 2):
+            clock.run(world.play(), script.seed)
     except Exception as error:
         failure = first_error(error)
     finally:
