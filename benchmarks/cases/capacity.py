@@ -3,9 +3,10 @@
 import contextlib
 import math
 from collections.abc import AsyncIterator
+from operator import itemgetter
 
 from benchmarks.case import Case, Figures, Invalid, Row, Run
-from benchmarks.rig import load, stage
+from benchmarks.rig import bystander, load, stage
 from benchmarks.rig.daemon import following
 from benchmarks.rig.endpoint import Endpoint
 from benchmarks.rig.objects import WIDGETS
@@ -15,6 +16,9 @@ _WATCHERS = 5000
 _SECONDS = 3
 _STEP = 1.25  # How close the search gets.
 _OURS, _PEER = (f"{name} deliveries, per s" for name in ("muxd", "kube-apiserver"))
+_OURS_PER_CPU, _PEER_PER_CPU = (
+    f"{name} deliveries, per CPU-second" for name in ("muxd", "kube-apiserver")
+)
 _RATIO = "times kube-apiserver's"
 
 
@@ -37,13 +41,14 @@ class Search:
             await self._hang_up()
 
     async def _best(self) -> dict[str, float]:
-        passed: dict[float, load.Round] = {}
+        passed: list[dict[str, float]] = []
         low, high = 0.0, math.inf
         while high > low * _STEP * 1.01:
             if self._rate * _SECONDS < 1:
                 raise Invalid(f"{self._endpoint.server.name} keeps up with no rate at all")
-            if done := await self._try(self._rate):
-                low, passed[self._rate] = self._rate, done
+            if figures := await self._try(self._rate):
+                low = self._rate
+                passed.append(figures)
             else:
                 high = self._rate
             if not low:
@@ -51,20 +56,24 @@ class Search:
             else:
                 self._rate = min(low * self._stride, math.sqrt(low * high))
         self._rate, self._stride = low, _STEP  # The next repeat starts close by.
+        return max(passed, key=itemgetter(f"{self._endpoint.server.name} deliveries, per s"))
 
-        name, done = self._endpoint.server.name, max(passed.values(), key=_throughput)
+    def _figures(self, done: load.Round) -> dict[str, float]:
+        name = self._endpoint.server.name
         return {
             f"{name} deliveries, per s": _throughput(done),
+            f"{name} deliveries, per CPU-second": done.report.deliveries / done.server.cpu,
             f"{name} latency p99, ms": 1000 * done.report.p99,
             f"{name} CPU, cores": done.server.cpu / done.server.wall,
             f"{name}'s generator CPU, cores": done.generator.cpu / done.generator.wall,
         }
 
-    async def _try(self, rate: float) -> load.Round | None:
+    async def _try(self, rate: float) -> dict[str, float] | None:
         self._crowd = self._crowd or await self._open.enter_async_context(
             load.watching(self._endpoint, self._cluster, _WATCHERS)
         )
-        done = await self._crowd.round(rate, _SECONDS, patience=5)
+        async with bystander.standing(self._endpoint, self._cluster, rate=bystander.LIGHT) as waits:
+            done = await self._crowd.round(rate, _SECONDS, patience=5)
         report = done.report
         print(
             f"  {self._endpoint.server.name} at {rate:.1f} events/s: p99 {report.p99:.2f} s, "
@@ -73,7 +82,7 @@ class Search:
         )
         if not report.whole:
             await self._hang_up()
-        return done if report.whole and report.p99 < 1 else None
+        return self._figures(done) | waits.figures if report.whole and report.p99 < 1 else None
 
     async def _hang_up(self) -> None:
         self._crowd = None
@@ -98,5 +107,9 @@ CASE = Case(
     name="capacity",
     about="The most deliveries a second to 5,000 TLS watchers with p99 under 1 s",
     measure=measure,
-    rows=[Row(ours=_OURS, peers=(_PEER,), judged=_RATIO, at_least=5)],
+    rows=[
+        Row(ours=_OURS, peers=(_PEER,), judged=_RATIO, at_least=5),
+        Row(ours=_OURS_PER_CPU, peers=(_PEER_PER_CPU,)),
+        bystander.row(),
+    ],
 )

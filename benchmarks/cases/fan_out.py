@@ -1,10 +1,11 @@
 """What it costs to deliver one event to one more TLS watcher, beside kube-apiserver."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.case import Case, Figures, Invalid, Row, Run
-from benchmarks.rig import load, stage
+from benchmarks.rig import bystander, load, stage
 from benchmarks.rig.daemon import following
 from benchmarks.rig.endpoint import Endpoint
 from benchmarks.rig.objects import WIDGETS
@@ -12,6 +13,7 @@ from benchmarks.rig.relay import relaying
 
 COST = "muxd CPU per delivery, µs"
 _PEERS = ("kube-apiserver CPU per delivery, µs", "relay CPU per delivery, µs")
+_LATER = "times kube-apiserver's median"
 _SECONDS = 2.5
 
 
@@ -21,12 +23,17 @@ async def measure(
     async with stage.real(WIDGETS) as cluster, following(run, cluster, tls=True) as muxd:
 
         async def deliver(endpoint: Endpoint, *, less: float = 0) -> dict[str, float]:
-            async with load.watching(endpoint, cluster, watchers) as crowd:
+            # The relay serves nothing else, but should have the same writes to compete with.
+            beside = muxd.http if endpoint is muxd.http else cluster.direct
+            async with (
+                load.watching(endpoint, cluster, watchers) as crowd,
+                bystander.standing(beside, cluster, rate=bystander.LIGHT) as waits,
+            ):
                 done = await crowd.round(rate, _SECONDS)
             name, report = endpoint.server.name, done.report
             if report.behind or not report.deliveries:
                 raise Invalid(f"{name} left {report.behind} watchers behind {report.why_closed}")
-            return {
+            return (waits.figures if beside is endpoint else {}) | {
                 f"{name} CPU per delivery, µs": 1e6 * (done.server.cpu - less) / report.deliveries,
                 f"{name} wall time, s": done.server.wall,
                 f"{name} latency median, ms": 1000 * report.median,
@@ -43,14 +50,16 @@ async def measure(
             if not apiserver:
                 yield figures
                 continue
-            with cluster.direct.server.timed() as writing:
-                await cluster.write_steadily(rate, _SECONDS)
+            async with bystander.standing(cluster.direct, cluster, rate=bystander.LIGHT):
+                with cluster.direct.server.timed() as writing:
+                    await cluster.write_steadily(rate, _SECONDS)
             figures |= await deliver(cluster.direct, less=writing.cpu)
             if figures[_PEERS[0]] <= 0:
                 raise Invalid("kube-apiserver's deliveries are lost in the noise of its writes")
             yield figures | {
                 "kube-apiserver CPU for the writes alone, s": writing.cpu,
                 "times kube-apiserver's": figures[COST] / figures[_PEERS[0]],
+                _LATER: figures[_LATENCY.ours] / figures[_LATENCY.peers[0]],
             }
 
 
@@ -65,7 +74,11 @@ FULL = Case(
     name="fan-out-20",
     about="1,000 TLS watchers of a 1.5 KB custom resource, at 20 events a second",
     measure=partial(measure, watchers=1000, rate=20),
-    rows=[Row(ours=COST, peers=_PEERS, judged="times kube-apiserver's", at_most=0.7), _LATENCY],
+    rows=[
+        Row(ours=COST, peers=_PEERS, judged="times kube-apiserver's", at_most=0.6),
+        replace(_LATENCY, judged=_LATER, at_most=1.1),
+        bystander.row(),
+    ],
 )
 BUSY = Case(
     name="fan-out-100",

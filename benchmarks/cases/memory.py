@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from benchmarks.case import Case, Figures, Invalid, Row, Run
-from benchmarks.rig import stage
+from benchmarks.rig import bystander, stage
 from benchmarks.rig.daemon import serving
 from tests.harness import go
 from tests.harness.process import spawn
@@ -15,18 +15,19 @@ _MIB = 1 << 20
 
 
 async def measure(run: Run, *, pods: int) -> AsyncIterator[Figures]:
-    """Nothing changes after the first list, so there is no history."""
+    """No Pod changes after the first list, so there is next to no history."""
     informer = go.build("benchmarks/go/informer")
     async with stage.simulated(run, pods) as cluster:
         for _ in range(run.repeats):
             async with serving(run, cluster.kubeconfig) as muxd:
                 await muxd.client.status()
                 empty = muxd.process.memory()
-                with muxd.process.timed() as usage:
-                    await muxd.client.progress("pods")
-                _require(pods, (await muxd.client.status()).sources[0].objects, "muxd")
+                async with bystander.standing(muxd.http, cluster, rate=bystander.LIGHT) as waits:
+                    with muxd.process.timed() as usage:
+                        await muxd.client.progress("pods")
+                _require(pods, (await muxd.sources())["pods"].objects, "muxd")
                 resident = muxd.process.memory()
-                yield {
+                yield waits.figures | {
                     _OURS: resident / _MIB,
                     "muxd peak, MiB": muxd.process.memory(peak=True) / _MIB,
                     "muxd empty, MiB": empty / _MIB,
@@ -61,7 +62,11 @@ FULL = Case(
     name="memory",
     about="100,000 Pods in memory, beside their JSON and a client-go informer",
     measure=partial(measure, pods=100_000),
-    rows=[Row(ours=_OURS, peers=_PEERS, judged=_SHARE, at_most=1)],
+    rows=[
+        Row(ours=_OURS, peers=_PEERS, at_most=400),
+        Row(ours=_OURS, peers=_PEERS[:1], judged=_SHARE, at_most=1),
+        Row(ours=bystander.ADDED),
+    ],
 )
 TENTH = Case(
     name="memory-tenth",

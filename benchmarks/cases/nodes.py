@@ -20,8 +20,8 @@ async def measure(run: Run) -> AsyncIterator[Figures]:
         stage.simulated(run, _PODS, nodes=50) as small,
         following(run, large) as busy,
         following(run, small) as quiet,
-        load.watching(busy.http, large, large.nodes, by_node=True) as many,
-        load.watching(quiet.http, small, small.nodes, by_node=True) as few,
+        load.watching(busy.http, large, large.nodes, by="node") as many,
+        load.watching(quiet.http, small, small.nodes, by="node") as few,
     ):
         for _ in range(run.repeats):
             figures: dict[str, float] = {}

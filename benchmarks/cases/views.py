@@ -3,11 +3,9 @@
 import asyncio
 import contextlib
 import itertools
-import multiprocessing
 import random
-import threading
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +13,10 @@ from benchmarks.case import Case, Figures, Invalid, Row, Run, percentiles
 from benchmarks.rig.cluster import metric
 from benchmarks.rig.daemon import Daemon, serving
 from benchmarks.rig.quiet import Timeline, delays, uneven_gaps
+from benchmarks.rig.worker import fail, working
 from examples.inventory.worker import SANDBOXES
 from muxd_client import AsyncClient, AsyncWatch, Event, EventType, Selection
-from muxd_client.views import Lookup, Manifest, Related, ViewDefinition, Worker
+from muxd_client.views import Lookup, Manifest, Related, ViewDefinition
 from tests.harness.api import Api, revision_of
 from tests.harness.cluster import ControlPlane
 from tests.harness.process import PATIENCE
@@ -42,10 +41,6 @@ def _build(primary: Manifest, related: Related) -> Iterator[Manifest]:
     }
 
 
-def _on_error(primary: Manifest, error: str) -> list[Manifest]:
-    raise Invalid(error)
-
-
 APPLICATIONS = ViewDefinition(
     group="bench.example",
     version="v1",
@@ -56,7 +51,7 @@ APPLICATIONS = ViewDefinition(
     inputs=[RELATED],
     related=_related,
     build=_build,
-    on_error=_on_error,
+    on_error=fail,
 )
 
 
@@ -65,7 +60,7 @@ async def latency(run: Run, *, primaries: int = 2000, quiet: int = 200) -> Async
         await _populate(api, PRIMARY, primaries, "app")
         await _populate(api, RELATED, quiet, "app", stringData={"payload": "x" * 1024})
         await api.apply(UNWATCHED, "counter")
-        with _working(muxd.grpc.address, [APPLICATIONS]):
+        with working(muxd, [APPLICATIONS]):
             watch, gaps = await _synced(muxd.client, APPLICATIONS, primaries), uneven_gaps()
             for _ in range(run.repeats):
                 with muxd.process.timed() as usage:
@@ -83,7 +78,7 @@ async def fan_out(run: Run, *, inventories: int = 200, each: int = 250) -> Async
     async with _cluster(run) as (api, muxd):
         await _populate(api, PRIMARY, inventories, "inventory", data=data)
         began = time.monotonic()
-        with _working(muxd.grpc.address, [SANDBOXES]):
+        with working(muxd, _sandboxes):
             watch = await _synced(muxd.client, SANDBOXES, inventories * each)
             sent = time.monotonic()
             await api.patch(PRIMARY, "n7", {"data": {"s7": "Paused"}})
@@ -107,7 +102,7 @@ async def sharing(run: Run, *, count: int = 30) -> AsyncIterator[Figures]:
     async with _cluster(run) as (api, muxd):
         await _populate(api, PRIMARY, 20, "app")
         before = await _open_watches(api)
-        with _working(muxd.grpc.address, views):
+        with working(muxd, views):
             watches = [await _synced(muxd.client, view, 20) for view in views]
             await api.apply(RELATED, "new", labels={"app": "7"})
             if {(await _next_change(watch)).name for watch in watches} != {"n7"}:
@@ -122,28 +117,8 @@ async def _cluster(run: Run) -> AsyncIterator[tuple[Api, Daemon]]:
             yield api, muxd
 
 
-@contextlib.contextmanager
-def _working(address: str, views: Sequence[ViewDefinition]) -> Iterator[None]:
-    """In a process of its own, as beside a real daemon. gRPC does not survive a plain fork."""
-    names = [(view.plural, view.kind) for view in views]
-    process = multiprocessing.get_context("spawn").Process(target=_work, args=(address, names))
-    process.start()
-    try:
-        yield
-    finally:
-        process.kill()
-        process.join()
-
-
-def _work(address: str, names: Sequence[tuple[str, str]]) -> None:
-    threads = []
-    for plural, kind in names:
-        view = SANDBOXES if kind == SANDBOXES.kind else APPLICATIONS
-        worker = Worker(address, replace(view, plural=plural, kind=kind))
-        threads.append(threading.Thread(target=worker.run))
-        threads[-1].start()
-    for thread in threads:
-        thread.join()
+def _sandboxes() -> list[ViewDefinition]:
+    return [SANDBOXES]
 
 
 async def _populate(api: Api, resource: str, count: int, label: str, **fields: Any) -> None:

@@ -35,6 +35,9 @@ def _cells(row: Row, samples: Samples) -> Iterator[str]:
             return f"{label}: not measured"
         return f"{label}: {text.summary(samples[figure], text.split(figure)[1])}"
 
+    if row.figure not in samples:  # The results are older than this row.
+        yield from (cell(text.split(row.figure)[0].removeprefix("muxd "), row.figure), "", "", "")
+        return
     ours = cell(text.split(row.ours)[0].removeprefix("muxd "), row.ours)
     yield "<br>".join([ours, *(cell(text.split(figure)[0], figure) for figure in row.price)])
     yield "<br>".join(cell(peer_name(row, peer), peer) for peer in row.peers)

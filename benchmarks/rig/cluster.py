@@ -4,6 +4,8 @@ import asyncio
 import base64
 import re
 import uuid
+from collections.abc import Awaitable, Iterator
+from typing import TypeVar
 
 import aiohttp
 
@@ -15,6 +17,9 @@ from tests.harness.cluster import ControlPlane
 from tests.harness.process import PATIENCE
 
 _PER_TRANSACTION = 100  # etcd allows 128.
+_AT_ONCE = 8
+
+T = TypeVar("T")
 
 
 class Cluster(ControlPlane):
@@ -23,10 +28,20 @@ class Cluster(ControlPlane):
         address = self.url.removeprefix("https://")
         return Endpoint(self.apiserver, address, ca_file=self.ca_file, token=self.token)
 
-    async def add_pods(self, api: Api, indexes: range) -> None:
+    async def trust_users(self, api: Api) -> None:
+        """Unlike the administrator, they stay subject to priority and fairness."""
+        binding = {
+            "metadata": {"name": "users"},
+            "subjects": [{"kind": "User", "name": user} for user in self.tokens],
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        }
+        await api.create("clusterrolebindings.rbac.authorization.k8s.io", binding)
+
+    async def add_pods(self, api: Api, indexes: range, nodes: int = 1) -> None:
         """Create one, and copy its stored bytes in etcd. The API would take minutes for 20,000."""
-        first = (await api.create("pods", objects.pod(indexes[0])))["metadata"]
-        prefix = "/registry/pods/default/"
+        node = indexes[0] % nodes
+        first = (await api.create("pods", objects.pod(indexes[0], node=node)))["metadata"]
+        prefix, node_name = "/registry/pods/default/", objects.node_of(node).encode()
         async with aiohttp.ClientSession(self.etcd.url, raise_for_status=True) as etcd:
             async with etcd.post("/v3/kv/range", json={"key": _b64(prefix + first["name"])}) as got:
                 stored = base64.b64decode((await got.json())["kvs"][0]["value"])
@@ -36,6 +51,7 @@ class Cluster(ControlPlane):
                 name = objects.name_of(index)
                 value = stored.replace(first["name"].encode(), name.encode())
                 value = value.replace(first["uid"].encode(), str(uuid.uuid4()).encode())
+                value = value.replace(node_name, objects.node_of(index % nodes).encode())
                 return {"requestPut": {"key": _b64(prefix + name), "value": _b64(value)}}
 
             for start in range(1, len(indexes), _PER_TRANSACTION):
@@ -50,6 +66,19 @@ class Cluster(ControlPlane):
         async with asyncio.timeout(PATIENCE):
             while not (await api.list("pods", "default", **last))["items"]:
                 await asyncio.sleep(0.2)
+
+
+async def in_parallel(requests: Iterator[Awaitable[T]]) -> list[T]:
+    """A few at a time. The answers come in any order."""
+    answers: list[T] = []
+
+    async def work() -> None:
+        answers.extend([await request for request in requests])
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(_AT_ONCE):
+            tasks.create_task(work())
+    return answers
 
 
 async def metric(api: Api, name: str, **labels: str) -> float:

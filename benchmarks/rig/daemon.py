@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.case import Invalid, Run
 from benchmarks.rig.endpoint import Endpoint
 from benchmarks.rig.stage import Stage
-from muxd_client import AsyncClient
+from muxd_client import AsyncClient, SourceStatus
 from tests.harness.pki import Authority
 from tests.harness.process import PATIENCE, Process, Usage
 from tests.harness.serve import MuxdServer
@@ -24,6 +24,9 @@ class Daemon:
     http: Endpoint
     grpc: Endpoint
     client: AsyncClient
+
+    async def sources(self) -> dict[str, SourceStatus]:
+        return {source.name: source for source in (await self.client.status()).sources}
 
 
 class _Profiled(Process):

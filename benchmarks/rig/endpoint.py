@@ -11,6 +11,12 @@ class Resource:
     name: str
     path: str  # Of its collection in all namespaces.
 
+    @property
+    def default_path(self) -> str:
+        """Of its collection in the namespace `default`."""
+        root, _, plural = self.path.rpartition("/")
+        return f"{root}/namespaces/default/{plural}"
+
 
 @dataclass(frozen=True)
 class Endpoint:

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from benchmarks.case import Invalid
 from benchmarks.rig.endpoint import Endpoint, Resource
@@ -23,6 +23,7 @@ class Report:
 
     deliveries: int
     messages: int
+    refusals: int
     lost: int
     repeated: int
     reordered: int
@@ -83,11 +84,21 @@ class Crowd:
 
 @contextlib.asynccontextmanager
 async def watching(
-    endpoint: Endpoint, stage: Stage, watchers: int, *, by_node: bool = False, warm: bool = True
+    endpoint: Endpoint,
+    stage: Stage,
+    watchers: int,
+    *,
+    by: Literal["", "node", "shard"] = "",
+    warm: bool = True,
+    beside: Sequence[str] = (),
 ) -> AsyncIterator[Crowd]:
-    """With `warm`, a first event has been through every connection that it is for."""
-    flags = [f"-watchers={watchers}", f"-after={stage.revision}", f"-by-node={by_node}"]
-    async with _generator(endpoint, stage.resource, *flags) as generator:
+    """With `warm`, a first event has been through every connection that it is for.
+
+    Over gRPC, each watch merges the stage's resource with the quiet ones `beside` it.
+    """
+    resource = replace(stage.resource, name=",".join([stage.resource.name, *beside]))
+    flags = [f"-watchers={watchers}", f"-after={stage.revision}", f"-by={by}"]
+    async with start(endpoint, resource, *flags) as generator:
         await generator.hear()
         crowd = Crowd(generator, endpoint, stage)
         if warm:
@@ -95,13 +106,32 @@ async def watching(
         yield crowd
 
 
+@contextlib.asynccontextmanager
+async def resuming(endpoint: Endpoint, stage: Stage, after: int) -> AsyncIterator[Crowd]:
+    """A connection for each node. They all ask to watch when told to settle, and time from then."""
+    flags = ["-role=storm", f"-watchers={stage.nodes}", f"-after={after}", "-by=node"]
+    async with start(endpoint, stage.resource, *flags) as generator:
+        await generator.hear()
+        yield Crowd(generator, endpoint, stage)
+
+
+@contextlib.asynccontextmanager
+async def viewing(
+    endpoint: Endpoint, stage: Stage, view: str, outputs: int
+) -> AsyncIterator[Crowd]:
+    """One watch of a view, all of whose `outputs` change with every write to the stage."""
+    async with start(endpoint, Resource(view, ""), f"-outputs={outputs}") as generator:
+        await generator.hear()
+        yield Crowd(generator, endpoint, stage)
+
+
 async def count(endpoint: Endpoint, resource: Resource, how: str) -> int:
     """Read every object, in one of the ways that the generator's `-list` knows."""
-    async with _generator(endpoint, resource, f"-list={how}") as generator:
+    async with start(endpoint, resource, f"-list={how}") as generator:
         return int((await generator.hear())["objects"])
 
 
-def _generator(
+def start(
     endpoint: Endpoint, resource: Resource, *flags: str
 ) -> contextlib.AbstractAsyncContextManager[Speaker]:
     return spawn(

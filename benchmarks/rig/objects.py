@@ -8,6 +8,8 @@ Manifest = dict[str, Any]
 
 PODS = Resource("pods", "/api/v1/pods")
 WIDGETS = Resource("widgets.bench.example", "/apis/bench.example/v1/widgets")
+CONFIG_MAPS = Resource("configmaps", "/api/v1/configmaps")
+SECRETS = Resource("secrets", "/api/v1/secrets")
 
 _TIME = "2025-01-01T00:00:00Z"
 _IMAGE = "registry.example/shop/checkout:v2.41.3"
@@ -79,6 +81,10 @@ def name_of(index: int) -> str:
     return f"checkout-7d9f8b6c5d-{index:06}"
 
 
+def node_of(index: int) -> str:
+    return f"node-{index:04}"
+
+
 def pod(index: int, *, node: int = 0, generation: int = 0) -> Manifest:
     """About 3 KB. kube-apiserver drops the status, and adds about as much in managedFields."""
     owner = {
@@ -101,15 +107,16 @@ def pod(index: int, *, node: int = 0, generation: int = 0) -> Manifest:
     address = f"10.{index >> 16}.{index >> 8 & 255}.{index & 255}"
     return {
         "metadata": metadata,
-        "spec": _SPEC | {"nodeName": f"node-{node}"},
+        "spec": _SPEC | {"nodeName": node_of(node)},
         "status": _STATUS | {"podIP": address, "podIPs": [{"ip": address}]},
     }
 
 
-def widget(index: int) -> Manifest:
+def widget(index: int, *, shard: int | None = None) -> Manifest:
     """A custom resource that is about 1.5 KB once kube-apiserver has added its metadata."""
     values = {f"setting-{i:02}": f"{index:06}-{'v' * 25}" for i in range(14)}
-    metadata = {"name": name_of(index), "annotations": changed(0)}
+    labels = {} if shard is None else {"shard": str(shard)}
+    metadata = {"name": name_of(index), "labels": labels, "annotations": changed(0)}
     return {"metadata": metadata, "spec": {"values": values}}
 
 

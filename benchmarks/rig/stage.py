@@ -7,13 +7,13 @@ import gc
 import itertools
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.case import Run
 from benchmarks.rig import objects
-from benchmarks.rig.cluster import Cluster
+from benchmarks.rig.cluster import Cluster, in_parallel
 from benchmarks.rig.endpoint import Endpoint, Resource
 from muxd.sim import Simulator
 from tests.harness.api import Api, revision_of
@@ -27,7 +27,7 @@ class Write(NamedTuple):
 
 
 class Stage(abc.ABC):
-    """Writes go to each object in turn, and object i is on node i modulo `nodes`."""
+    """Writes go to each object in turn, and object i is on node, or in shard, i modulo `nodes`."""
 
     def __init__(
         self, resource: Resource, direct: Endpoint, kubeconfig: Path, count: int, nodes: int = 1
@@ -37,6 +37,7 @@ class Stage(abc.ABC):
         self.kubeconfig = kubeconfig
         self.count = count
         self.nodes = nodes
+        self.tokens: Mapping[str, str] = {}  # Of ordinary users, if callers are checked.
         self.revision = 0  # Of the resource's last write.
         self._generations = itertools.count(1)
 
@@ -64,13 +65,16 @@ class Stage(abc.ABC):
 
 
 class RealStage(Stage):
-    def __init__(self, cluster: Cluster, api: Api, resource: Resource, count: int) -> None:
-        super().__init__(resource, cluster.endpoint, cluster.kubeconfig, count)
-        self._api = api
+    def __init__(
+        self, cluster: Cluster, api: Api, resource: Resource, count: int, nodes: int = 1
+    ) -> None:
+        super().__init__(resource, cluster.endpoint, cluster.kubeconfig, count, nodes)
+        self.api = api
+        self.tokens = cluster.tokens
 
     async def _change(self, index: int, generation: int) -> int:
         patch = {"metadata": {"annotations": objects.changed(generation)}}
-        return revision_of(await self._api.patch(self.resource.name, objects.name_of(index), patch))
+        return revision_of(await self.api.patch(self.resource.name, objects.name_of(index), patch))
 
 
 class SimulatedStage(Stage):
@@ -90,15 +94,22 @@ class SimulatedStage(Stage):
 
 
 @contextlib.asynccontextmanager
-async def real(resource: Resource, count: int = 200) -> AsyncIterator[RealStage]:
-    with Cluster() as cluster:
+async def real(
+    resource: Resource, count: int = 200, *, nodes: int = 1, flags: Sequence[str] = ()
+) -> AsyncIterator[RealStage]:
+    """The `flags` are kube-apiserver's."""
+    with Cluster(extra_args=flags) as cluster:
         async with cluster.api() as api:
-            make = objects.pod if resource is objects.PODS else objects.widget
-            if resource is objects.WIDGETS:
+            await cluster.trust_users(api)
+            if resource is objects.PODS:
+                await cluster.add_pods(api, range(count), nodes)
+            else:
                 await api.install_crd(resource.name, "Widget")
-            for index in range(count):
-                await api.create(resource.name, make(index))
-            stage = RealStage(cluster, api, resource, count)
+                widgets = (
+                    objects.widget(i, shard=i % nodes if nodes > 1 else None) for i in range(count)
+                )
+                await in_parallel(api.create(resource.name, widget) for widget in widgets)
+            stage = RealStage(cluster, api, resource, count, nodes)
             await stage.write()
             await stage.direct.server.calm()
             yield stage

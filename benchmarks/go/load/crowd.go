@@ -15,12 +15,32 @@ const openingAtOnce = 32
 type Stream func(revisions []uint64) ([]uint64, error)
 
 // An Opener returns once the server has accepted the watch.
-type Opener func(after uint64, fieldSelector string) (Stream, error)
+type Opener func(after uint64, selector Selector) (Stream, error)
+
+// A Selector narrows a watch.
+type Selector struct{ Field, Label string }
+
+// A Plan says which watches to open.
+type Plan struct {
+	Watchers int
+	After    uint64
+	By       string // With "node" or "shard", watcher i selects only the objects of number i.
+}
+
+func (p Plan) selector(i int) Selector {
+	switch p.By {
+	case "node":
+		return Selector{Field: fmt.Sprintf("spec.nodeName=node-%04d", i)}
+	case "shard":
+		return Selector{Label: fmt.Sprintf("shard=%d", i)}
+	}
+	return Selector{}
+}
 
 // A Crowd is a number of open watches, each noting what arrives and when.
 type Crowd struct {
 	watchers []*watcher
-	byNode   bool
+	divided  bool
 }
 
 // A Round names what the watchers are owed, and how long to wait for it.
@@ -33,7 +53,7 @@ type Round struct {
 type Write struct {
 	Revision uint64 `json:"revision"`
 	Sent     int64  `json:"sent"` // Unix nanoseconds.
-	Node     int    `json:"node"`
+	Node     int    `json:"node"` // Or shard.
 }
 
 type arrival struct {
@@ -50,18 +70,15 @@ type watcher struct {
 }
 
 // Gather opens the watches.
-func Gather(open Opener, count int, after uint64, byNode bool) (*Crowd, error) {
-	crowd := &Crowd{byNode: byNode}
-	turns, opened := make(chan struct{}, openingAtOnce), make(chan error, count)
-	for i := range count {
-		w, selector := &watcher{}, ""
-		if byNode {
-			selector = fmt.Sprintf("spec.nodeName=node-%d", i)
-		}
+func Gather(open Opener, plan Plan, atOnce int) (*Crowd, error) {
+	crowd := &Crowd{divided: plan.By != ""}
+	turns, opened := make(chan struct{}, atOnce), make(chan error, plan.Watchers)
+	for i := range plan.Watchers {
+		w := &watcher{}
 		crowd.watchers = append(crowd.watchers, w)
 		go func() {
 			turns <- struct{}{}
-			stream, err := open(after, selector)
+			stream, err := open(plan.After, plan.selector(i))
 			<-turns
 			opened <- err
 			if err == nil {
@@ -69,7 +86,7 @@ func Gather(open Opener, count int, after uint64, byNode bool) (*Crowd, error) {
 			}
 		}()
 	}
-	for range count {
+	for range plan.Watchers {
 		if err := <-opened; err != nil {
 			return nil, err
 		}
@@ -85,7 +102,7 @@ func (c *Crowd) Settle(round Round) Report {
 		ofNode[write.Node] = append(ofNode[write.Node], write)
 	}
 	owed := func(i int) []Write {
-		if c.byNode {
+		if c.divided {
 			return ofNode[i]
 		}
 		return round.Writes

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -31,11 +32,20 @@ func (s Server) subscribe(request *pb.WatchRequest) (pb.MuxdService_WatchClient,
 	return stream, err
 }
 
-func (s Server) watchGRPC(after uint64, fieldSelector string) (Stream, error) {
-	stream, err := s.subscribe(&pb.WatchRequest{
-		Selections: []*pb.Selection{{Resource: s.Resource, FieldSelector: fieldSelector}},
-		Start:      &pb.WatchRequest_AfterRevision{AfterRevision: after},
-	})
+func (s Server) watchGRPC(after uint64, selector Selector) (Stream, error) {
+	request := &pb.WatchRequest{
+		Order: pb.Order_ORDER_REVISION,
+		Start: &pb.WatchRequest_AfterRevision{AfterRevision: after},
+	}
+	for _, resource := range strings.Split(s.Resource, ",") {
+		request.Selections = append(request.Selections,
+			&pb.Selection{Resource: resource, FieldSelector: selector.Field, LabelSelector: selector.Label})
+	}
+	stream, err := s.subscribe(request)
+	return changes(stream), err
+}
+
+func changes(stream pb.MuxdService_WatchClient) Stream {
 	return func(revisions []uint64) ([]uint64, error) {
 		response, err := stream.Recv()
 		for _, event := range response.GetEvents() {
@@ -47,10 +57,16 @@ func (s Server) watchGRPC(after uint64, fieldSelector string) (Stream, error) {
 			}
 		}
 		return revisions, err
-	}, err
+	}
 }
 
 func (s Server) snapshotGRPC() (int, error) {
+	_, objects, err := s.pastSnapshot()
+	return objects, err
+}
+
+// pastSnapshot subscribes, and counts the objects that come before the first change.
+func (s Server) pastSnapshot() (pb.MuxdService_WatchClient, int, error) {
 	stream, err := s.subscribe(&pb.WatchRequest{Selections: []*pb.Selection{{Resource: s.Resource}}})
 	objects := 0
 	for err == nil {
@@ -61,11 +77,11 @@ func (s Server) snapshotGRPC() (int, error) {
 			case pb.EventType_EVENT_TYPE_ADDED:
 				objects++
 			case pb.EventType_EVENT_TYPE_SYNCED:
-				return objects, nil
+				return stream, objects, nil
 			}
 		}
 	}
-	return objects, err
+	return nil, objects, err
 }
 
 func (s Server) listGRPC() (int, error) {

@@ -4,11 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 )
@@ -21,47 +18,14 @@ var (
 	typeKey     = []byte(`"type":"`)
 )
 
-// get bypasses http.Transport, which would choose HTTP/2 for the one server that has it, and add
-// two goroutines to each connection.
-func (s Server) get(query url.Values) (io.Reader, io.Closer, error) {
-	request, err := http.NewRequest("GET", "http://"+s.Address+s.Resource+"?"+query.Encode(), nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	if s.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+s.Token)
-	}
-	var conn net.Conn
-	if s.TLS != nil {
-		conn, err = tls.Dial("tcp", s.Address, s.TLS)
-	} else {
-		conn, err = net.Dial("tcp", s.Address)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := request.Write(conn); err != nil {
-		return nil, nil, err
-	}
-	response, err := http.ReadResponse(bufio.NewReaderSize(conn, 16<<10), request)
-	if err != nil {
-		return nil, nil, err
-	}
-	if response.StatusCode != http.StatusOK {
-		body, _ := io.ReadAll(response.Body)
-		return nil, nil, fmt.Errorf("%s: %s", response.Status, body)
-	}
-	return response.Body, conn, nil
-}
-
 // events returns a function that waits for a watch's next event, and gives its type and its line.
 func (s Server) events(query url.Values) (func() (string, []byte, error), error) {
 	query.Set("watch", "true")
-	body, _, err := s.get(query)
+	response, _, err := s.get(query)
 	if err != nil {
 		return nil, err
 	}
-	lines := bufio.NewScanner(body)
+	lines := bufio.NewScanner(response.Body)
 	lines.Buffer(make([]byte, 16<<10), 8<<20)
 	return func() (string, []byte, error) {
 		// After a failed read, the scanner still offers the line that was cut short.
@@ -79,10 +43,13 @@ func (s Server) events(query url.Values) (func() (string, []byte, error), error)
 	}, nil
 }
 
-func (s Server) watchHTTP(after uint64, fieldSelector string) (Stream, error) {
+func (s Server) watchHTTP(after uint64, selector Selector) (Stream, error) {
 	query := url.Values{"resourceVersion": {strconv.FormatUint(after, 10)}}
-	if fieldSelector != "" {
-		query.Set("fieldSelector", fieldSelector)
+	if selector.Field != "" {
+		query.Set("fieldSelector", selector.Field)
+	}
+	if selector.Label != "" {
+		query.Set("labelSelector", selector.Label)
 	}
 	next, err := s.events(query)
 	return func(revisions []uint64) ([]uint64, error) {
@@ -130,22 +97,24 @@ func (s Server) listPages() (int, error) {
 
 // page counts the objects of a list, and copies it.
 func (s Server) page(query url.Values, to io.Writer) (int, error) {
-	body, conn, err := s.get(query)
+	response, conn, err := s.get(query)
 	if err != nil {
 		return 0, err
 	}
 	defer conn.Close()
 	var revisions revisionCounter
-	_, err = io.Copy(io.MultiWriter(&revisions, to), body)
+	_, err = io.Copy(io.MultiWriter(&revisions, to), response.Body)
 	return revisions.count - 1, err // One is the list's own.
 }
 
 type revisionCounter struct {
 	count int
+	bytes int64
 	tail  []byte // Too short for a whole key, but it may begin one.
 }
 
 func (c *revisionCounter) Write(data []byte) (int, error) {
+	c.bytes += int64(len(data))
 	joined := append(c.tail, data...)
 	c.count += bytes.Count(joined, revisionKey)
 	c.tail = append(joined[:0], joined[max(0, len(joined)-len(revisionKey)+1):]...)

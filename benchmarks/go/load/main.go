@@ -1,7 +1,8 @@
 // Command load opens many watches, or reads one large list, over HTTP/1.1 or muxd's gRPC.
 //
-// As a watcher, it prints a line once every watch is open. Each line of its input is then a Round:
+// As a crowd, it prints a line once every watch is open. Each line of its input is then a Round:
 // the writes that were made since the last. It answers each with a Report, and ends with its input.
+// Its other roles converse in the same way.
 package main
 
 import (
@@ -13,7 +14,9 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
+	"time"
 )
 
 // A Server is where to connect, and what to ask it for.
@@ -23,19 +26,25 @@ type Server struct {
 	Token   string
 	// The collection's path for HTTP, or the resource's name for gRPC.
 	Resource string
+	Gzip     bool
+
+	spare chan net.Conn // Connections that were made ahead of their requests.
 }
 
 func main() {
 	log.SetFlags(0)
 	var server Server
+	var plan Plan
 	flag.StringVar(&server.Address, "address", "", "the server's host:port")
-	flag.StringVar(&server.Resource, "resource", "", "a collection's path, or with -grpc a resource")
+	flag.StringVar(&server.Resource, "resource", "", "a collection's path, or with -grpc resources to merge, with commas")
 	caFile := flag.String("ca-file", "", "use TLS over HTTP, and trust this CA")
 	useGRPC := flag.Bool("grpc", false, "watch over gRPC")
-	watchers := flag.Int("watchers", 1, "how many watches to open, each on a connection of its own")
-	after := flag.Uint64("after", 0, "the revision to watch from")
-	byNode := flag.Bool("by-node", false, "watcher i selects spec.nodeName=node-i")
+	outputs := flag.Int("outputs", 0, "watch a view over gRPC, of which every write changes this many outputs")
+	flag.IntVar(&plan.Watchers, "watchers", 1, "how many watches to open, each on a connection of its own")
+	flag.Uint64Var(&plan.After, "after", 0, "the revision to watch from")
+	flag.StringVar(&plan.By, "by", "", "watcher i selects the objects of node or shard i")
 	list := flag.String("list", "", "list instead: http, http-paged, watch-list, grpc or grpc-snapshot")
+	role := flag.String("role", "crowd", "crowd, storm, lister or bystander")
 	flag.Parse()
 	server.Token = os.Getenv("LOAD_TOKEN")
 
@@ -44,39 +53,77 @@ func main() {
 		log.Fatal(err)
 	}
 	open := server.watchHTTP
-	if *useGRPC {
+	if *outputs > 0 {
+		open = server.watchView(*outputs)
+	} else if *useGRPC {
 		open = server.watchGRPC
 	}
-	if *list != "" {
+	switch {
+	case *list != "":
 		err = runList(server, *list)
-	} else {
-		err = runWatch(open, *watchers, *after, *byNode)
+	case *role == "crowd":
+		err = runCrowd(open, plan)
+	case *role == "storm":
+		err = runStorm(server, plan)
+	case *role == "lister":
+		err = answer(server.burst)
+	case *role == "bystander":
+		err = runBystander(open)
+	default:
+		err = fmt.Errorf("unknown role %q", *role)
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func runWatch(open Opener, count int, after uint64, byNode bool) error {
-	crowd, err := Gather(open, count, after, byNode)
-	if err != nil {
-		return err
-	}
-	input, output := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	if err := output.Encode(map[string]int{"open": count}); err != nil {
-		return err
-	}
-	for {
-		var round Round
-		if err := input.Decode(&round); errors.Is(err, io.EOF) {
+var input, output = json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+
+// answer says that it is ready, and then replies to each line of input.
+func answer[Question, Answer any](reply func(Question) (Answer, error)) error {
+	for said := any("ready"); ; {
+		if err := output.Encode(said); err != nil {
+			return err
+		}
+		var question Question
+		err := input.Decode(&question)
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if err := output.Encode(crowd.Settle(round)); err != nil {
+		if said, err = reply(question); err != nil {
 			return err
 		}
 	}
+}
+
+func runCrowd(open Opener, plan Plan) error {
+	crowd, err := Gather(open, plan, openingAtOnce)
+	if err != nil {
+		return err
+	}
+	return answer(func(round Round) (Report, error) { return crowd.Settle(round), nil })
+}
+
+// runStorm connects first, and asks for every watch at once when it is told what they have missed.
+// Latency counts from then.
+func runStorm(server Server, plan Plan) error {
+	server, err := server.connected(plan.Watchers)
+	if err != nil {
+		return err
+	}
+	return answer(func(round Round) (Report, error) {
+		began := time.Now().UnixNano()
+		for i := range round.Writes {
+			round.Writes[i].Sent = began
+		}
+		crowd, err := Gather(server.watchHTTP, plan, plan.Watchers)
+		if err != nil {
+			return Report{}, err
+		}
+		return crowd.Settle(round), nil
+	})
 }
 
 func runList(server Server, how string) error {
@@ -94,7 +141,7 @@ func runList(server Server, how string) error {
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(map[string]int{"objects": objects})
+	return output.Encode(map[string]int{"objects": objects})
 }
 
 func trusting(caFile string) (*tls.Config, error) {

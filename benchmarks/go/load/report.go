@@ -11,6 +11,7 @@ import (
 type Report struct {
 	Deliveries int `json:"deliveries"`
 	Messages   int `json:"messages"`
+	Refusals   int `json:"refusals"` // Answers of 429, each followed by another try.
 
 	Lost       int `json:"lost"` // Skipped: a later event arrived.
 	Repeated   int `json:"repeated"`
@@ -90,5 +91,6 @@ func (t *tally) report() Report {
 		t.Median, t.P99, t.Max = nearestRank(0.5), nearestRank(0.99), nearestRank(1)
 		t.Seconds = time.Duration(t.lastSeen - t.firstSent).Seconds()
 	}
+	t.Refusals = int(refusals.Swap(0))
 	return t.Report
 }
