@@ -9,8 +9,8 @@ from benchmarks.rig.endpoint import Endpoint
 from benchmarks.rig.objects import WIDGETS
 
 _FEW = 20
-_RATE = 100
-_SECONDS = 3
+_RATE = 50
+_SECONDS = 4
 
 
 async def measure(run: Run, *, watchers: int = 2000) -> AsyncIterator[Figures]:
@@ -26,16 +26,20 @@ async def measure(run: Run, *, watchers: int = 2000) -> AsyncIterator[Figures]:
                 await endpoint.server.calm()
                 async with bystander.standing(endpoint, cluster, rate=bystander.LIGHT) as waits:
                     done = await crowd.round(_RATE, _SECONDS, patience=60)
-            done.report.require_whole()
-            return 1e6 * done.server.cpu / done.events, waits.figures
+            # kube-apiserver hangs up on watchers when it is short of CPU, which is reported.
+            if endpoint is muxd.http or done.report.behind:
+                done.report.require_whole()
+            closed = {f"{endpoint.server.name} watchers closed": done.report.closed}
+            return 1e6 * done.server.cpu / done.events, waits.figures | closed
 
         for _ in range(run.repeats):
             figures: dict[str, float] = {}
             for endpoint in muxd.http, cluster.direct:
-                few = (await cost(endpoint, _FEW))[0]
-                many, waited = await cost(endpoint, watchers)
+                (few, first), (many, second) = [await cost(endpoint, n) for n in (_FEW, watchers)]
                 name = endpoint.server.name
-                figures |= waited | {
+                closed = f"{name} watchers closed"
+                figures |= second | {
+                    closed: first[closed] + second[closed],
                     f"{name} CPU per event, µs": many,
                     f"{name} among 20 CPU per event, µs": few,
                     f"times {name}'s among 20": many / few,
@@ -58,6 +62,7 @@ CASE = Case(
             judged="times muxd's among 20",
             at_most=1.5,
         ),
+        Row(ours="muxd watchers closed", peers=("kube-apiserver watchers closed",)),
         bystander.row(),
     ],
 )

@@ -9,7 +9,7 @@ from benchmarks.rig.cluster import in_parallel
 from benchmarks.rig.daemon import Daemon, serving
 from benchmarks.rig.endpoint import Resource
 from benchmarks.rig.objects import WIDGETS
-from benchmarks.rig.worker import fail, working
+from benchmarks.rig.worker import built, fail, working
 from muxd_client.views import Lookup, Manifest, Related, ViewDefinition
 
 _SECONDS = 8
@@ -79,6 +79,7 @@ async def measure(run: Run, *, outputs: int = 5000) -> AsyncIterator[Figures]:
             for shape, view in _SHAPES.items():
                 async with serving(run, cluster.kubeconfig) as muxd:
                     with working(muxd, [view]), working(muxd, [_SMALL]):
+                        await built(muxd, view, _SMALL)
                         figures |= await _rebuild(muxd, cluster, shape, outputs)
             yield figures | {bystander.WAIT: max(figures[_wait(shape)] for shape in _SHAPES)}
 

@@ -34,7 +34,10 @@ class Lister:
     ) -> Listed:
         """A list for each label selector, all at once, no sooner than `at` in Unix nanoseconds."""
         question = {"selectors": selectors, "gzip": gzip, "at": at}
-        listed = Listed(**await self._generator.ask(question))
+        answer = await self._generator.ask(question)
+        while answer is None:  # It is still waiting, and gives up by itself.
+            answer = await self._generator.hear()
+        listed = Listed(**answer)
         if wrong := set(listed.objects) - {expected}:
             raise Invalid(f"a list had {wrong.pop()} objects, not {expected}")
         return listed

@@ -1,5 +1,6 @@
 """Views' workers in a process of their own, as beside a real daemon."""
 
+import asyncio
 import contextlib
 import multiprocessing
 import threading
@@ -8,7 +9,9 @@ from typing import TypeAlias
 
 from benchmarks.case import Invalid
 from benchmarks.rig.daemon import Daemon
+from muxd_client import EventType
 from muxd_client.views import Manifest, ViewDefinition, Worker
+from tests.harness.process import PATIENCE
 
 # Definitions that cannot be pickled are given by a function that can.
 Views: TypeAlias = Sequence[ViewDefinition] | Callable[[], Sequence[ViewDefinition]]
@@ -29,6 +32,14 @@ def working(muxd: Daemon, views: Views) -> Iterator[None]:
     finally:
         process.kill()
         process.join()
+
+
+async def built(muxd: Daemon, *views: ViewDefinition) -> None:
+    async with asyncio.timeout(PATIENCE):
+        for view in views:
+            async with muxd.client.watch(view.name) as watch:
+                while (await anext(watch)).type is not EventType.SYNCED:
+                    pass
 
 
 def _work(address: str, views: Views) -> None:

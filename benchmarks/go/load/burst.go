@@ -49,7 +49,9 @@ func (s Server) burst(burst Burst) (Listed, error) {
 			errs[i] = s.download(selector, to)
 		}()
 	}
-	lists.Wait()
+	if err := await(&lists); err != nil {
+		return listed, err
+	}
 	listed.Ended, listed.Refusals = time.Now().UnixNano(), int(refusals.Swap(0))
 
 	for i := range counters {
@@ -60,6 +62,26 @@ func (s Server) burst(burst Burst) (Listed, error) {
 		listed.Bytes = counters[i].bytes
 	}
 	return listed, errors.Join(errs...)
+}
+
+// await prints null each minute, since a server may take longer than this program may be silent.
+func await(lists *sync.WaitGroup) error {
+	done := make(chan struct{})
+	go func() {
+		lists.Wait()
+		close(done)
+	}()
+	for range 15 {
+		select {
+		case <-done:
+			return nil
+		case <-time.After(time.Minute):
+			if err := output.Encode(nil); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.New("the lists did not end")
 }
 
 func (s Server) download(selector string, to io.Writer) error {
