@@ -78,7 +78,7 @@ async def measure(
 def show(case: Case, result: Result) -> bool:
     """Returns whether every target was met."""
     for name, values in result.samples.items():
-        print(f"  {name:<50}{text.summary(values)}")
+        print(f"  {name:<55} {text.summary(values)}")
     verdicts = [(row, met) for row in case.rows if (met := row.met(result.samples)) is not None]
     for row, met in verdicts:
         print(f"  {'met' if met else 'MISSED'}: {text.split(row.figure)[0]} {text.target(row)}")
