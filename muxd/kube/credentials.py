@@ -1,15 +1,11 @@
-"""Finding the cluster, and the credentials for it.
+"""Finding the cluster, and the credentials for it."""
 
-kubernetes-asyncio supplies the settings that never change. It reads files once and copies inline
-keys to disk, so whatever rotates or is a key is left to `identity`. It is imported late because
-it brings every API model with it, which commands that need no cluster should not wait for.
-"""
-
+import base64
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
+from urllib.parse import SplitResult, unquote
 
 from muxd.aio.tasks import Supervisor
 from muxd.api.upstream import CredentialsError
@@ -47,7 +43,8 @@ class Credentials:
     @classmethod
     async def _of(cls, choice: Choice, origin: str, tasks: Supervisor) -> Self:
         user = choice.user
-        endpoint, authorization = await _fixed_settings(choice.cluster, user)
+        url = parse_url("server", choice.cluster.server)
+        endpoint, authorization = _endpoint(choice.cluster, url), _fixed_authorization(user, url)
         headers = impersonation(user)
         files = FileIdentity(endpoint, user, authorization)
         if user.exec is None or authorization or user.token_file:  # As in kubectl, a token wins.
@@ -75,25 +72,23 @@ def _default_paths(context: str | None) -> list[Path]:
 
 
 def _in_cluster() -> Choice:
-    from kubernetes_asyncio.client import Configuration
-    from kubernetes_asyncio.config import ConfigException
-    from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
-
-    token, authority = str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt")
-    settings = Configuration()
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
     try:
-        InClusterConfigLoader(token, authority, try_refresh_token=False).load_and_set(settings)
-    except (ConfigException, OSError, UnicodeError) as error:
+        if not (host and port):
+            raise ValueError("KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT must both be set")
+        for name, path in ("token", token), ("certificate", authority):
+            if not path.is_file():
+                raise ValueError(f"the {name} file does not exist")
+            if not path.read_text():  # No authority would mean trusting the system's.
+                raise ValueError(f"the {name} file is empty")
+    except (OSError, ValueError) as error:
         raise CredentialsError(f"cannot use {SERVICE_ACCOUNT}: {error}") from None
-    return Choice(Cluster(str(settings.host), authority), User(token_file=token))
+    server = f"https://[{host}]:{port}" if ":" in host or "%" in host else f"https://{host}:{port}"
+    return Choice(Cluster(server, str(authority)), User(token_file=str(token)))
 
 
-async def _fixed_settings(cluster: Cluster, user: User) -> tuple[Endpoint, str]:
-    """Return the endpoint, and the Authorization header if the kubeconfig itself holds one."""
-    from kubernetes_asyncio.client import Configuration
-    from kubernetes_asyncio.config import load_kube_config_from_dict
-
-    url = parse_url("server", cluster.server)
+def _endpoint(cluster: Cluster, url: SplitResult) -> Endpoint:
     if cluster.proxy_url:
         parse_url("proxy-url", cluster.proxy_url)
     if cluster.tls_server_name.startswith("."):  # For ".", aiohttp would check no name at all.
@@ -103,41 +98,30 @@ async def _fixed_settings(cluster: Cluster, user: User) -> tuple[Endpoint, str]:
     )
     if authority and cluster.insecure_skip_tls_verify:
         raise CredentialsError("certificate-authority contradicts insecure-skip-tls-verify")
-
-    login = {}
-    if token := _fixed_token(user):
-        login = {"token": bearer(token).removeprefix("Bearer ")}
-    elif username := user.username or unquote(url.username or ""):
-        login = {"username": username, "password": user.password or unquote(url.password or "")}
-    server = {
-        "server": url._replace(netloc=url.netloc.rpartition("@")[2]).geturl(),
-        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-        "tls-server-name": cluster.tls_server_name,
-        "proxy-url": cluster.proxy_url,
-    }
-    document = {
-        "clusters": [{"name": "chosen", "cluster": server}],
-        "users": [{"name": "chosen", "user": login}],
-        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-    }
-    settings = Configuration()
-    await load_kube_config_from_dict(document, "chosen", settings)
-    endpoint = Endpoint(
-        url=str(settings.host),
+    return Endpoint(
+        url=url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/"),
         authority=authority,
-        verify=settings.verify_ssl,
-        server_name=settings.tls_server_name or None,
-        proxy=settings.proxy or proxy_from_environment(url),
+        verify=not cluster.insecure_skip_tls_verify,
+        server_name=cluster.tls_server_name or None,
+        proxy=cluster.proxy_url or proxy_from_environment(url),
     )
-    return endpoint, settings.api_key.get("BearerToken", "")
+
+
+def _fixed_authorization(user: User, url: SplitResult) -> str:
+    """The Authorization header, if the kubeconfig itself holds one."""
+    if token := _fixed_token(user):
+        return bearer(token)
+    if username := user.username or unquote(url.username or ""):
+        password = user.password or unquote(url.password or "")
+        return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
+    return ""
 
 
 def _fixed_token(user: User) -> str:
     provider = user.auth_provider
     if provider is None:
         return user.token
-    # Refreshing would spend a refresh token that we may not write back, and kubernetes-asyncio
-    # would send it without verifying the issuer's certificate.
+    # Refreshing would spend a refresh token that we may not write back.
     if provider.name == "oidc" and (token := provider.config.get("id-token")):
         return str(token)
     raise CredentialsError(f"auth-provider {provider.name!r} is not supported; use an exec plugin")

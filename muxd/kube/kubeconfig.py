@@ -2,7 +2,7 @@
 
 kubernetes-asyncio can read them too, but it quotes secrets in its errors, takes an unknown user
 for an anonymous one, and lets the last file of a list set the context where kubectl takes the
-first. So it is handed only what has been chosen and checked here.
+first. It also imports every API model, which takes about 40 MiB.
 """
 
 import base64

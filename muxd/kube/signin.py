@@ -39,7 +39,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 class Plugin:
-    """kubernetes-asyncio's runner cannot time out, hangs on a full stderr, and names no cluster."""
+    """Runs an exec plugin, with a timeout and no terminal."""
 
     def __init__(self, config: Exec, cluster: Cluster, endpoint: Endpoint) -> None:
         self._config = config

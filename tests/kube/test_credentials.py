@@ -140,6 +140,25 @@ async def test_a_pod_without_a_token_is_told_so(monkeypatch, account):
         await Credentials.load(None, None)
 
 
+@pytest.mark.parametrize(
+    ("port", "files", "cause"),
+    [
+        ("", {"token": b"t", "ca.crt": b"c"}, "must both be set"),
+        ("1", {"token": b"", "ca.crt": b"c"}, "token file is empty"),
+        ("1", {"token": b"\xff", "ca.crt": b"c"}, "can't decode"),
+        ("1", {"token": b"t"}, "certificate file does not exist"),
+        ("1", {"token": b"t", "ca.crt": b""}, "certificate file is empty"),
+    ],
+)
+async def test_a_broken_service_account_is_refused(monkeypatch, account, port, files, cause):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", port)
+    for name, content in files.items():
+        (account / name).write_bytes(content)
+    with pytest.raises(CredentialsError, match=f"service account: cannot use .*{cause}"):
+        await Credentials.load(None, None)
+
+
 async def test_in_a_list_the_first_file_wins_and_paths_follow_their_file(tmp_path, monkeypatch):
     first = write(tmp_path / "a/config", user={"token": "first"})
     shadowed = write(tmp_path / "b/config", user={"token": "shadowed"})
@@ -174,6 +193,8 @@ async def test_names_that_kubectl_reads_without_quotes(tmp_path, name):
     [
         ({}, None, ""),
         ({}, {"username": "a", "password": "b"}, "Basic YTpi"),
+        ({}, {"username": "é"}, "Basic w6k6"),
+        ({}, {"token": " t\n", "username": "a", "password": "b"}, "Bearer t"),
         ({"server": "https://a:b@127.0.0.1:1/"}, None, "Basic YTpi"),
         ({}, {"auth-provider": {"name": "oidc", "config": {"id-token": "t"}}}, "Bearer t"),
         ({}, {"token": "t", "exec": {"apiVersion": EXEC_API, "command": "./absent"}}, "Bearer t"),
