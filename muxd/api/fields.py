@@ -5,8 +5,9 @@ A field is not a JSON path: `spec.hostNetwork=false` matches a Pod that lacks it
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypedDict
 
 import msgspec
@@ -59,46 +60,63 @@ BUILT_IN: Mapping[str, tuple[Field, ...]] = {
     "services": _fields("spec.clusterIP", "spec.type"),
 }
 
-Extractor = Callable[[bytes], Mapping[str, str]]
-_NONE: Mapping[str, str] = {}
-_SCALARS = (str, int)
+_NONE: Mapping[str, Any] = {}
 
 
-@functools.lru_cache(maxsize=256)
-def extractor(fields: tuple[Field, ...]) -> Extractor:
-    """A function that reads these fields from a body, skipping all the rest."""
-    if not fields:
-        return lambda _: _NONE
-    # Reversed, so that a field's first path overwrites its others.
-    paths = [(f.name, path.split(".")) for f in fields for path in reversed(f.paths or [f.name])]
-    defaults = {field.name: field.default for field in fields if field.default}
-    decode = msgspec.json.Decoder(_shape([path for _, path in paths])).decode
+class Extractor:
+    """Reads some fields from a body, skipping all the rest. Empty ones are left out."""
 
-    def extract(body: bytes) -> Mapping[str, str]:
-        root, found = decode(body), defaults.copy()
-        for name, path in paths:
-            value = root
-            for step in path:
-                if (value := value.get(step)) is None:
-                    break
-            else:
-                if isinstance(value, _SCALARS) and value != "":
-                    found[name] = _text(value)
+    def __init__(self, fields: tuple[Field, ...]) -> None:
+        # Reversed, so that a field's first path overwrites its others.
+        paths = [(f.name, p.split(".")) for f in fields for p in reversed(f.paths or [f.name])]
+        self._by_parent = [
+            (parent, [(name, path[-1]) for name, path in siblings])
+            for parent, siblings in groupby(paths, key=lambda entry: entry[1][:-1])
+        ]
+        self._defaults = {field.name: field.default for field in fields if field.default}
+        self.members = _members([path for _, path in paths])  # The types that `pick` expects.
+        self._decode = msgspec.json.Decoder(shape(self.members)).decode
+
+    def __call__(self, body: bytes) -> Mapping[str, str]:
+        if not self.members:
+            return _NONE
+        return {name: shared(text) for name, text in self.pick(self._decode(body)).items()}
+
+    def pick(self, root: Mapping[str, Any]) -> dict[str, str]:
+        """From an object that is already decoded."""
+        found = self._defaults.copy()
+        for parent, leaves in self._by_parent:
+            node = root
+            for step in parent:
+                node = node.get(step) or _NONE
+            for name, leaf in leaves:
+                if (value := node.get(leaf)) is None:
+                    continue
+                if type(value) is str:
+                    if value:
+                        found[name] = value
+                elif isinstance(value, int):
+                    found[name] = str(value).lower()  # For booleans.
         return found
 
-    return extract
+
+extractor = functools.lru_cache(maxsize=256)(Extractor)
 
 
-def _shape(paths: Sequence[Sequence[str]]) -> Any:
-    """A type that decodes nothing but the paths."""
-    members = {}
-    for step in {path[0] for path in paths}:
-        below = [path[1:] for path in paths if path[0] == step and path[1:]]
-        members[step] = _shape(below) | None if below else Any
+def shape(members: Mapping[str, Any]) -> Any:
+    """A type that decodes nothing but these members."""
     return TypedDict("Shape", members, total=False)  # type: ignore[operator]
 
 
-@functools.lru_cache(maxsize=4096, typed=True)
-def _text(value: str | int) -> str:
-    """Cached so that objects share their strings. In Python 3.12, interning would keep them all."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _members(paths: Sequence[Sequence[str]]) -> dict[str, Any]:
+    members = {}
+    for step in {path[0] for path in paths}:
+        below = [path[1:] for path in paths if path[0] == step and path[1:]]
+        members[step] = shape(_members(below)) | None if below else Any
+    return members
+
+
+@functools.lru_cache(maxsize=4096)
+def shared(text: str) -> str:
+    """So that objects share their strings. In Python 3.12, interning would keep them all."""
+    return text

@@ -1,29 +1,93 @@
 """One state of one object: the bytes that arrived, and the few fields that muxd reads."""
 
+import functools
 from collections.abc import Mapping
 
 import msgspec
 
+from muxd.api.fields import shared
+
 MAX_REVISION = 2**64 - 1
 MARKER_ANNOTATION = "muxd.io/marker"
+_NODE, _ADDRESS = "spec.nodeName", "status.podIP"
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
     key: str
     namespace: str
-    name: str
     uid: str
     revision: int  # Zero if the object has no ordered resourceVersion.
     labels: Mapping[str, str]
     body: bytes
-    fields: Mapping[str, str] = msgspec.field(default_factory=dict)  # Those that are not empty.
-    audience: tuple[str, ...] = ()  # Of a view's object.
+    common: Mapping[str, str] = msgspec.field(default_factory=dict)  # Its fields, but those below.
+    # What `compact` takes out of the fields, since it tells replicas apart.
+    node: str = ""
+    subnet: str = ""  # The address is in two parts, each of which many Pods have.
+    host: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.key[len(self.namespace) + 1 :] if self.namespace else self.key
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        return ()
 
     def field(self, path: str) -> str:
         """The value that a field selector sees."""
+        if path == _NODE and self.node:
+            return self.node
         if path == "metadata.name":
             return self.name
-        return self.namespace if path == "metadata.namespace" else self.fields.get(path, "")
+        if path == "metadata.namespace":
+            return self.namespace
+        if path == _ADDRESS and self.host:
+            return self.subnet + self.host
+        return self.common.get(path, "")
+
+    def fields(self) -> dict[str, str]:
+        """All that are not empty, apart from the name and namespace."""
+        fields = {**self.common}
+        if self.node:
+            fields[_NODE] = self.node
+        if self.host:
+            fields[_ADDRESS] = self.subnet + self.host
+        return fields
+
+
+class ViewRecord(Record, frozen=True, gc=False):
+    """A class of its own, since one more slot would cost every object 16 bytes."""
+
+    audience: tuple[str, ...] = ()
+
+
+def compact(
+    namespace: str,
+    name: str,
+    uid: str,
+    revision: int,
+    labels: Mapping[str, str],
+    body: bytes,
+    fields: dict[str, str],
+) -> Record:
+    """A record that shares all it can with others. This uses up `fields`."""
+    node, subnet, host = _place(fields.pop(_NODE, "")), "", fields.pop(_ADDRESS, "")
+    if (dot := host.rfind(".")) > 0:
+        subnet, host = _place(host[:dot]), _place(host[dot:])
+    key, common = key_of(namespace, name), _common(*fields, *fields.values())
+    return Record(key, shared(namespace), uid, revision, labels, body, common, node, subnet, host)
+
+
+@functools.lru_cache(maxsize=16_384)
+def _place(text: str) -> str:
+    """As `shared`, with room for the nodes and subnets of the largest clusters."""
+    return text
+
+
+@functools.lru_cache(maxsize=1024)
+def _common(*names_then_values: str) -> Mapping[str, str]:
+    half = len(names_then_values) // 2
+    return dict(zip(names_then_values, map(shared, names_then_values[half:]), strict=False))
 
 
 def key_of(namespace: str, name: str) -> str:

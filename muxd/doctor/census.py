@@ -37,12 +37,14 @@ async def sample(collection: Collection) -> Sample:
     fields = extractor(collection.fields)
     size = bodies = memory = revision = 0
     ordered = True
+    seen: dict[int, object] = {}
     async for page in _pages(collection, ACCEPT_FULL, _SAMPLE):
         revision = page.revision
         for item in page.items[: _SAMPLE - size]:
             record = decode.record(item, collection.resource, fields)
             ordered &= 0 < record.revision <= revision
-            size, bodies, memory = size + 1, bodies + len(record.body), memory + _weight(record)
+            size, bodies = size + 1, bodies + len(record.body)
+            memory += _weight(record, seen)
         if size == _SAMPLE:
             break
     return Sample(size, revision if ordered else 0, bodies / (size or 1), memory / (size or 1))
@@ -61,9 +63,12 @@ async def count(collection: Collection, marker: str) -> Count:
     return Count(objects, time.monotonic() - started, revision, first, has_marker)
 
 
-def _weight(r: Record) -> int:
-    parts = r, r.key, r.name, r.uid, r.revision, r.body, r.fields, *r.fields.values()
-    return sum(map(sys.getsizeof, parts)) + _INDEX_BYTES
+def _weight(r: Record, seen: dict[int, object]) -> int:
+    """Leaving out what it shares with those that have been seen, by their ids."""
+    parts = r, r.key, r.uid, r.revision, r.body, r.common, *r.common.values(), r.host
+    new = {id(part): part for part in parts if id(part) not in seen}
+    seen |= new
+    return sum(map(sys.getsizeof, new.values())) + _INDEX_BYTES
 
 
 async def _pages(collection: Collection, accept: str, limit: int) -> AsyncIterator[decode.Page]:

@@ -4,19 +4,22 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Required, TypedDict, TypeVar
 
 import msgspec
 
 from muxd.api.events import EventType
-from muxd.api.fields import Extractor
-from muxd.api.record import Record, key_of, parse_revision
+from muxd.api.fields import Extractor, shape, shared
+from muxd.api.record import Record, compact, key_of, parse_revision
 from muxd.api.resource import Resource
 from muxd.api.upstream import Bookmark, Frame, Garbage, UpstreamError
 
 _T = TypeVar("_T")
+_NEWLINE = ord("\n")  # Looking for bytes would first try them as a number, and raise.
 _NULL = msgspec.Raw(b"null")
 _CHANGES = {kind.name: kind for kind in (EventType.ADDED, EventType.MODIFIED, EventType.DELETED)}
+# A change as Go writes it. If the second group is one JSON value, this is the whole frame.
+_PLAIN_CHANGE = re.compile(rb'\{"type":"(ADDED|MODIFIED|DELETED)","object":(\{.*\})\}\n?', re.S)
 # Any escape, with group 1 set for half of a surrogate pair.
 _ESCAPE = re.compile(rb"\\(?:u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F][0-9a-fA-F]{2})|.)")
 
@@ -39,10 +42,10 @@ class _Metadata(msgspec.Struct, rename="camel", gc=False):
     annotations: msgspec.Raw = _NULL
 
 
-class _Object(msgspec.Struct, rename="camel", gc=False):
-    metadata: _Metadata
-    kind: str | msgspec.UnsetType | None = msgspec.UNSET
-    api_version: str | msgspec.UnsetType | None = msgspec.UNSET
+class _Object(TypedDict, total=False):
+    metadata: Required[_Metadata]
+    kind: str | None
+    apiVersion: str | None
 
 
 class _ListMetadata(msgspec.Struct, rename={"version": "resourceVersion", "next": "continue"}):
@@ -86,15 +89,23 @@ def _leniently(read: Callable[[bytes], _T], data: bytes) -> _T:
         return read(_ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1024)
 def _labels(text: bytes) -> dict[str, str]:
-    """The replicas of a workload all have the same labels, so they share one dictionary."""
-    return {} if text == b"null" else _read_strings(text)
+    """The replicas of a workload all have the same labels, so they share one dictionary.
+
+    They are neighbours in a list, and tend to change together, so a small cache finds most.
+    """
+    labels = {} if text == b"null" else _read_strings(text)
+    return {shared(name): shared(value) for name, value in labels.items()}
 
 
-@functools.lru_cache(maxsize=4096)
-def _shared(text: str) -> str:
-    return text
+@functools.lru_cache(maxsize=256)
+def _joint_decoder(fields: Extractor) -> Callable[[bytes], _Object] | None:
+    """Reads the metadata and the fields in one pass, unless they overlap."""
+    members = _Object.__annotations__
+    if members.keys() & fields.members.keys():
+        return None
+    return msgspec.json.Decoder(shape(members | fields.members)).decode
 
 
 def page(body: bytes) -> Page:
@@ -104,39 +115,47 @@ def page(body: bytes) -> Page:
 
 
 def identity(item: msgspec.Raw) -> tuple[str, tuple[str, int]]:
-    meta = _read_object(item).metadata
+    meta = _read_object(item)["metadata"]
     return key_of(meta.namespace, meta.name), (meta.uid, parse_revision(meta.resource_version))
 
 
-def record(item: msgspec.Raw, resource: Resource, fields: Extractor) -> Record:
-    decoded = _read_object(item)
-    meta, body = decoded.metadata, bytes(item)
-    if not meta.name or (decoded.kind and decoded.kind != resource.kind):
+def record(item: msgspec.Raw | bytes, resource: Resource, fields: Extractor) -> Record:
+    body, joint = bytes(item), _joint_decoder(fields)
+    try:
+        together = joint(body) if joint else None
+    except (ValueError, RecursionError):
+        together = None  # Reading them apart tells what is at fault.
+    decoded = together or _read_object(body)
+    meta, kind = decoded["metadata"], decoded.get("kind")
+    if not meta.name or (kind and kind != resource.kind):
         raise Garbage(f"the API server sent something that is not a named {resource.kind}")
     if not body.isascii():  # Keys that were passed over are read when the object is served.
         _read_members(_read_members(body)["metadata"])
-    if not (decoded.kind and decoded.api_version):
+    if not (kind and decoded.get("apiVersion")):
         body = _with_type(body, decoded, resource)
-    if b"\n" in body:
+    if _NEWLINE in body:
         body = msgspec.json.format(body, indent=-1)  # Clients print one object to a line.
     revision = parse_revision(meta.resource_version)
     labels = _labels(bytes(meta.labels))
     try:
-        selectable = fields(body)
+        values = fields.pick(together) if together else dict(fields(body))
     except (ValueError, msgspec.DecodeError) as error:
         raise Garbage(f"the API server sent a malformed {resource.kind}: {error}") from None
-    namespace = _shared(meta.namespace)
-    key = key_of(namespace, meta.name)
-    return Record(key, namespace, meta.name, meta.uid, revision, labels, body, selectable)
+    return compact(meta.namespace, meta.name, meta.uid, revision, labels, body, values)
 
 
 def frame(line: bytes, resource: Resource, fields: Extractor) -> Frame:
+    if plain := _PLAIN_CHANGE.fullmatch(line):  # Saves a pass to find where the object ends.
+        try:
+            return _CHANGES[plain[1].decode()], record(plain[2], resource, fields)
+        except Garbage:
+            pass  # The frame may have more members, or need leniency.
     try:
         decoded = _leniently(_read_frame, line)
         if kind := _CHANGES.get(decoded.type):
             return kind, record(decoded.object, resource, fields)
         if decoded.type == "BOOKMARK":
-            meta = _read_object(decoded.object).metadata
+            meta = _read_object(decoded.object)["metadata"]
             notes = {} if meta.annotations == _NULL else _read_strings(meta.annotations)
             ends = notes.get("k8s.io/initial-events-end") == "true"
             return Bookmark(parse_revision(meta.resource_version), ends)
@@ -149,7 +168,12 @@ def frame(line: bytes, resource: Resource, fields: Extractor) -> Frame:
 
 def _with_type(body: bytes, decoded: _Object, resource: Resource) -> bytes:
     """Add apiVersion and kind, which the items of a built-in list come without."""
+    if "kind" not in decoded and "apiVersion" not in decoded:
+        return _opening(resource.kind, resource.api_version) + memoryview(body)[1:]
     members = {"kind": resource.kind, "apiVersion": resource.api_version}
-    if decoded.kind is decoded.api_version is msgspec.UNSET:
-        return b"%b,%b" % (msgspec.json.encode(members)[:-1], body[1:])
     return msgspec.json.encode(msgspec.json.decode(body, type=dict[str, msgspec.Raw]) | members)
+
+
+@functools.lru_cache(maxsize=256)
+def _opening(kind: str, api_version: str) -> bytes:
+    return msgspec.json.encode({"kind": kind, "apiVersion": api_version})[:-1] + b","

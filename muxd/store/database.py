@@ -6,7 +6,6 @@ Objects go a megabyte to a row, since a row for each would cost more than taking
 
 import functools
 import sqlite3
-import sys
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import msgspec
 import zstandard
 
-from muxd.api.record import Record, key_of
+from muxd.api.record import Record, compact
 from muxd.core.journal import Batch, Entry, Saved, Standing, Stored
 
 APPLICATION_ID = int.from_bytes(b"muxd")
@@ -35,7 +34,7 @@ COMMIT;
 
 # A change's revision, or zero for an object at the log's start, and whether it deletes. Then the
 # object's namespace, name, UID, revision, labels, selectable fields and body.
-_Row = tuple[int, bool, str, str, str, int, msgspec.Raw, msgspec.Raw, bytes]
+_Row = tuple[int, bool, str, str, str, int, msgspec.Raw, dict[str, str], bytes]
 # Each value repeats its key, so that a damaged index cannot pass one off as another.
 _read_chunk = msgspec.msgpack.Decoder(tuple[int, int, list[_Row]]).decode
 _read_source = msgspec.msgpack.Decoder(tuple[int, int, Standing]).decode  # With its chunks' count.
@@ -109,17 +108,8 @@ class Database:
         for at, deleted, namespace, name, uid, revision, labels, fields, body in self._rows(
             number, chunks
         ):
-            key, written = key_of(namespace, name), written + len(body)
-            record = Record(
-                key,
-                sys.intern(namespace),
-                name,
-                uid,
-                revision,
-                shared(bytes(labels)),
-                body,
-                shared(bytes(fields)),
-            )
+            record = compact(namespace, name, uid, revision, shared(bytes(labels)), body, fields)
+            key, written = record.key, written + len(body)
             if at > standing.start:
                 changes.append((at, record, deleted))
             elif deleted:
@@ -144,7 +134,7 @@ def _chunks(entry: Entry) -> Iterator[list[tuple[Any, ...]]]:
     changes = ((change.revision, change.deleted, change.record) for change in entry.changes)
     for at, deleted, r in chain(objects, changes):
         rows.append(
-            (at, deleted, r.namespace, r.name, r.uid, r.revision, r.labels, r.fields, r.body)
+            (at, deleted, r.namespace, r.name, r.uid, r.revision, r.labels, r.fields(), r.body)
         )
         if (size := size + len(r.body)) >= _CHUNK_BYTES:
             yield rows
