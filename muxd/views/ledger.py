@@ -9,7 +9,7 @@ import msgspec
 
 from muxd.api.events import EventType
 from muxd.api.fields import extractor
-from muxd.api.record import Record, key_of
+from muxd.api.record import Record, ViewRecord, key_of
 from muxd.api.resource import NAMESPACE_NAME
 from muxd.views.definition import Built, Definition, Failure, RawOutput
 
@@ -34,8 +34,8 @@ class Output(NamedTuple):
 
     def at(self, revision: int) -> Record:
         body = b'%b"resourceVersion":"%d",%b' % (self.opening, revision, self.rest)
-        key, namespace, name, uid, labels, fields, audience = self[:7]
-        return Record(key, namespace, name, uid, revision, labels, body, fields, audience)
+        key, namespace, _, uid, labels, fields, audience = self[:7]
+        return ViewRecord(key, namespace, uid, revision, labels, body, fields, audience=audience)
 
 
 class _Metadata(msgspec.Struct, rename="camel"):

@@ -5,7 +5,7 @@ from muxd.core.source import Observer, Source
 
 
 def make_record(namespace, name, uid, revision, labels, body):
-    return Record(key_of(namespace, name), namespace, name, uid, revision, labels, body)
+    return Record(key_of(namespace, name), namespace, uid, revision, labels, body)
 
 
 def make_source(plural="pods", namespace="", history=None):

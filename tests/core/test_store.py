@@ -20,7 +20,7 @@ NODES = ("", "n1", "n2")
 def pod(rng, revision):
     namespace, name, node = rng.choice(NAMESPACES), rng.choice("wxyz"), rng.choice(NODES)
     fields = {NODE: node} if node else {}
-    return Record(key_of(namespace, name), namespace, name, "", revision, {}, b"{}", fields)
+    return Record(key_of(namespace, name), namespace, "", revision, {}, b"{}", fields)
 
 
 class History:

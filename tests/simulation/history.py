@@ -148,4 +148,4 @@ class Cluster:
         metadata["resourceVersion" if resource.watchable else "generation"] = str(revision)
         head = {"kind": resource.kind, "apiVersion": resource.api_version, "metadata": metadata}
         body = f'{json.dumps(head)[:-1]}, "padding": "{self._padding}"}}'.encode()
-        return Record(key, namespace, name, uid, revision, labels, body)
+        return Record(key, namespace, uid, revision, labels, body)
