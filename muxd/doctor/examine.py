@@ -22,7 +22,7 @@ from muxd.kube.discovery import Discovery
 from muxd.kube.spelling import ResolveError, UnknownResource
 from muxd.ledger import connect
 
-_PROCESS_BYTES = 100 << 20  # As measured of a daemon without sources, on Linux.
+_PROCESS_BYTES = 70 << 20  # As measured of a daemon without sources, on Linux.
 
 
 async def examine(config: Config, sources: Sequence[SourceConfig]) -> Report:
