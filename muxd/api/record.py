@@ -10,6 +10,8 @@ from muxd.api.fields import shared
 MAX_REVISION = 2**64 - 1
 MARKER_ANNOTATION = "muxd.io/marker"
 _NODE, _ADDRESS = "spec.nodeName", "status.podIP"
+_NO_FIELDS: Mapping[str, str] = {}
+_MOST_COMMON = 6  # A Pod's other fields. An Event has more, which seldom all repeat.
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -71,11 +73,17 @@ def compact(
     fields: dict[str, str],
 ) -> Record:
     """A record that shares all it can with others. This uses up `fields`."""
+    key, namespace = key_of(namespace, name), shared(namespace)
+    if not fields:
+        return Record(key, namespace, uid, revision, labels, body, _NO_FIELDS)
     node, subnet, host = _place(fields.pop(_NODE, "")), "", fields.pop(_ADDRESS, "")
-    if (dot := host.rfind(".")) > 0:
+    if host and (dot := host.rfind(".")) > 0:
         subnet, host = _place(host[:dot]), _place(host[dot:])
-    key, common = key_of(namespace, name), _common(*fields, *fields.values())
-    return Record(key, shared(namespace), uid, revision, labels, body, common, node, subnet, host)
+    if len(fields) <= _MOST_COMMON:
+        common = _common(*fields, *fields.values())
+    else:
+        common = {path: shared(text) for path, text in fields.items()}
+    return Record(key, namespace, uid, revision, labels, body, common, node, subnet, host)
 
 
 @functools.lru_cache(maxsize=16_384)
