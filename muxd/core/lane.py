@@ -162,7 +162,7 @@ class Lane:
         """How many objects `select` would look at, and about how many bytes they have."""
         cache, node = self.source.cache, self.filter.fields.exact(NODE)
         objects, size = cache.size(self._reach)
-        few = min(objects, len(cache.store.on_node(node))) if node else objects
+        few = min(objects, cache.store.count("", None, node)) if node else objects
         return few, size * few // (objects or 1)
 
     def estimate(self, sample: int) -> int:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from muxd.core.cache import Change
 
 RUN = 128  # Objects or changes to a unit of work. None is looked into, so all cost the same.
-_CROWDED_NODE = 1024
 
 
 class Trail:
@@ -41,7 +40,7 @@ class Moment:
         return self._then[key] if key in self._then else self._store.get(key)
 
     def runs(self, part: Part = WHOLE, after: str = "", node: str = "") -> Iterator[list[Record]]:
-        """Its objects in key order, a few or none at a time. A node leaves out most others'."""
+        """Its objects in key order, a few or none at a time. Only one node's, if that is given."""
         if part.name:
             yield from ([] for _ in self._catch_up())
             key = key_of(*part)
@@ -73,12 +72,7 @@ class Moment:
 
     def _run(self, low: str, high: str | None, node: str) -> tuple[list[Record], str | None]:
         """With the key that it reaches to, unless it is the last."""
-        store, then = self._store, self._then
-        if node and len(keys := store.on_node(node)) <= _CROWDED_NODE:
-            within = (key for key in sorted(keys) if low < key and (high is None or key < high))
-            run = [record for key in islice(within, RUN) if (record := store.get(key))]
-        else:
-            run = list(islice(store.between(low, high), RUN))
+        then, run = self._then, list(islice(self._store.between(low, high, node), RUN))
         end = run[-1].key if len(run) == RUN else None
         span = self._changed.irange(low, end or high, (False, end is not None)) if then else ()
         if not (changed := list(islice(span, RUN))):

@@ -1,6 +1,7 @@
 """A source's current objects."""
 
-from collections.abc import Collection, Iterable, Iterator
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable, Iterator
 
 from sortedcontainers import SortedList
 
@@ -17,7 +18,7 @@ class Store:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._records = BigDict[str, Record]()
         self._keys = SortedList[str]()
-        self._by_node: dict[str, dict[str, None]] = {}  # Smaller than sets.
+        self._by_node: dict[str, list[str]] = {}  # Sorted keys.
         self.bytes = 0
         for record in records:
             self.put(record)
@@ -50,27 +51,34 @@ class Store:
         self._keys.remove(key)
         self._unindex(record)
 
-    def count(self, low: str, high: str | None) -> int:
-        """How many records have low < key < high."""
+    def count(self, low: str, high: str | None, node: str = "") -> int:
+        """How many records have low < key < high, on one node if that is given."""
+        if node:
+            return len(self._on_node(low, high, node))
         end = len(self._keys) if high is None else self._keys.bisect_left(high)
         return max(0, end - self._keys.bisect_right(low))
 
-    def between(self, low: str, high: str | None) -> Iterator[Record]:
-        """The records with low < key < high. Use it up before the store changes."""
+    def between(self, low: str, high: str | None, node: str = "") -> Iterator[Record]:
+        """Those that `count` counts. Use it up before the store changes."""
+        if node:
+            return (self._records[self._by_node[node][i]] for i in self._on_node(low, high, node))
         return map(self._records.__getitem__, self._keys.irange(low, high, (False, False)))
 
-    def on_node(self, node: str) -> Collection[str]:
-        """The keys of one node's records, in no order."""
-        return self._by_node.get(node, ())
+    def _on_node(self, low: str, high: str | None, node: str) -> range:
+        keys = self._by_node.get(node, ())
+        return range(
+            bisect_right(keys, low), len(keys) if high is None else bisect_left(keys, high)
+        )
 
     def _index(self, record: Record) -> None:
         if node := record.field(NODE):
-            self._by_node.setdefault(node, {})[record.key] = None
+            insort(self._by_node.setdefault(node, []), record.key)
 
     def _unindex(self, record: Record) -> None:
         if node := record.field(NODE):
-            del self._by_node[node][record.key]
-            if not self._by_node[node]:
+            keys = self._by_node[node]
+            del keys[bisect_left(keys, record.key)]
+            if not keys:
                 del self._by_node[node]
 
 

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from muxd.api.events import Reason
-from muxd.hub.read import Read
+from muxd.core.lane import Lane
 from muxd_client import Selection
+from tests.harness.wait import until
 from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, listed, summary
 
 NAMES = [f"c{i:02}" for i in range(40)]
@@ -16,24 +17,38 @@ SELECTION = Selection("configmaps", label_selector="rare")
 
 @pytest.fixture(autouse=True)
 def many(sim, monkeypatch):
-    for name in ("hub.read._STRETCH", "core.reader._STRETCH", "shim.watches._RUN"):
+    monkeypatch.setattr("muxd.aio.slices.SLICE_SECONDS", 0)
+    for name in ("core.moment.RUN", "shim.watches._RUN"):
         monkeypatch.setattr(f"muxd.{name}", 3)
     for name in reversed(NAMES):
         sim.cluster.apply("configmaps", name, labels={"rare": ""} if name in RARE else {})
 
 
+def in_a_pause(monkeypatch, meddle):
+    """A search is held at its first pause until something has been done."""
+    select, done = Lane.select, []
+
+    def held(*arguments):
+        work = select(*arguments)
+        yield next(work)
+        done.append(asyncio.ensure_future(meddle()))
+        while not done[0].done():
+            yield
+        done[0].result()
+        return (yield from work)
+
+    monkeypatch.setattr(Lane, "select", held)
+    return done
+
+
 @pytest.fixture
 def deletes_in_a_pause(sim, muxd, monkeypatch):
-    """The last object goes at a search's first pause, and muxd knows before it looks again."""
-    reach, done = Read.reach, []
+    async def delete():
+        await muxd.client.progress(
+            "configmaps", revision=sim.cluster.delete("configmaps", RARE[-1])
+        )
 
-    async def meddling(read, places):
-        if not done:
-            done.append(sim.cluster.delete("configmaps", RARE[-1]))
-            await muxd.client.progress("configmaps", revision=done[0])
-        return await reach(read, places)
-
-    monkeypatch.setattr(Read, "reach", meddling)
+    done = in_a_pause(monkeypatch, delete)
     yield
     assert done
 
@@ -57,18 +72,14 @@ async def test_initial_events_stay_in_revision_order(shim):
     assert [summary(await anext(stream))[1] for _ in NAMES] == NAMES[::-1]
 
 
-async def test_a_relist_during_a_pause_begins_the_list_again(sim, muxd, monkeypatch):
+async def test_a_relist_during_a_pause_spoils_nothing(sim, muxd, monkeypatch):
     await muxd.client.list(SELECTION)
-    (driver,), page = muxd.daemon.hub.drivers(), Read.page
-    cluster = muxd.daemon.hub._session.cluster
+    (driver,), cluster = muxd.daemon.hub.drivers(), muxd.daemon.hub._session.cluster
 
-    def interrupted(*args):
-        asyncio.get_running_loop().call_soon(
-            cluster.mismatched, driver.source, Reason.DIVERGED, "a test"
-        )
-        monkeypatch.setattr(Read, "page", page)
-        return page(*args)
+    async def relist():
+        cluster.mismatched(driver.source, Reason.DIVERGED, "a test")
+        await until(lambda: driver.source.serving)
 
-    monkeypatch.setattr(Read, "page", interrupted)
+    in_a_pause(monkeypatch, relist)
     assert [o.name for o in (await muxd.client.list(SELECTION)).objects] == RARE
     assert driver.source.epoch > 1
