@@ -62,11 +62,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot get a {{ $labels.kind }} answered."
       - alert: MuxdLimitReached
-        expr: rate(muxd_refusals_total{reason="exhausted"}[5m]) > 0
+        expr: rate(muxd_refusals_total{reason=~"exhausted|busy"}[5m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is refusing callers at a limit."
+      - alert: MuxdEventLoopLagging
+        # The gauge keeps a stall for a minute, so one alone does not fire this.
+        expr: muxd_event_loop_lag_seconds > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps all its subscribers waiting."
       - alert: MuxdStoreNearLimit
         expr: |
           sum without (resource) (muxd_source_object_bytes)

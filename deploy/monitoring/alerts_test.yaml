@@ -28,3 +28,13 @@ tests:
             exp_labels: {severity: warning, instance: hung}
             exp_annotations: {summary: hung cannot write its state directory.}
       - {eval_time: 13m, alertname: MuxdStoreFailing, exp_alerts: [*hung]}
+  - interval: 1m
+    input_series:
+      - {series: 'muxd_event_loop_lag_seconds{instance="often"}', values: 0.002 0.4x9}
+      - {series: 'muxd_event_loop_lag_seconds{instance="once"}', values: 0.002 0.002 3 3 0.002x6}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: MuxdEventLoopLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: often}
+            exp_annotations: {summary: often keeps all its subscribers waiting.}

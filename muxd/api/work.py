@@ -7,7 +7,8 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 _K = TypeVar("_K")
-_FEW = 1024
+_FEW = 4096
+_AT_ONCE = 256
 
 # It yields after each small unit. It has no clock: whoever does it decides when to go on.
 Work = Generator[None, None, _T]
@@ -35,16 +36,15 @@ class Litter:
         self.is_collected = False  # Otherwise each is freed on the spot, as usual.
         self._heap: deque[BigDict[object, object] | BigList[object]] = deque()
 
-    def __bool__(self) -> bool:
-        return bool(self._heap)
-
     def free(self) -> Work[None]:
         while self._heap:
             container = self._heap.popleft()
-            pop = container.popitem if isinstance(container, dict) else container.pop
             while container:
-                for _ in range(min(len(container), 64)):
-                    pop()
+                if isinstance(container, list):
+                    del container[-_AT_ONCE:]
+                else:
+                    for _ in range(min(len(container), _AT_ONCE)):
+                        container.popitem()
                 yield
 
 

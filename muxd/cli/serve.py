@@ -119,5 +119,5 @@ async def _run_daemon(config: Config) -> None:
     from muxd import collector
     from muxd.daemon import Daemon
 
-    async with Daemon(config):
-        await collector.run()
+    async with Daemon(config) as daemon:
+        await collector.run(daemon.hub.dispatcher.share(collector, "freeing memory"))

@@ -9,7 +9,7 @@ from muxd.api.request import Caller
 from muxd.core.lane import Lane
 
 # A read of less is over in a turn or two, as when each node lists its own Pods.
-_LARGE_OBJECTS, _LARGE_BYTES = 1000, 4 << 20
+_LARGE_OBJECTS, _LARGE_BYTES = 1024, 4 << 20
 
 
 class Turns:
