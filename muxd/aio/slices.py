@@ -41,9 +41,9 @@ class Share:
     def __init__(self, dispatcher: "Dispatcher", key: Hashable, name: str) -> None:
         self._dispatcher, self.key, self.name = dispatcher, key, name
 
-    async def pause(self) -> None:
-        """Before each unit of bulk work. It waits for a turn, unless this still is one."""
-        if self._dispatcher.turn_is_over():
+    async def pause(self, *, long: bool = False) -> None:
+        """Before each unit of bulk work. It waits for a turn, unless a short one fits in this."""
+        if long or self._dispatcher.turn_is_over():
             await self._dispatcher.turn(self)
 
     async def run(self, work: Generator[None, None, _T]) -> _T:

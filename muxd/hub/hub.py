@@ -99,8 +99,8 @@ class Hub:
         plan = await self._plan(selections, caller, "watch")
         plan.refuse_repeats()
         with self._read(plan, order) as read:
+            await plan.pause()
             begin = await read.starter(start)
-            await plan.share.pause()
             with contextlib.ExitStack() as stack:
                 queued = self.turns.queue(plan.share, read.feed.lanes * isinstance(start, AtLeast))
                 stack.callback(queued.close)
@@ -245,7 +245,7 @@ class Hub:
             feed = Feed(lanes, stopwatch, ordered=ordered, cluster=cluster)
             lease.payer = plan.caller.description  # However many requests it makes at once.
             try:
-                yield Read(feed, lease, plan.share, self._session)
+                yield Read(feed, lease, plan, self._session)
             except CursorError as error:
                 raise Invalid(str(error)) from None
             except UpstreamError as error:

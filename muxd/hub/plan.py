@@ -1,6 +1,6 @@
 """Checks selections, and works out the lanes that answer them."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
 from muxd.aio.slices import Share
@@ -17,6 +17,8 @@ from muxd.hub.turns import Turns
 from muxd.sources.pool import Keys
 from muxd.sources.watched import SourceKey
 
+_FEW_LANES = 32
+
 
 @dataclass
 class Plan:
@@ -32,6 +34,10 @@ class Plan:
         first: dict[str, int] = {}
         named = enumerate(self.resources)
         return next((r for i, r in named if first.setdefault(r.storage, i) != i), None)
+
+    def pause(self) -> Awaitable[None]:
+        """Before work on each of its lanes."""
+        return self.share.pause(long=len(self.keys) > _FEW_LANES)
 
     def refuse_repeats(self) -> None:
         if resource := self.repeated:
@@ -69,9 +75,11 @@ class Planner:
                 await share.pause()  # A crowd may have been waiting for the same answer.
         keys = []
         for pair in wanted:
-            keys.append(await self._narrow(*pair))
             await share.pause()
-        return Plan(resources, keys, [filter for _, filter in wanted], caller, share)
+            keys.append(await self._narrow(*pair))
+        plan = Plan(resources, keys, [filter for _, filter in wanted], caller, share)
+        await plan.pause()
+        return plan
 
     async def _narrow(self, key: SourceKey, filter: Filter) -> SourceKey:
         """The source that answers a filter in full."""

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable
 from itertools import starmap
 from typing import NamedTuple
 
-from muxd.aio.slices import Share
 from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.api.events import State
 from muxd.api.record import Record
@@ -22,7 +21,7 @@ from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, water
 from muxd.core.progress import Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Source
-from muxd.hub.plan import require_synced_fields
+from muxd.hub.plan import Plan, require_synced_fields
 from muxd.hub.subscription import Starter, Subscription
 from muxd.hub.turns import Queued, Turns
 from muxd.sources.driver import SourceLease
@@ -61,10 +60,8 @@ class Page(NamedTuple):
 
 
 class Read:
-    def __init__(
-        self, feed: Feed, lease: SourceLease, share: Share, session: ClusterSession
-    ) -> None:
-        self.share = share
+    def __init__(self, feed: Feed, lease: SourceLease, plan: Plan, session: ClusterSession) -> None:
+        self.share, self._pause = plan.share, plan.pause
         self._unless_unreachable = session.forwarding.unless_unreachable
         self.feed, self.lease, self.sources = feed, lease, lease.drivers.keys()
         self._merges = [feed.lanes_of(merge) for merge in feed.merges]
@@ -95,7 +92,7 @@ class Read:
 
         async with self._unless_unreachable(_WITHOUT_UPSTREAM_SECONDS):
             current = await asyncio.gather(*map(of_merge, self._merges))
-        await self.share.pause()  # A crowd may have shared the read.
+        await self._pause()  # A crowd may have shared the read.
         return current
 
     async def places(self, consistency: Consistency, seconds: float = PROOF_SECONDS) -> Places:
@@ -162,6 +159,7 @@ class Read:
                         pass
                     except NotReached as error:  # The client asked for no such revision.
                         raise Unavailable(str(error)) from None
+                await self._pause()
                 pending = (Place(revision, pending=True),) * len(feed.lanes)
                 return lambda shared: Reader(shared, pending)
             case Fresh():
@@ -207,6 +205,7 @@ class Read:
         return [need for lanes, revision in pairs for need in frontier_needs(lanes, want, revision)]
 
     async def _until(self, needs: Callable[[], list[Need]]) -> None:
+        await self._pause()
         if self._must_wait(needs):
             async with self._unless_unreachable(_WITHOUT_UPSTREAM_SECONDS):
                 await self.lease.woken.wait()
