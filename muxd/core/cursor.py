@@ -44,6 +44,11 @@ class Place(NamedTuple):
 Places = tuple[Place, ...]
 
 
+def common_place(places: Places) -> Place | None:
+    """The place of every lane, if they have only one. An ordered merge's nearly always do."""
+    return places[0] if places.count(places[0]) == len(places) else None
+
+
 class CursorError(ValueError):
     """The token is not one that muxd gave for this request."""
 
@@ -100,8 +105,9 @@ class Tokens:
 
 
 def _pack(places: Places) -> list[_Packed]:
-    if len(places) == 1 and not (places[0].key or places[0].pending):
-        return [places[0].revision]  # By far the commonest, and made for every event.
+    common = common_place(places)
+    if common and not (common.key or common.pending):
+        return [common.revision]  # By far the commonest, and made for every event.
     end = len(places)
     while end > 1 and places[end - 1] == places[end - 2]:
         end -= 1

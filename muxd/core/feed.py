@@ -11,8 +11,9 @@ import msgspec
 from muxd.api.events import EventType, Reason, State
 from muxd.api.record import Record, metadata_of, restamp
 from muxd.core.cache import Change
-from muxd.core.cursor import Place, Places, Tokens, digest
+from muxd.core.cursor import Place, Places, Tokens, common_place, digest
 from muxd.core.lane import Lane
+from muxd.core.roster import Roster, Versions
 from muxd.core.source import Source
 
 # A batch ends once it passes this size. grpcio charges by the message, not by the event.
@@ -116,10 +117,9 @@ _LEAST_CHANGES = 8
 # Past this many parts or narrowed sources of one resource, one wider list serves better.
 MANY = 8
 
-# For each lane, the revision through which a reader may take it to be complete. None: leave it.
+# For each merge, the revision through which a reader may take it to be complete. None: leave it.
 Frontiers = tuple[int | None, ...]
 Epochs = tuple[tuple[Source, int], ...]
-Versions = Epochs  # With each source's version in place of its epoch.
 
 
 class Step(NamedTuple):
@@ -129,10 +129,10 @@ class Step(NamedTuple):
 
 
 class _Taken(NamedTuple):
-    step: Step
+    places: Places
     frontiers: Frontiers
-    versions: Versions
     repeatable: bool
+    step: Step
 
 
 # Each call starts one, which then says whether a step has had its time.
@@ -162,8 +162,8 @@ class Feed:
         self._tokens: tuple[str, Tokens] | None = None
         self._memory = 1
         self._epochs: Epochs = ()
-        self._versions: Versions = ()
-        self._taken: dict[Places, _Taken] = {}
+        self._roster: Roster | None = None
+        self._taken: list[_Taken] = []  # Newest first. Hashing the places would visit every lane.
 
     @property
     def tokens(self) -> Tokens:
@@ -194,11 +194,11 @@ class Feed:
         return self._epochs
 
     @property
-    def versions(self) -> Versions:
-        versions = tuple([(lane.source, lane.source.version) for lane in self.lanes])
-        if versions != self._versions:
-            self._versions = versions
-        return self._versions
+    def roster(self) -> Roster:
+        if not (self._roster and self._roster.holds()):
+            self._roster = Roster(self.lanes)
+            self._taken.clear()
+        return self._roster
 
     def changed(self) -> None:
         """Whoever attaches the lanes calls this after one notifies, and then wakes every reader.
@@ -209,35 +209,49 @@ class Feed:
 
     def step(self, places: Places, frontiers: Frontiers, *, repeatable: bool) -> Step:
         """The next events after some places, and the places after those."""
-        taken, conditions = self._taken.pop(places, None), (frontiers, self.versions, repeatable)
-        if taken is None or taken[1:] != conditions:
-            taken = _Taken(self._merge(places, frontiers), *conditions)
-        self._taken[places] = taken
-        while len(self._taken) > self._memory:
-            del self._taken[next(iter(self._taken))]
+        roster, taken = self.roster, self._find(places)
+        if taken:
+            self._taken.remove(taken)
+        if not (taken and taken.frontiers == frontiers and taken.repeatable == repeatable):
+            taken = _Taken(places, frontiers, repeatable, self._merge(roster, places, frontiers))
+        self._taken.insert(0, taken)
+        del self._taken[self._memory :]
         return taken.step
 
-    def repeat(self, places: Places, versions: Versions) -> Step | None:
-        """A step that was taken from these places, if it leaves nothing to wait for or to check."""
-        if (taken := self._taken.get(places)) is None:
-            return None
-        step, _, then, repeatable = taken
-        if step.held or then != versions or not repeatable:
-            return None
-        for source, version in versions:
-            if source.version != version or not source.serving:
-                return None
-        return step
+    def follow(self, places: Places, versions: Versions) -> Step | None:
+        """The next step of a settled reader, unless it has something to check first.
 
-    def _merge(self, places: Places, frontiers: Frontiers) -> Step:
-        known = {i: frontier for i, frontier in enumerate(frontiers) if frontier is not None}
-        watermark = min(known.values(), default=0)
+        It gives the roster's versions from when it last checked everything.
+        """
+        roster = self._roster
+        if not (roster and roster.versions is versions and roster.holds()):
+            return None
+        if (taken := self._find(places)) and taken.repeatable and not taken.step.held:
+            return taken.step
+        if len(self.merges) > 1:
+            return None
+        for i in roster.changed(places):  # No other log can have dropped what is yet to be read.
+            if not self.lanes[i].reaches(places[i]):
+                return None
+        return self.step(places, (roster.watermark(),), repeatable=True)
+
+    def _find(self, places: Places) -> _Taken | None:
+        for taken in self._taken:
+            if taken.places == places:
+                return taken
+        return None
+
+    def _merge(self, roster: Roster, places: Places, frontiers: Frontiers) -> Step:
+        changed = self._changed(roster, places, frontiers)
+        if not changed:
+            return Step(None, self._moved(places, frontiers), 0)
+        logs = [self._matches(i, places[i]) for i in changed]
+        matches = heapq.merge(*logs, key=itemgetter(0)) if len(logs) > 1 else logs[0]
+        watermark = frontiers[0] or 0
         events: list[Event] = []
         size = held = 0
-        changed = (i for i in known if self.lanes[i].source.log.newest >= places[i].revision)
-        logs = [self._matches(i, places[i]) for i in changed]
         overdue, last = self.stopwatch(), 0
-        for count, (revision, i, kind, change) in enumerate(heapq.merge(*logs, key=itemgetter(0))):
+        for count, (revision, i, kind, change) in enumerate(matches):
             # An event proves its own source through n - 1, so only the others can hold it.
             early = self.ordered and watermark < revision - 1
             pause = count >= _LEAST_CHANGES and overdue()
@@ -247,32 +261,44 @@ class Feed:
             if events and (pause or (kind and size >= BATCH_BYTES)):
                 return Step(Batch(events), places, 0)
             if pause and last < revision:
-                passed = {j: min(frontier, revision - 1) for j, frontier in known.items()}
+                passed = tuple(frontier and min(frontier, revision - 1) for frontier in frontiers)
                 if (moved := self._moved(places, passed)) != places:
                     return Step(Batch([]), moved, 0)
             if kind:
-                places = self._after(places, i, change)
+                places = self._after(roster, places, i, change)
                 events.append(ObjectEvent(kind, self.lanes[i], change.record, change, places))
                 size += EVENT_BYTES + change.size
             last = revision
-        return Step(Batch(events, last=True) if events else None, self._moved(places, known), held)
+        batch = Batch(events, last=True) if events else None
+        return Step(batch, self._moved(places, frontiers), held)
 
-    def _moved(self, places: Places, through: dict[int, int]) -> Places:
-        """Nothing else matches through these revisions, so the lanes' places may move there."""
-        moved, common = list(places), Place(min(through.values(), default=0))
-        for i, revision in through.items():
-            moved[i] = _at_least(places[i], common if self.ordered else Place(revision))
-        return tuple(moved)
+    def _changed(self, roster: Roster, places: Places, frontiers: Frontiers) -> list[int]:
+        if len(frontiers) == 1:
+            return [] if frontiers[0] is None else roster.changed(places)
+        return [
+            i
+            for i, lane in enumerate(self.lanes)
+            if frontiers[i] is not None and lane.source.log.newest > places[i].complete
+        ]
+
+    def _moved(self, places: Places, through: Frontiers) -> Places:
+        """Nothing else matches through these revisions, so the merges' places may move there."""
+        if len(through) == 1:
+            return _all_at_least(places, through[0]) if through[0] else places
+        pairs = zip(places, through, strict=True)
+        return tuple([_at_least(place, Place(to)) if to else place for place, to in pairs])
 
     def _matches(self, i: int, place: Place) -> Iterator[tuple[int, int, EventType | None, Change]]:
         lane = self.lanes[i]
         return ((it.revision, i, lane.transition(it), it) for it in lane.changes(place))
 
-    def _after(self, places: Places, i: int, change: Change) -> Places:
+    def _after(self, roster: Roster, places: Places, i: int, change: Change) -> Places:
         source, revision = self.lanes[i].source, change.revision
         own = Place(revision, change.record.key if source.semantics.shared else "")
         if len(places) == 1:
             return (own,)
+        if self.ordered and roster.exclusive and not source.semantics.shared:
+            return _all_at_least(places, revision)  # What the rule below then comes to.
         moved = list(places)
         if self.ordered:
             at, before = Place(revision), Place(revision - 1)
@@ -302,6 +328,13 @@ def _share_lists(lanes: list[Lane]) -> None:
             lane.part = lane.part.wider if lane.part.name or not named else lane.part
     for lane in lanes:
         lane.among_many = many
+
+
+def _all_at_least(places: Places, revision: int) -> Places:
+    if common := common_place(places):
+        return (Place(revision),) * len(places) if revision > common.complete else places
+    least = Place(revision)
+    return tuple([_at_least(place, least) for place in places])
 
 
 def _at_least(place: Place, least: Place) -> Place:

@@ -210,6 +210,7 @@ def restore(source: Source, stored: Stored, rules: Rules, now: float, away: floa
     cache, progress = source.cache, source.progress
     for revision, record, deleted in stored.changes:
         cache.apply(Change(revision, record, cache.store.get(record.key), deleted))
+    source.domain.changed(source)
     progress.streamed(standing.stream)
     progress.sure = progress.frontier = standing.sure
     if rules.lists and standing.frontier > standing.sure:

@@ -85,7 +85,7 @@ class Lane:
 
     @property
     def frontier(self) -> int:
-        return self.source.frontier_of(self.part)
+        return self.source.progress.frontier_of(self.part)
 
     def newest_of(self, cause: Cause, place: Place) -> int:
         """The revision of its last change after a place with that cause or a better, or zero."""

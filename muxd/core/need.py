@@ -38,6 +38,7 @@ class Need(NamedTuple):
     part: Part = WHOLE
     among_many: bool = False  # Its waiter needs the same of many sources of this resource.
     cause: Cause = Cause.NEWS  # The best of the events that wait for it.
+    lasting: bool = False  # Until the source advances, later events need ask nothing more of it.
 
     @property
     def wants_frontier(self) -> bool:

@@ -6,10 +6,11 @@ Each merge of a feed is in one of four phases. RESET leads from any of them to t
     Resuming --(each source is certain of its state at the cursor)----------------^
 
 A reader has no queue. `read` works out what comes next, and when nothing does, `needs` says why.
-Most readers, most of the time, are settled: they only repeat the step that the first of them took.
+Most readers, most of the time, are settled: they have nothing to check until a source is upset. The
+first of them steps through the lanes that have changed, and the others repeat that step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -29,7 +30,6 @@ from muxd.core.feed import (
     Notice,
     ObjectEvent,
     Step,
-    Versions,
 )
 from muxd.core.lane import Lane
 from muxd.core.need import (
@@ -41,6 +41,7 @@ from muxd.core.need import (
     snapshot_needs,
     snapshot_revision,
 )
+from muxd.core.roster import Versions
 from muxd.core.source import Source
 
 
@@ -91,7 +92,7 @@ class Reader:
         # By merge: the last revision that the subscriber was shown, and one it must be shown.
         self._shown = [self._highest(merge) for merge in feed.merges]
         self._owed: dict[range, Owed] = {}
-        # Of the last step: the first event held back, and whether the next can be a repeat.
+        # Of the last step: the first event held back, and whether the next needs no checks.
         self._held = 0
         self._settled = False
         # The merges of one source that have gone by a list's proof since their snapshots.
@@ -118,13 +119,13 @@ class Reader:
 
         Read afresh before asking for bookmarks, to be as far on as the sources allow.
         """
-        if self._settled and not afresh and (step := self.feed.repeat(self.places, self._versions)):
+        if self._settled and not afresh and (step := self.feed.follow(self.places, self._versions)):
             return self._take(step)
         self._settled = False
         for merge in self.feed.merges:
             if fault := self._fault(merge):
                 self.reset(merge, *fault)
-        self._cluster, self._versions = self.feed.cluster.uid, self.feed.versions
+        self._cluster, self._versions = self.feed.cluster.uid, self.feed.roster.versions
         if self._resets:
             batch, self._resets = Batch(list(self._resets)), ()
             return batch
@@ -206,6 +207,26 @@ class Reader:
             return []
         return [need for merge in self.feed.merges for need in self._needs(merge) if not need.met]
 
+    @property
+    def is_only_held(self) -> bool:
+        """Whether all that it waits for is proof that lets an event go."""
+        return bool(self._held) and self._settled
+
+    def needs_of(self, sources: Iterable[Source]) -> list[Need]:
+        """Its needs of some sources, while it is only held. It visits no others."""
+        lanes, roster = self.feed.lanes, self.feed.roster
+        asked = [lanes[i] for source in sources for i in roster.by_source.get(source, ())]
+        if not asked:
+            return []
+        newest = max([self._held, *(lanes[i].newest for i in roster.changed(self.places))])
+        return [
+            need._replace(
+                lasting=len(roster.by_source[need.source]) == 1 and not need.source.marker
+            )
+            for need in self._to_release(self.feed.merges[0], asked, newest)
+            if not need.met
+        ]
+
     def _needs(self, merge: range) -> Iterator[Need]:
         lanes, phase = self.feed.lanes_of(merge), self._phases[merge.start]
         if isinstance(phase, Pending | Snapshotting):
@@ -221,7 +242,7 @@ class Reader:
         if self._held:
             # Asking for the newest, not the first, shows a source that only lags to be holding.
             newest = max(self._held, *(lane.newest for lane in lanes))
-            yield from self._to_release(merge, newest)
+            yield from self._to_release(merge, lanes, newest)
         by_lists = self._goes_by_lists(merge)
         if owed := self._owed.get(merge):
             # No bookmark can follow an event of a shared revision until that is complete.
@@ -237,11 +258,10 @@ class Reader:
             lane, want = self.feed.lanes[i], Want.CERTAIN if by_lists else Want.EXISTS
             yield Need(lane.source, want, doubt.revision, None, bool(self._held), lane.part)
 
-    def _to_release(self, merge: range, newest: int) -> Iterator[Need]:
+    def _to_release(self, merge: range, asked: list[Lane], newest: int) -> Iterator[Need]:
         """A source with a marker is told which of the held events are only markers' own."""
-
         lanes, last = self.feed.lanes, dict[Cause, int]()
-        for need in frontier_needs(self.feed.lanes_of(merge), Want.FRONTIER, newest - 1):
+        for need in frontier_needs(asked, Want.FRONTIER, newest - 1):
             for cause in (Cause.NEWS, Cause.MARK) if need.source.marker else ():
                 if cause not in last:
                     last[cause] = max(lanes[i].newest_of(cause, self.places[i]) for i in merge)
@@ -395,18 +415,23 @@ class Reader:
         yield batch
 
     def _changes(self) -> Batch | None:
-        frontiers: list[int | None] = [None] * len(self.places)
+        frontiers: list[int | None] = []
         settled = not self._owed
         for merge, phase in zip(self.feed.merges, self._phases, strict=True):
             lanes, doubts = self.feed.lanes_of(merge), self._doubts(merge)
             settled = settled and isinstance(phase, Following)
-            if not (isinstance(phase, Pending) or merge_needs(lanes) or self._obstacles(merge)):
-                by_lists = self._goes_by_lists(merge)
-                if by_lists and merge in self._owed and merge not in self._exposed:
-                    self._exposed += (merge,)
-                for i, lane in zip(merge, lanes, strict=True):
-                    trusted = by_lists and i not in doubts
-                    frontiers[i] = lane.frontier if trusted else lane.source.progress.sure
+            if isinstance(phase, Pending) or merge_needs(lanes) or self._obstacles(merge):
+                frontiers.append(None)
+                continue
+            by_lists = self._goes_by_lists(merge)
+            if by_lists and merge in self._owed and merge not in self._exposed:
+                self._exposed += (merge,)
+            frontiers.append(
+                min(
+                    lane.frontier if by_lists and i not in doubts else lane.source.progress.sure
+                    for i, lane in zip(merge, lanes, strict=True)
+                )
+            )
         self._settled = settled and None not in frontiers
         return self._take(self.feed.step(self.places, tuple(frontiers), repeatable=self._settled))
 

@@ -12,10 +12,11 @@ from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import Bookmark, Frame, UpstreamError
 from muxd.api.work import BigList, Work
 from muxd.core.cache import Cache, Change, HistoryBudget, Log
+from muxd.core.domain import Domain
 from muxd.core.gap import Gap, Gaps
 from muxd.core.index import LaneIndex
 from muxd.core.listed import Identities
-from muxd.core.progress import Claims, Progress, Semantics
+from muxd.core.progress import Progress, Semantics
 from muxd.core.store import Store
 
 
@@ -103,31 +104,6 @@ class Late(NamedTuple):
     version: int  # The source's, from then on.
 
 
-class Domain:
-    """Sources whose revisions are known to be comparable, and so prove things about each other."""
-
-    def __init__(self, founder: "Source") -> None:
-        self.members = [founder]
-        self.claims = Claims()
-        self.head = 0  # The highest revision that a member's event or read has shown.
-
-    def absorb(self, other: "Domain") -> None:
-        if other is not self:
-            for member in other.members:
-                member.domain = self
-            self.members, other.members = self.members + other.members, []
-            self.head = max(self.head, other.head)
-
-    def claim(self, revision: int, storage: str) -> None:
-        if len(self.members) > 1:
-            self.claims.add(revision, storage)
-            for member in self.members:
-                progress = member.progress
-                in_parts = len(progress.parts) > (WHOLE in progress.parts)
-                if in_parts or revision - 1 in (progress.frontier, progress.sure):
-                    member.advance()
-
-
 class Source:
     def __init__(
         self, resource: Resource, scope: Scope, history: HistoryBudget, observer: Observer
@@ -151,7 +127,7 @@ class Source:
         self.marker = ""  # The key of the object that muxd may annotate.
         self.only_lists = False  # No exact proof of it can be asked for.
         self.no_bookmarks = False  # Asking for one has not worked.
-        self.serving = False
+        self._serving = False
         self.unchecked = False  # It is from the state directory, and may not be the cluster's.
         self.gaps = Gaps()
         self.traits = Traits()
@@ -161,10 +137,20 @@ class Source:
         self.domain = Domain(self)
         self.recoverable_after = MAX_REVISION  # Its log may be extended back to any later revision.
 
+    @property
+    def serving(self) -> bool:
+        return self._serving
+
+    @serving.setter
+    def serving(self, serving: bool) -> None:
+        if self._serving and not serving:
+            self.domain.upsets += 1
+        self._serving = serving
+
     def load(self, store: Store, revision: int, semantics: Semantics) -> None:
         """Begin an epoch with the whole state at a revision."""
         self.epoch += 1
-        self.version += 1
+        self._new_version()
         self.late.clear()
         self._overlooked.clear()
         self.serving, self.unchecked, self.gaps = revision > 0, False, Gaps()
@@ -174,9 +160,14 @@ class Source:
         self.progress = Progress(revision)
         self.recoverable_after = MAX_REVISION
         # It may be stored somewhere else by now.
-        self.domain.members.remove(self)
-        self.domain = Domain(self)
+        self.domain = self.domain.leave(self)
+        self.heed_claims()
         self.lanes.restart()
+
+    def heed_claims(self) -> None:
+        """Those of the domain that it has just joined."""
+        if self.semantics.exclusive:
+            self.progress.heed(self.domain.claims, self.storage)
 
     def discard(self, reason: Reason, message: str) -> None:
         """End the epoch now, and serve nothing until the next load."""
@@ -217,8 +208,7 @@ class Source:
             why = f"{kind.name} at revision {revision} is for an object {held} seen"
             raise self._contradict(Reason.DIVERGED, why)
 
-        self.cache.apply(change)
-        self.lanes.offer(change)
+        self._take(change)
         progress.readable.clear()
         self.reached(revision)
         self.bookmark(revision - 1 if self.semantics.shared else revision)
@@ -237,10 +227,9 @@ class Source:
         """Go on from the far side of a gap, where the state is known."""
         if gap.after < gap.through:
             self.gaps.add(gap)
-        self.version += 1
+        self._new_version()
         for change in differences:
-            self.cache.apply(change)
-            self.lanes.offer(change)
+            self._take(change)
         self.progress.readable.clear()
         self.unchecked = False
         self.reached(gap.through)
@@ -305,18 +294,10 @@ class Source:
             yield
 
     def advance(self) -> None:
-        if self.semantics.exclusive and self.domain.claims.owners:
-            self.progress.carry(self._past_claims)
         self.observer.advanced()
 
     def frontier_of(self, part: Part) -> int:
-        progress = self.progress
-        frontier = progress.frontier
-        for listed in progress.lists_of(part) if part != WHOLE else ():
-            if listed.frontier > frontier:
-                # Parts are many, so each is carried over others' events only when asked about.
-                frontier = listed.frontier = self._past_claims(listed.frontier)
-        return frontier
+        return self.progress.frontier_of(part)
 
     def furthest(self, part: Part) -> int:
         """How far a reader of a part can have gone, even by lists that were since withdrawn."""
@@ -358,6 +339,15 @@ class Source:
         """Whether to wait for the log to reach back to a revision. A full one has no room."""
         return revision > self.recoverable_after and not self.log.trimmed
 
+    def _take(self, change: Change) -> None:
+        self.cache.apply(change)
+        self.domain.changed(self)
+        self.lanes.offer(change)
+
+    def _new_version(self) -> None:
+        self.version += 1
+        self.domain.upsets += 1
+
     def _admit_late(self, kind: EventType, change: Change) -> None:
         """A list that matched can have overlooked only the whole life of an object."""
         revision, record, previous = change.revision, change.record, change.previous
@@ -370,7 +360,7 @@ class Source:
                 raise self._too_late(revision, kind is EventType.DELETED)
             elif kind is EventType.DELETED:
                 del self._overlooked[record.key]
-            self.version += 1
+            self._new_version()
             bare = replace(record, body=b""), previous and replace(previous, body=b"")
             self.late.append(Late(Change(revision, *bare, change.deleted), passed, self.version))
 
@@ -382,10 +372,6 @@ class Source:
         # Some servers stamp a deletion with the object's last revision.
         disorder = revision <= progress.stream and not deleted
         return self._contradict(Reason.LATE, why, disorder=disorder)
-
-    def _past_claims(self, revision: int) -> int:
-        exclusive = self.semantics.exclusive
-        return self.domain.claims.past(revision, self.storage) if exclusive else revision
 
     def _contradict(self, reason: Reason, message: str, *, disorder: bool = False) -> Contradiction:
         self.discard(reason, message)

@@ -193,10 +193,12 @@ class Subscription(SourceLease):
         if self.queued and not any(place.pending for place in self._reader.places):
             self.queued.close()
             self.queued = None
-        if (needs := self._reader.needs()) or self.needs:
+        if self._reader.is_only_held:
+            self.top_up(self._reader.needs_of)
+        elif (needs := self._reader.needs()) or self._needs:
             self.wait_for(needs)
-            if self._blocked:
-                self._schedule(self.review, self._all.config.stall_after)
+        if self._blocked:
+            self._schedule(self.review, self._all.config.stall_after)
         # A stall that it was told of may just have ended.
         if self._told and any(self._condition(source)[0] is State.LIVE for source in self._told):
             self.review()

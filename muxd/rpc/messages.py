@@ -76,14 +76,14 @@ def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
     if form not in batch.encodings:
         cursor_at = subscription.cursor_at
         response = pb.WatchResponse(cursor=cursor_at(batch.before) if batch.before else "")
-        add, derived = response.events.add, any(r.derived for r in subscription.resources)
+        add = response.events.add
         for event in batch.events:
             message = add()
             message.type, message.revision = _TYPES[event.type], event.revision
             if event.places:
                 message.cursor = cursor_at(event.places)
             if isinstance(event, ObjectEvent):
-                _fill_object(message, event, form, derived=derived)
+                _fill_object(message, event, form)
             else:
                 message.message, message.reason = event.message, event.reason or ""
                 message.resource, message.namespace, message.source = event.about
@@ -160,14 +160,14 @@ def _store(store: StoreStatus) -> pb.StoreStatus:
     )
 
 
-def _fill_object(message: pb.Event, event: ObjectEvent, form: Form, *, derived: bool) -> None:
+def _fill_object(message: pb.Event, event: ObjectEvent, form: Form) -> None:
     record = event.record
     message.resource = event.resource
     message.namespace, message.name, message.uid = record.namespace, record.name, record.uid
     message.object = event.body(metadata_only=form.metadata_only)
     if event.type is EventType.DELETED:
         message.left_selector = event.left_selector
-    if derived:
+    if event.lane.source.semantics.derived:
         message.audience[:], message.previous_audience[:] = event.audiences
     if form.previous:
         message.previous = event.previous(metadata_only=form.metadata_only)

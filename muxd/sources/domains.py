@@ -6,8 +6,8 @@ from itertools import combinations
 
 from muxd.api.errors import HubError
 from muxd.api.events import State
+from muxd.core.domain import Domain
 from muxd.core.need import Need, Want
-from muxd.core.source import Domain
 from muxd.sources.driver import SourceDriver, SourceLease
 from muxd.sources.pool import SourcePool
 

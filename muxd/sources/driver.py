@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable
+from itertools import chain, filterfalse
 
 from muxd.aio.dispatch import Audience, Flag
 from muxd.aio.tasks import now
@@ -19,15 +20,13 @@ from muxd.sources.session import ClusterSession
 
 log = logging.getLogger(__name__)
 
-_NO_NEEDS: Mapping[Source, list[Need]] = {}
-
 
 class SourceDriver(Observer, ABC):
     def __init__(self, source: Source, session: ClusterSession) -> None:
         self.source, self.health = source, source.health
         self.share = session.dispatcher.share(source, f"the source {source.name}")
         self.leases = Audience[SourceLease](session.dispatcher, self.share)
-        self.waiting = Audience[SourceLease](session.dispatcher, self.share, self.attend)
+        self.waiting = Audience[SourceLease](session.dispatcher, self.share, self._remind)
         self._offering = False
         self._session = session
         self._peers: set[SourceDriver] = set()  # That it is being compared with.
@@ -117,6 +116,11 @@ class SourceDriver(Observer, ABC):
     def warn(self, message: str) -> None:
         log.warning("%s: %s", self.source.name, message)
 
+    def _remind(self) -> None:
+        for lease in self.waiting.members:
+            lease.advanced(self.source)
+        self.attend()
+
     def _stopped(self, _: object) -> None:
         self.stop()
         for lease in self.leases.members:
@@ -134,14 +138,18 @@ class SourceLease:
         self.review_due = True  # The condition of one of its sources has changed.
         self.woken = Flag()
         self.on_wake: Callable[[], bool | None] = self.woken.set
-        self.needs: list[Need] = []
         self.payer: Hashable = None  # Whose turns its proofs take.
-        self._needs_by_source = _NO_NEEDS
+        self._needs: dict[Source, list[Need]] = {}
+        self._lasting: dict[Source, None] = {}  # Those that `top_up` need not ask about.
         self.error: HubError | None = None
         # By source: the oldest blocking need that is still unmet, and when it arose.
         self._blocked: dict[Source, tuple[Need, float]] = {}
         for driver in drivers:
             self.hold(driver)
+
+    @property
+    def needs(self) -> list[Need]:
+        return list(chain.from_iterable(self._needs.values()))
 
     def hold(self, driver: SourceDriver) -> Source:
         self.drivers[driver.source] = driver
@@ -173,7 +181,7 @@ class SourceLease:
         """Only a subscription waits for history."""
 
     def needs_of(self, source: Source) -> Iterable[Need]:
-        return self._needs_by_source.get(source, ())
+        return self._needs.get(source, ())
 
     def blocked_for(self, source: Source, now: float) -> float:
         need, since = self._blocked.get(source, (None, 0))
@@ -181,30 +189,19 @@ class SourceLease:
 
     def wait_for(self, needs: list[Need]) -> None:
         """It is woken whenever one of these may have been met."""
-        by_source: dict[Source, list[Need]] = {}
-        for need in needs:
-            by_source.setdefault(need.source, []).append(need)
-        earlier, self._needs_by_source = self._needs_by_source, by_source or _NO_NEEDS
-        for source in earlier:
-            if source not in by_source:
-                del self.drivers[source].waiting.members[self]
-        before, self._blocked, self.needs, time = self._blocked, {}, needs, now()
-        for need, since in before.values():
-            if need.met:
-                self._released(need, time - since)
-        for source, own in by_source.items():
-            driver = self.drivers[source]
-            driver.waiting.members[self] = None
-            if not is_more_of_the_same(own, earlier.get(source, [])):
-                driver.attend(own)
-            for need in own:
-                if need.peer:
-                    driver.compare_with(self.drivers[need.peer])
-                if need.blocking and source not in self._blocked:
-                    oldest = before.get(source, (need, time))
-                    # A snapshot that follows a long wait for history is not overdue.
-                    given_up = oldest[0].want is Want.HISTORY and need.want is not Want.HISTORY
-                    self._blocked[source] = (need, time) if oldest[0].met or given_up else oldest
+        self._replace(list(self._needs), needs)
+        if not needs:  # An emptied dict keeps its table, and most leases are idle.
+            self._needs.clear()
+            self._blocked.clear()
+            self._lasting.clear()
+
+    def top_up(self, needs_of: Callable[[list[Source]], list[Need]]) -> None:
+        """As `wait_for`, but a lasting need stays as it is until its source advances."""
+        sources = list(filterfalse(self._lasting.__contains__, self.drivers))
+        self._replace(sources, needs_of(sources))
+
+    def advanced(self, source: Source) -> None:
+        self._lasting.pop(source, None)
 
     def cause(self, source: Source) -> str:
         """Why a source is not giving what is needed."""
@@ -219,6 +216,45 @@ class SourceLease:
                 if error := side.health.read_error:
                     return f"to compare revisions, muxd must read {side.name}: {error}"
         return self.drivers[source].cause
+
+    def _replace(self, sources: list[Source], needs: list[Need]) -> None:
+        """All that it needed of those sources."""
+        by_source: dict[Source, list[Need]] = {}
+        for need in needs:
+            by_source.setdefault(need.source, []).append(need)
+        time = now()
+        for source in sources:
+            if source in self._needs and source not in by_source:
+                self._need(source, [], time)
+        for source, own in by_source.items():
+            self._need(source, own, time)
+
+    def _need(self, source: Source, needs: list[Need], time: float) -> None:
+        driver, earlier = self.drivers[source], self._needs.pop(source, [])
+        self._lasting.pop(source, None)
+        oldest = self._blocked.pop(source, None)
+        if oldest and oldest[0].met:
+            self._released(oldest[0], time - oldest[1])
+            oldest = None
+        if not needs:
+            del driver.waiting.members[self]
+            if not driver.waiting.members:
+                source.domain.expect_nothing(source)
+            return
+        self._needs[source], driver.waiting.members[self] = needs, None
+        if not is_more_of_the_same(needs, earlier):
+            driver.attend(needs)
+        for need in needs:
+            source.domain.expect(source, need.revision)
+            if need.lasting:
+                self._lasting[source] = None
+            if need.peer:
+                driver.compare_with(self.drivers[need.peer])
+            if need.blocking and source not in self._blocked:
+                # A snapshot that follows a long wait for history is not overdue.
+                if oldest and oldest[0].want is Want.HISTORY and need.want is not Want.HISTORY:
+                    oldest = None
+                self._blocked[source] = oldest or (need, time)
 
     def _released(self, need: Need, seconds: float) -> None:
         """A blocking need has been met."""

@@ -11,9 +11,10 @@ from muxd.aio.tasks import now
 from muxd.api.facts import Facts
 from muxd.api.store import DiskError, StoreStatus
 from muxd.core.cluster import Cluster
+from muxd.core.domain import Domain
 from muxd.core.journal import Disk, Journal, Stored
 from muxd.core.machine import Backoff
-from muxd.core.source import Domain, Source
+from muxd.core.source import Source
 
 log = logging.getLogger(__name__)
 

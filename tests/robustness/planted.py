@@ -59,7 +59,7 @@ def bug(
 @bug(Feed, "step", "reliable", "bookmarkable", "resumable", mode="stream")
 def merge_by_arrival(step, feed, places, frontiers, **how):
     if feed.ordered and None not in frontiers:
-        frontiers = (max(frontiers),) * len(frontiers)
+        frontiers = (max(lane.frontier for lane in feed.lanes),)
     return step(feed, places, frontiers, **how)
 
 

@@ -23,7 +23,7 @@ from muxd.core.lane import Lane
 from muxd.core.listed import Identities
 from muxd.core.lists import Lister
 from muxd.core.machine import Backoff, Finished
-from muxd.core.need import Need, Want
+from muxd.core.need import Need, Want, watermark
 from muxd.core.prelude import Prelude
 from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
@@ -221,7 +221,7 @@ def a_failed_write_is_forgotten(lost, journal):
 @bug(Feed, "step", SKIPPED)
 def release_by_arrival(step, feed, places, frontiers, **options):
     if feed.ordered and None not in frontiers:
-        frontiers = (max(frontiers),) * len(frontiers)
+        frontiers = (max(lane.frontier for lane in feed.lanes),)
     return step(feed, places, frontiers, **options)
 
 
@@ -297,7 +297,8 @@ def the_index_outlives_what_the_log_dropped(drop, index, count):
 
 @bug(Feed, "_moved", SKIPPED)
 def a_pause_passes_the_change_that_it_stopped_at(moved, feed, places, through):
-    return moved(feed, places, {i: min(r + 1, feed.lanes[i].frontier) for i, r in through.items()})
+    pairs = zip(through, map(feed.lanes_of, feed.merges), strict=True)
+    return moved(feed, places, [r and min(r + 1, watermark(lanes)) for r, lanes in pairs])
 
 
 @bug(Lane, "reaches", SKIPPED)
