@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -13,6 +14,7 @@ from muxd.core import account, reader
 from muxd.core.account import Account
 from muxd.core.cache import Cache
 from muxd.core.cluster import Cluster, Comparison, Tracker
+from muxd.core.domain import Domain
 from muxd.core.feed import Feed
 from muxd.core.follow import Follower, Footing
 from muxd.core.gap import Gap, Gaps
@@ -27,9 +29,11 @@ from muxd.core.need import Need, Want, watermark
 from muxd.core.prelude import Prelude
 from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
+from muxd.core.roster import Watermark
 from muxd.core.source import Source
 from muxd.core.store import Store
 from muxd.core.terms import LogIndex
+from muxd.sources.driver import SourceLease
 from tests.simulation.etcd import Etcd
 from tests.simulation.script import write_script
 from tests.simulation.shrink import report
@@ -309,6 +313,57 @@ def history_never_expires(reaches, lane, place):
 @bug(Reader, "needs", "live")
 def a_held_reader_asks_for_nothing(needs, reader):
     return [] if reader._held else needs(reader)
+
+
+# In what a settled reader leaves out.
+
+
+@bug(Watermark, "__init__", SKIPPED)
+def a_claim_carries_the_watermark_past_a_sibling(init, watermark, lanes):
+    init(watermark, lanes)
+    watermark._exempt.clear()
+
+
+@bug(Watermark, "read", SKIPPED)
+def one_lanes_proof_moves_the_watermark(read, watermark):
+    read(watermark)
+    return max(seen for seen, _ in watermark._seen)
+
+
+@bug(Domain, "changed", SKIPPED)
+def changes_arrive_in_order_of_revision(changed, domain, member):
+    changed(domain, member)
+    domain.members[member] = member.log.newest
+
+
+@bug(Source, "_admit_late", "complete: no RESET followed")
+def a_late_event_upsets_nobody(admit_late, source, *arguments):
+    upsets = source.domain.upsets
+    admit_late(source, *arguments)
+    source.domain.upsets = upsets
+
+
+@bug(Source, "bridge", "complete|ordered|resumable|bookmarks")
+def a_gap_upsets_nobody(bridge, source, *arguments):
+    upsets = source.domain.upsets
+    bridge(source, *arguments)
+    source.domain.upsets = upsets
+
+
+@bug(Feed, "follow", SKIPPED)
+def a_settled_reader_never_falls_off_the_log(follow, feed, *arguments):
+    with mock.patch.object(Lane, "reaches", lambda lane, place: True):
+        return follow(feed, *arguments)
+
+
+@bug(SourceLease, "advanced", "live")
+def a_source_is_asked_once_in_a_hold(advanced, lease, source):
+    pass
+
+
+@bug(Domain, "expect", "live")
+def a_claim_wakes_nobody(expect, domain, member, revision):
+    pass
 
 
 def first_failure(name, monkeypatch):

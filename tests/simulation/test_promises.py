@@ -21,6 +21,8 @@ CASES = [
     *("proof", "exact proof", "exact list", "compacted list", "late answer", "polled change"),
     *("bridged", "stored source", "lost writes", "marker", "ledger: sound", "watch ends: idle cut"),
     *("backfilled", "sparse revisions", "bumped restore", "another cluster"),
+    *("batch of a settled source", "batch of a settled merge", "hold of a settled merge"),
+    "watermark carried",
     *(f"watch ends: {how}" for how in ("cut", "close", "410", "garbage", "silence")),
     *(f"refusal {status}" for status in (403, 429, 500, 503)),
     *(f"STATUS {state}" for state in ("stale", "stalled", "syncing", "missing", "forbidden")),

@@ -13,6 +13,9 @@ from muxd.aio.tasks import first_error, now
 from muxd.api.errors import OutOfRange, Unordered
 from muxd.api.request import AtLeast, Fresh, Order, Selection
 from muxd.config import SourceConfig
+from muxd.core.feed import Feed
+from muxd.core.need import is_one_source
+from muxd.core.roster import Watermark
 from tests.simulation import clock
 from tests.simulation.checker import Checker, require
 from tests.simulation.client import CALLER, PASSING, Client
@@ -35,6 +38,8 @@ _FINEST = {
     "core.index._AT_ONCE": 0,
     "core.index._CHANGES_AT_ONCE": 2,
     "core.moment.RUN": 2,
+    "core.progress.REMEMBERED_REVISIONS": 6,
+    "core.progress._FORGOTTEN_AT_ONCE": 2,
     "core.terms._BLOCK": 4,
     "hub.hub.stopwatch": lambda: lambda: True,
     "kube.collection._FRAMES": 2,
@@ -56,6 +61,29 @@ def finely(wanted: bool):
         yield
 
 
+@contextlib.contextmanager
+def counting_shortcuts(reached: Counter[str]):
+    follow, carry = Feed.follow, Watermark._carry
+
+    def counted_follow(feed, *arguments):
+        if (step := follow(feed, *arguments)) and len(feed.merges) == 1:
+            kind = "source" if is_one_source(feed.lanes) else "merge"
+            reached[f"batch of a settled {kind}"] += bool(step.batch)
+            reached["hold of a settled merge"] += bool(step.held)
+        return step
+
+    def counted_carry(watermark, revision):
+        carried = carry(watermark, revision)
+        reached["watermark carried"] += carried > revision
+        return carried
+
+    with (
+        mock.patch.object(Feed, "follow", counted_follow),
+        mock.patch.object(Watermark, "_carry", counted_carry),
+    ):
+        yield
+
+
 def play(script: Script) -> Outcome:
     world, failure = World(script), None
     logger = logging.getLogger("muxd")
@@ -63,7 +91,7 @@ def play(script: Script) -> Outcome:
     logger.setLevel(logging.INFO)
     logger.addHandler(world)
     try:
-        with finely(script.seed % 3 == 2):
+        with finely(script.seed % 3 == 2), counting_shortcuts(world.cluster.reached):
             clock.run(world.play(), script.seed)
     except Exception as error:
         failure = first_error(error)

@@ -1,0 +1,100 @@
+"""A merge costs by what changed, and not by its width. Work is counted in lines of muxd run."""
+
+import asyncio
+import contextlib
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import muxd
+from muxd.api.resource import Resource
+from muxd.rpc import messages
+from tests.drivers.rig import Rig
+from tests.simulation import history, server
+from tests.simulation.clock import virtual
+
+QUIET = [f"quiet{i}s" for i in range(249)]
+EVENTS = 50
+_PACKAGE = str(Path(muxd.__file__).parent)
+
+
+@pytest.fixture(autouse=True)
+def _quiet_resources(monkeypatch):
+    for plural in QUIET:
+        resource = Resource(group="", version="v1", plural=plural, kind=plural.title())
+        monkeypatch.setitem(history.RESOURCES, plural, resource)
+        monkeypatch.setitem(server._BY_PLURAL, plural, plural)
+
+
+@contextlib.contextmanager
+def counting():
+    """By file."""
+    lines, before = Counter(), sys.gettrace()
+
+    def trace(frame, event, _):
+        if (path := frame.f_code.co_filename).startswith(_PACKAGE):
+            lines[Path(path).name] += event == "line"
+            return trace
+        return None
+
+    sys.settrace(trace)
+    try:
+        yield lines
+    finally:
+        sys.settrace(before)
+
+
+async def merging(rig, width):
+    """A subscriber that has everything so far, and whose batches are encoded as for gRPC."""
+    subscriber = await rig.subscribe("pods", *QUIET[: width - 1])
+    subscription, read = subscriber.subscription, subscriber.subscription.next
+
+    async def encoded():
+        messages.batch(batch := await read(), subscription, messages.Form(False, False))
+        return batch
+
+    subscription.next = encoded
+    await rig.hold(subscriber)
+    await asyncio.sleep(1)
+    return subscriber
+
+
+async def cost_of_events(rig):
+    with counting() as lines:
+        for _ in range(EVENTS):
+            rig.cluster.put("pods", "a/x")
+            await asyncio.sleep(0.002)
+    return lines.total()
+
+
+@virtual
+async def test_an_event_among_250_resources_costs_what_it_does_among_2():
+    async def cost(width):
+        async with Rig() as rig:
+            subscriber = await merging(rig, width)
+            seen = len(subscriber.events)
+            lines = await cost_of_events(rig)
+            assert len(subscriber.events) == seen + EVENTS
+            return lines
+
+    assert await cost(250) < 1.1 * await cost(2)
+
+
+@virtual
+async def test_so_does_one_that_is_held():
+    async def cost(width):
+        async with Rig() as rig:
+            subscriber = await merging(rig, width)
+            seen = len(subscriber.events)
+            rig.session.rules.budget.rate = 0.1
+            for _ in range(2):  # The first spends the turns that were saved up.
+                rig.cluster.put("leases", "a/x")
+                rig.cluster.put("pods", "a/x")
+                await asyncio.sleep(0.3)
+            lines = await cost_of_events(rig)
+            assert len(subscriber.events) <= seen + 2
+            return lines
+
+    assert await cost(250) < 1.1 * await cost(2)
