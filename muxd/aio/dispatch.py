@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
@@ -27,13 +27,18 @@ class Audience(Generic[_S]):
     """
 
     def __init__(
-        self, dispatcher: Dispatcher, share: Share, begin: Callable[[], None] = lambda: None
+        self,
+        dispatcher: Dispatcher,
+        share: Share,
+        begin: Callable[[], Iterable[None] | None] = lambda: None,
     ) -> None:
+        """If `begin` returns work, each round does that first."""
         self.members: dict[_S, None] = {}
         self._dispatcher, self._share = dispatcher, share
         self._begin = begin
         self._due = self._busy = False
         self._round: Iterator[_S] | None = None
+        self._first: Iterator[None] | None = None
 
     def mark(self) -> None:
         self._due = True
@@ -47,8 +52,13 @@ class Audience(Generic[_S]):
     def _advance(self) -> bool:
         dispatcher, clock, members = self._dispatcher, self._dispatcher.clock, self.members
         if self._round is None:
-            self._round, self._due = iter(list(members)), False
-            self._begin()
+            if self._first is None:
+                self._due = False
+                self._first = iter(self._begin() or ())
+            for _ in self._first:
+                if clock() >= dispatcher.rounds_end:
+                    return False
+            self._round, self._first = iter(list(members)), None
         for member in self._round:
             if member in members and member.wake():
                 dispatcher.woke_task()

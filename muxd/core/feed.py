@@ -177,7 +177,7 @@ class Feed:
     @property
     def key(self) -> Hashable:
         """Equal for feeds that may be shared."""
-        return self.ordered, *((lane.source, lane.filter) for lane in self.lanes)
+        return self.ordered, *[(lane.source, lane.filter.spelling) for lane in self.lanes]
 
     def expect(self, readers: int) -> None:
         """It keeps a step for each, since others may come to the same places."""

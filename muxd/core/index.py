@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # A change is offered to this many lanes on arrival. No index can tell `shard!=1` from `shard!=2`,
 # and a crowd of those must not hold up the source.
-_AT_ONCE = 32
+_AT_ONCE = 16
 _CHANGES_AT_ONCE = 16
 
 

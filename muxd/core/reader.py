@@ -77,6 +77,24 @@ class Owed(NamedTuple):
     by_lists: bool
 
 
+class Stand(NamedTuple):
+    """All that a settled reader's next step depends on. Any number can take it as one."""
+
+    places: Places
+    versions: Versions
+    shown: int = 0  # The last event's revision, among the steps taken from here.
+
+    def is_level_with(self, other: "Stand") -> bool:
+        return self.versions is other.versions and self.places == other.places
+
+    def step(self, feed: Feed) -> tuple[Batch | None, "Stand"] | None:
+        """None if each reader has something to check, or to wait for."""
+        if (step := feed.follow(self.places, self.versions)) is None or step.held:
+            return None
+        shown = step.batch.events[-1].revision if step.batch and step.batch.events else self.shown
+        return step.batch, Stand(step.places, self.versions, shown)
+
+
 class Reader:
     def __init__(self, feed: Feed, places: Places, *, skip_snapshot: bool = False) -> None:
         self.feed = feed
@@ -135,6 +153,15 @@ class Reader:
             or self._changes()
             or self._owed_bookmarks()
         )
+
+    @property
+    def stand(self) -> Stand | None:
+        settled = self._settled and not self._held and self.feed.ordered
+        return Stand(self.places, self._versions) if settled else None
+
+    def advance_to(self, stand: Stand) -> None:
+        """Its subscriber has been sent every step from its own stand to this one."""
+        self.places, self._shown[0] = stand.places, max(self._shown[0], stand.shown)
 
     def bookmarks(self) -> Batch | None:
         """Bookmarks for whatever progress the subscriber has not been shown."""

@@ -10,12 +10,11 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 
 from prometheus_client import Histogram
 
-from muxd.aio.dispatch import Audience
 from muxd.aio.slices import Dispatcher
 from muxd.aio.tasks import later, now
 from muxd.api.errors import Denied, HubError, Unavailable, Unordered
 from muxd.api.events import EventType, Reason, State
-from muxd.api.request import Order
+from muxd.api.request import Caller, Order
 from muxd.api.upstream import UpstreamError
 from muxd.api.work import Work
 from muxd.config import Config
@@ -25,6 +24,7 @@ from muxd.core.lane import Lane
 from muxd.core.need import Need, Want
 from muxd.core.reader import Reader
 from muxd.core.source import Source
+from muxd.hub.crowd import Chorus, Crowd, Encode, Outlet
 from muxd.hub.plan import Plan, require_synced_fields
 from muxd.hub.turns import Queued
 from muxd.sources.driver import SourceDriver, SourceLease
@@ -50,30 +50,21 @@ class Subscriptions:
         self.holds = Histogram("muxd_hold_seconds", meaning, buckets=buckets, registry=None)
         self.ids = itertools.count(1)
         self._dispatcher = dispatcher
-        self._feeds: dict[Hashable, tuple[Feed, Audience[Subscription]]] = {}
+        self._crowds: dict[Hashable, Crowd] = {}
 
-    def join(self, subscription: "Subscription", feed: Feed) -> Feed:
-        """The feed, or its twin if that is in use already."""
-        if feed.key not in self._feeds:
+    def crowd_for(self, feed: Feed, key: Hashable, caller: Caller) -> Crowd:
+        """That of the feed's twin, if there is one."""
+        if (crowd := self._crowds.get(key)) is None:
             # However many feeds one user has of a source, together they take one turn.
-            key = subscription.user, feed.lanes[0].source
-            share = self._dispatcher.share(key, subscription.caller)
-            audience = Audience[Subscription](self._dispatcher, share, feed.changed)
-            self._feeds[feed.key] = feed, audience
-            for lane in feed.lanes:
-                lane.attach(audience.mark)
-        feed, audience = self._feeds[feed.key]
-        self.open[subscription.id], audience.members[subscription] = subscription, None
-        feed.expect(len(audience.members))
-        return feed
+            share = self._dispatcher.share((caller.user, feed.lanes[0].source), caller.description)
+            crowd = self._crowds[key] = Crowd(feed, self._dispatcher, share)
+        return crowd
 
-    def leave(self, subscription: "Subscription", feed: Feed) -> None:
-        members = self._feeds[feed.key][1].members
-        del self.open[subscription.id], members[subscription]
-        if not members:
-            del self._feeds[feed.key]
-            for lane in feed.lanes:
-                lane.detach()
+    def leave(self, subscription: "Subscription", crowd: Crowd) -> None:
+        del self.open[subscription.id]
+        crowd.remove(subscription)
+        if not crowd.size:
+            del self._crowds[crowd.feed.key]
 
     def owe_bookmarks(self, proved: Mapping[str, int]) -> Work[None]:
         """Given a revision for each of some storages."""
@@ -135,14 +126,18 @@ class Subscription(SourceLease):
         lease.raise_failure()
         super().__init__(lease.drivers.values())
         self.id, self.resources, self.share = next(all.ids), plan.resources, plan.share
-        self.caller, self.user = plan.caller.description, plan.caller.user
+        self.caller = plan.caller.description
         self.queued: Queued | None = None  # Until its first snapshot has been read.
         self._behind = _BEHIND
         self.bookmark_interval: float | None = all.config.bookmark_interval
-        self.payer = hash(feed.key)  # A crowd that asks for one thing has one share.
+        self.payer = hash(key := feed.key)  # A crowd that asks for one thing has one share.
         self._order = order
         self._all = all
-        self._reader = start(all.join(self, feed))
+        self._crowd = all.crowd_for(feed, key, plan.caller)
+        self.reader = start(self._crowd.feed)
+        self.chorus: Chorus | None = None
+        all.open[self.id] = self
+        self._crowd.add(self)
         self._told: dict[Source, tuple[State, str]] = {}
         self._served: tuple[Source, ...] = ()
         self._bookmark_due = False
@@ -150,21 +145,21 @@ class Subscription(SourceLease):
 
     @property
     def lanes(self) -> list[Lane]:
-        return self._reader.feed.lanes
+        return self.reader.feed.lanes
 
     @property
     def cursor_at(self) -> Callable[[Places], str]:
         """For the places in the batch just read."""
-        return self._reader.feed.tokens.cursor
+        return self.reader.feed.tokens.cursor
 
     @property
     def owes_bookmark(self) -> bool:
-        return self._reader.owes_bookmark
+        return self.reader.owes_bookmark
 
     def close(self) -> None:
         if not self.closed:
             super().close()
-            self._all.leave(self, self._reader.feed)
+            self._all.leave(self, self._crowd)
             if self.queued:
                 self.queued.close()
             while self._timers:  # They refer back to it, which would leave it to the collector.
@@ -185,17 +180,19 @@ class Subscription(SourceLease):
 
     def poll(self) -> Batch | None:
         """The next batch, or None until the next `wake`. An empty one is only a pause."""
+        if self.chorus:
+            self.chorus.release(self)
         self.raise_failure()
         if self.review_due and (statuses := self._review()):
             return Batch(statuses)
-        batch = self._reader.read(afresh=self._bookmark_due)
+        batch = self.reader.read(afresh=self._bookmark_due)
         self._behind = 0 if batch is None or batch.last else self._behind + 1
-        if self.queued and not any(place.pending for place in self._reader.places):
+        if self.queued and not any(place.pending for place in self.reader.places):
             self.queued.close()
             self.queued = None
-        if self._reader.is_only_held:
-            self.top_up(self._reader.needs_of)
-        elif (needs := self._reader.needs()) or self._needs:
+        if self.reader.is_only_held:
+            self.top_up(self.reader.needs_of)
+        elif (needs := self.reader.needs()) or self._needs:
             self.wait_for(needs)
         if self._blocked:
             self._schedule(self.review, self._all.config.stall_after)
@@ -204,7 +201,7 @@ class Subscription(SourceLease):
             self.review()
         if batch is None and self._bookmark_due:
             self._bookmark_due = False
-            batch = self._reader.bookmarks()
+            batch = self.reader.bookmarks()
         if batch is None:
             if self.bookmark_interval:
                 self._schedule(self._bookmark, self.bookmark_interval)
@@ -213,35 +210,40 @@ class Subscription(SourceLease):
             self._all.resets.update(resets)
         return batch
 
+    def rest(self, outlet: Outlet, encode: Encode) -> None:
+        """It has sent all that it has read. Until it next polls, changes may bypass it."""
+        if not (self.review_due or self._told or self._needs or self.bookmark_interval):
+            self._crowd.seat(self, outlet, encode)
+
     def review(self) -> None:
         self.review_due = True
         self.wake()
 
     def not_reached(self, source: Source, current: int) -> None:
-        self._reader.not_reached(source, current)
-        self.wait_for(self._reader.needs())
+        self.reader.not_reached(source, current)
+        self.wait_for(self.reader.needs())
         self.wake()
 
     def not_recovered(self, source: Source) -> None:
-        self._reader.not_recovered(source)
-        self.wait_for(self._reader.needs())
+        self.reader.not_recovered(source)
+        self.wait_for(self.reader.needs())
         self.wake()
 
     def owe_bookmark(self, source: Source, revision: int, *, by_lists: bool = False) -> None:
-        self._reader.owe_bookmark(source, revision, by_lists=by_lists)
+        self.reader.owe_bookmark(source, revision, by_lists=by_lists)
         if timer := self._timers.pop(self._forgive, None):
             timer.cancel()
         self._schedule(self._forgive, _OWED_SECONDS)
         self.wake()
 
     def bookmark_soon(self, *, at_any_risk: bool) -> None:
-        if safe := self._reader.safe_bookmark(at_any_risk=at_any_risk):
+        if safe := self._informed.safe_bookmark(at_any_risk=at_any_risk):
             self.owe_bookmark(*safe)
 
     def settle_for_safe_bookmark(self) -> None:
         """In place of one that it is owed, and has no more time to wait for."""
         if self.owes_bookmark:
-            self._reader.forgive_bookmarks()
+            self.reader.forgive_bookmarks()
             self.bookmark_soon(at_any_risk=False)
 
     def settle_for_lists(self) -> None:
@@ -254,14 +256,14 @@ class Subscription(SourceLease):
         """The changes in its sources that it has yet to pass, whether held or unread."""
         return sum(
             lane.source.log.count_after(place.revision)
-            for lane, place in zip(self.lanes, self._reader.places, strict=True)
+            for lane, place in zip(self.lanes, self._informed.places, strict=True)
             if not place.pending and lane.newest > place.revision
         )
 
     @property
     def position(self) -> tuple[Order, int]:
         """Its order, and the revision that it has come to, if it has one."""
-        feed, places = self._reader.feed, self._reader.places
+        feed, places = self.reader.feed, self._informed.places
         polled = feed.lanes[0].source.semantics.polled
         comparable = len(feed.merges) == 1 and not (places[0].pending or polled)
         revision = max(place.revision for place in places) if comparable else 0
@@ -270,6 +272,12 @@ class Subscription(SourceLease):
     def holders(self) -> dict[Source, float]:
         """The sources that it is waiting for, and for how long."""
         return {s: held for s in self._blocked if (held := self.blocked_for(s, now()))}
+
+    @property
+    def _informed(self) -> Reader:
+        if self.chorus:
+            self.chorus.inform(self)
+        return self.reader
 
     def _review(self) -> list[Event]:
         """A STATUS for each source whose condition differs from what the subscriber knows."""
@@ -322,8 +330,8 @@ class Subscription(SourceLease):
         self.wake()
 
     def _forgive(self) -> None:
-        self._reader.forgive_bookmarks()
-        self.wait_for(self._reader.needs())
+        self.reader.forgive_bookmarks()
+        self.wait_for(self.reader.needs())
 
     def _schedule(self, callback: Callable[[], None], delay: float) -> None:
         """Call back after a delay, unless that is arranged already."""

@@ -25,7 +25,7 @@ _PROOF_TIMEOUT = 10.0
 _MARKER_TIMEOUT = 2.0
 _Listed = dict[str, tuple[str, int]]
 Send = Callable[[], Awaitable[bytes]]
-_FRAMES = 32  # To one read.
+_FRAMES = 16  # To one read.
 
 
 async def _at_once(work: Work[None]) -> None:

@@ -63,11 +63,6 @@ class Form:
             metadata["annotations"] = {"k8s.io/initial-events-end": "true"}
         return frame(EventType.BOOKMARK, _encode(self._object_type | {"metadata": metadata}))
 
-    @cached_property
-    def key(self) -> str:
-        """Names its encodings. It is looked up for every delivery, and a string keeps its hash."""
-        return repr(self)
-
     @property
     def _object_type(self) -> dict[str, object]:
         return self._type("PartialObjectMetadata" if self.metadata_only else self.resource.kind)

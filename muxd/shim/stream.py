@@ -28,21 +28,24 @@ class Stream:
         transport = self._request.transport
         if transport is None:
             raise ConnectionResetError
-        self._transport = transport
+        self.socket = transport
         # Keeps the backlog out of the kernel, where it would hide a reader's progress.
         with contextlib.suppress(AttributeError, OSError):
             sock = transport.get_extra_info("socket")
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, CHUNK_BYTES)
 
-    def framed(self, data: bytes) -> bytes:
-        return b"%x\r\n%b\r\n" % (len(data), data) if self.chunked else data
+    @property
+    def is_full(self) -> bool:
+        """Then `drain` before writing more."""
+        return self._protocol.writing_paused or self.socket.is_closing()
 
-    def write_framed(self, framed: bytes) -> bool:
-        """Write at once, with no task in between. False means `drain` before writing more."""
-        if self._transport.is_closing():
-            return False
-        self._transport.write(framed)
-        return not self._protocol.writing_paused
+    def framed(self, data: bytes) -> bytes:
+        return framed(data, chunked=self.chunked)
+
+    def write_framed(self, framed: bytes) -> None:
+        """Write at once, with no task in between."""
+        if not self.socket.is_closing():
+            self.socket.write(framed)
 
     async def write(self, data: bytes) -> None:
         await self.drain()
@@ -52,7 +55,7 @@ class Stream:
 
     async def drain(self) -> None:
         """Wait until the reader has room. One that has stopped reading is dropped."""
-        if self._transport.is_closing():
+        if self.socket.is_closing():
             raise ConnectionResetError
         if not self._protocol.writing_paused:
             return
@@ -60,9 +63,9 @@ class Stream:
         draining = asyncio.create_task(self._request.writer.drain())  # noqa: TID251 (it ends here)
         try:
             while not draining.done():
-                backlog = self._transport.get_write_buffer_size()
+                backlog = self.socket.get_write_buffer_size()
                 await asyncio.wait([draining], timeout=self._timeout)
-                if not draining.done() and self._transport.get_write_buffer_size() >= backlog:
+                if not draining.done() and self.socket.get_write_buffer_size() >= backlog:
                     self.abort()
                     raise ConnectionResetError
             draining.result()
@@ -76,7 +79,12 @@ class Stream:
 
     def abort(self) -> None:
         """Break the connection, so that what was sent cannot pass for a whole answer."""
-        self._transport.abort()
+        self.socket.abort()
+
+
+def framed(data: bytes, *, chunked: bool) -> bytes:
+    """An empty chunk would end the response."""
+    return b"%x\r\n%b\r\n" % (len(data), data) if data and chunked else data
 
 
 def chunk(pieces: Iterator[bytes], least: int = CHUNK_BYTES) -> Work[bytes]:

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import heapq
 import random
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -18,11 +19,11 @@ from muxd.api.request import AtLeast
 from muxd.api.resource import Resource
 from muxd.api.work import Work
 from muxd.auth import StreamPermit
-from muxd.hub import Batch, Moment, Notice, Queued, ResourceRead
+from muxd.hub import Batch, Moment, Notice, ObjectEvent, Queued, ResourceRead
 from muxd.shim.render import Form, error_frame, frame
 from muxd.shim.request import Options
 from muxd.shim.status import StatusError
-from muxd.shim.stream import Stream, chunk
+from muxd.shim.stream import Stream, chunk, framed
 
 # kube-apiserver's is a minute, but common proxies cut a connection after 20 s of silence.
 _BOOKMARK_INTERVAL = 15.0
@@ -92,7 +93,6 @@ class Watch:
         self._marks_state = bool(options.initial_events and options.bookmarks)
         self._soliciting = 0 < options.timeout <= _SOLICITING
         self._form = form
-        self._encoding: Hashable = form.key
         self._start = start
         self._loop = asyncio.get_running_loop()
         seconds = options.timeout or random.uniform(*_DEFAULT_TIMEOUT)
@@ -112,8 +112,7 @@ class Watch:
             try:
                 self._permit.enforce(self._subscription.fail)
                 await self._stream.open({})
-                if not self._stream.chunked:
-                    self._encoding = (self._encoding, "HTTP/1.0")
+                self._changes = _changes_in(self._form, self._stream.chunked)
                 if self._opening:
                     await self._send_state()
                 self._set_timer()
@@ -167,9 +166,8 @@ class Watch:
         done = True
         try:
             if (batch := self._subscription.poll()) is not None:
-                data = batch.encodings.get(self._encoding) or self._encode(batch)
-                room = self._stream.write_framed(data)
-                done = room and batch.last and not self._subscription.owes_bookmark
+                self._stream.write_framed(self._encode(batch))
+                done = batch.last and not self._subscription.owes_bookmark
         except Exception as error:
             # The reader may have passed a batch that was not sent, so nothing more may follow.
             self._over = True
@@ -178,22 +176,18 @@ class Watch:
                 raise
             if isinstance(error, Denied):
                 self._stream.write_framed(self._stream.framed(_error(403, str(error))))
-        if done and not (self._over or self._woken):
+        if done and not (self._over or self._woken or self._stream.is_full):
             self._direct = True
+            self._subscription.rest(self._stream, self._changes)
             return False
         return self._attention.set()
 
     def _encode(self, batch: Batch) -> bytes:
-        frames = []
-        for event in batch.events:
-            if isinstance(event, Notice):
-                frames.append(self._notice(event))
-            else:
-                frames.append(frame(event.type, self._form.body(event.body(metadata_only=False))))
-        data = b"".join(frames)
-        # Only batches of changes are shared, and those read the same to every watcher.
-        framed = batch.encodings[self._encoding] = self._stream.framed(data) if data else b""
-        return framed
+        """Only a snapshot mixes objects and notices, and a watch ends before it gets one."""
+        if not (batch.events and isinstance(batch.events[0], Notice)):
+            return self._changes(batch)
+        notices = (self._notice(event) for event in batch.events if isinstance(event, Notice))
+        return self._stream.framed(b"".join(notices))
 
     def _notice(self, notice: Notice) -> bytes:
         if notice.type is EventType.BOOKMARK and self._bookmarks:
@@ -231,6 +225,22 @@ class Watch:
     def _expire(self) -> None:
         self._deadline = 0  # A timer may fire a little early.
         self._attention.set()
+
+
+@functools.lru_cache(maxsize=256)  # So that all who want the same bytes have the same function.
+def _changes_in(form: Form, chunked: bool) -> Callable[[Batch], bytes]:
+    def encode(batch: Batch) -> bytes:
+        if (data := batch.encodings.get(key)) is None:
+            frames = [
+                frame(event.type, form.body(event.body(metadata_only=False)))
+                for event in batch.events
+                if isinstance(event, ObjectEvent)
+            ]
+            data = batch.encodings[key] = framed(b"".join(frames), chunked=chunked)
+        return data
+
+    key = f"{form} {chunked}"  # A string keeps its hash.
+    return encode
 
 
 def _sort(selecting: Work[list[Record]]) -> Work[list[list[Record]]]:

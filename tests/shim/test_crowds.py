@@ -1,8 +1,10 @@
 """Many watchers of one thing: the work is done once, and nobody is left out of a round."""
 
 import asyncio
+import itertools
 
 from muxd.core.feed import Feed
+from muxd.hub import Subscription
 from muxd.shim.render import Form
 from tests.shim.wire import CONFIGMAPS, WATCH_LIST, events, summary, until_synced
 
@@ -23,6 +25,16 @@ async def test_an_event_is_merged_once_for_all(sim, shim, monkeypatch):
     assert len(merges) == 1
 
 
+async def test_those_in_step_are_not_woken(sim, shim, muxd, monkeypatch):
+    streams = await crowd_of(shim)
+    for name in "ab":  # The first brings them all to one place.
+        revision = sim.cluster.apply("configmaps", name)
+        assert {summary(await anext(stream)) for stream in streams} == {("ADDED", name, revision)}
+        monkeypatch.setattr(Subscription, "poll", None)
+    assert {s.revision for s in (await muxd.client.status()).subscriptions} == {revision}
+    monkeypatch.undo()
+
+
 async def test_changes_during_a_round_reach_everyone_once(sim, shim):
     streams, written = await crowd_of(shim), []
     for i in range(200):
@@ -33,13 +45,15 @@ async def test_changes_during_a_round_reach_everyone_once(sim, shim):
 
 
 async def test_a_watch_ends_at_an_event_that_cannot_be_written(sim, shim, monkeypatch, caplog):
-    streams, body = await crowd_of(shim), Form.body
+    streams, body, attempts = await crowd_of(shim), Form.body, itertools.count()
 
-    def failing_once(form, data):
-        monkeypatch.setattr(Form, "body", body)
-        raise ValueError("a bug")
+    def failing(form, data):
+        """For their chorus, and then for the first who tries alone."""
+        if next(attempts) < 2:
+            raise ValueError("a bug")
+        return body(form, data)
 
-    monkeypatch.setattr(Form, "body", failing_once)
+    monkeypatch.setattr(Form, "body", failing)
     revision = sim.cluster.apply("configmaps", "c")
     assert await anext(streams[0], None) is None
     assert {summary(await anext(stream)) for stream in streams[1:]} == {("ADDED", "c", revision)}
