@@ -90,6 +90,7 @@ async def play(rng):
         await asyncio.sleep(5)
         for watcher in watchers:
             assert watcher.got == [revision for revision in written if revision > watcher.start]
+            watcher.subscription.close()
         assert sum(watcher.seated for watcher in watchers) > 100
 
 
