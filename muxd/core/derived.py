@@ -10,10 +10,11 @@ import math
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from muxd.api.events import Reason
-from muxd.api.record import MAX_REVISION
+from muxd.api.events import EventType, Reason
+from muxd.api.record import MAX_REVISION, Record
 from muxd.api.resource import WHOLE, Part, Resource, Scope, Traits
 from muxd.api.upstream import UpstreamError
+from muxd.api.work import Work
 from muxd.core import ask
 from muxd.core.ask import Answer
 from muxd.core.cache import HistoryBudget
@@ -56,6 +57,7 @@ class DerivedSource(Source):
         self.traits, self.semantics = traits, Semantics(derived=True)
         self.tag = 0
         self.inputs: Sequence[Source] = ()
+        self.committing = 0  # Where its frontier will be, once a commit under way has ended.
 
     def rebuild(self, store: Store, revision: int, tag: int, inputs: Sequence[Source]) -> None:
         self.tag, self.inputs = tag, inputs
@@ -64,9 +66,30 @@ class DerivedSource(Source):
         self.progress.sure = 0
         self.advance()
 
+    def commit(self, events: Sequence[tuple[EventType, Record]], whole: int) -> Work[None]:
+        """Take all the changes of one input revision. Once begun, this must be finished.
+
+        The frontier moves only at the end, so no snapshot or list is taken in between.
+        """
+        self.committing = whole
+        self.reached(whole)
+        try:
+            for kind, record in events:
+                if not self.serving:  # It was discarded meanwhile.
+                    return
+                self.apply(kind, record, record.revision)
+                if record.revision < whole:
+                    yield
+        finally:
+            self.committing = 0
+        self.bookmark(whole)
+        if len(events) == ORDINALS:
+            # The first can follow the old frontier so closely that its reader had no need to state.
+            self.observer.changed()
+
     def bookmark(self, revision: int) -> None:
         progress = self.progress
-        if revision > progress.stream:
+        if revision > progress.stream and self.serving and not self.committing:
             progress.stream = progress.frontier = revision
             progress.reached(revision)
             self.advance()
@@ -143,8 +166,9 @@ class Demand(Machine):
 
     def _pass_on(self, needs: list[Need]) -> None:
         inputs = self._view.inputs
-        if moves := [need.revision for need in needs if need.want is not Want.CERTAIN]:
-            self._owe_bookmark(inputs[0], input_revision(max(moves)))
+        move = max((need.revision for need in needs if need.want is not Want.CERTAIN), default=0)
+        if move > self._view.committing:
+            self._owe_bookmark(inputs[0], input_revision(move))
         doubts = dict.fromkeys(input_revision(n.revision) for n in needs if n.want is Want.CERTAIN)
         wanted = (Need(s, Want.CERTAIN, at, blocking=False) for at in doubts for s in inputs)
         self._wait_for([need for need in wanted if not need.met])

@@ -1,5 +1,6 @@
 """Resources that are computed from others, by functions that run in a worker process."""
 
 from muxd.views.driver import Views, ViewStatus
+from muxd.views.pace import paced
 
-__all__ = ["ViewStatus", "Views"]
+__all__ = ["ViewStatus", "Views", "paced"]

@@ -2,11 +2,13 @@
 
     inputs --> plan --> worker --> commit --> the view's source
 
-Planning runs ahead of the worker, so round trips overlap. Steps are committed in revision order.
+Steps go through these in groups, so that muxd and the worker are busy at once, even within one
+large revision. They are committed in revision order.
 """
 
 import asyncio
-from collections.abc import Awaitable, Collection, Sequence
+import contextlib
+from collections.abc import Awaitable, Collection, Generator, Iterator, Sequence
 from typing import TypeVar
 
 from muxd.aio.tasks import now
@@ -14,19 +16,21 @@ from muxd.api.errors import Denied, Unusable
 from muxd.api.events import EventType, Reason, State
 from muxd.api.record import Record
 from muxd.api.upstream import one_line
-from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, DerivedSource, make_tag, view_revision
+from muxd.api.work import Work
+from muxd.core.derived import DerivedSource, make_tag
 from muxd.core.feed import Batch, Notice, ObjectEvent
 from muxd.core.store import Store
 from muxd.hub import Subscription
-from muxd.views.definition import Definition, Failure, Worker
-from muxd.views.join import Planner, Step
-from muxd.views.ledger import Ledger, Output, OutputReader
+from muxd.views.definition import Built, Definition, Failure, Related, Worker
+from muxd.views.outputs import OutputReader
+from muxd.views.pace import paced
+from muxd.views.planner import GROUP_JOBS, Planner, Step
+from muxd.views.problems import Problems
+from muxd.views.publisher import Publisher, Results
 
 _T = TypeVar("_T")
-_GROUP_JOBS = 256  # Steps go to the worker together, up to about this many builds.
 _GROUPS_AHEAD = 4
-# By primary: its outputs, and why they come from on_error, if they do.
-_Built = dict[str, tuple[list[Output], str]]
+_Failed = list[tuple[Results, Record, str]]
 
 
 class Restart(Exception):
@@ -53,6 +57,8 @@ class Build:
         self.built = asyncio.Event()
         self.troubles: dict[str, str] = {}  # By input: its last STATUS, until it recovers.
         self.changed = asyncio.Event()  # Of the two above, or of `unanswered_for`.
+        self.problems = Problems(worker.tell_problem)
+        self._share = subscription.share
         self._definition = definition
         self._worker = worker
         self._source = source
@@ -65,16 +71,9 @@ class Build:
             [i in resources and resources[i].namespaced for i in range(len(definition.inputs))],
         )
         self._reader = OutputReader(definition)
-        self._ledger = Ledger()
-        self._errors: dict[str, str] = {}
-        self._conflicts: dict[str, str] = {}
-        self._queue = asyncio.Queue[tuple[list[Step], asyncio.Task[list[_Built]]]](_GROUPS_AHEAD)
+        self._queue = asyncio.Queue[tuple[list[Step], asyncio.Task[list[Results]]]](_GROUPS_AHEAD)
         self._calls: dict[object, float] = {}  # When each unanswered call was made, oldest first.
         self._uncommitted = 0
-
-    @property
-    def problems(self) -> dict[str, str]:
-        return self._conflicts | self._errors
 
     @property
     def lag(self) -> int:
@@ -89,15 +88,19 @@ class Build:
         # Checked first, since a view that reads itself would wait for ever for its snapshot.
         if view := next((s for s in self.subscription.drivers if s.semantics.derived), None):
             raise Unusable(f"{view.name} cannot be an input: it is a view")
+        writable = self._definition.writable
+        publisher = Publisher(
+            self._source, self._tag, self.problems, self._rebuild, writable=writable
+        )
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._commit_all())
+                tasks.create_task(self._commit_all(publisher))
                 while True:
                     await self._plan(await self.subscription.next(), tasks)
         finally:
             # The traceback keeps this in a cycle, which must not hold the whole join.
             self.planner.clear()
-            self._ledger = Ledger()
+            publisher.clear()
 
     async def _plan(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
         written = [
@@ -106,32 +109,40 @@ class Build:
             if isinstance(event, ObjectEvent) and event.type is not EventType.DELETED
             if self.input_of[event.resource] == 0
         ]
-        answers = iter(await self._ask(self._worker.related(written)) if written else ())
-        steps: list[Step] = []
-        jobs = 0
+        answers = await self._ask(self._worker.related(written)) if written else iter(())
+        size = len(batch.events)
+        with contextlib.closing(self._steps(batch, answers)) as steps:
+            while group := await paced(self._share, _group(steps), size):
+                await self._queue.put((group, tasks.create_task(self._compute(group))))
+                size = _weight(group)
+
+    def _steps(
+        self, batch: Batch, answers: Iterator[Related]
+    ) -> Generator[Step | None, None, None]:
+        """None marks the end of a unit of work."""
+        planner = self.planner
         for event in batch.events:
+            affected: Collection[str]
             if isinstance(event, Notice):
                 step = self._notice(event)
+                affected = planner.primaries if step and step.initial else ()
             else:
                 input, key = self.input_of[event.resource], event.record.key
                 record = None if event.type is EventType.DELETED else event.record
-                affected = self.planner.take(input, key, record, answers)
-                step = self.planner.step(event.revision, affected) if event.change else None
+                affected = yield from planner.take(input, key, record, answers)
+                step = Step(event.revision) if event.change else None
                 if step and input == 0:
                     step.changed, step.removed = (key, "") if record else ("", key)
             if step:
-                steps.append(step)
-                jobs += len(step.jobs)
-            if steps and (jobs >= _GROUP_JOBS or event is batch.events[-1]):
-                self._uncommitted += len(steps)
-                await self._queue.put((steps, tasks.create_task(self._compute(steps))))
-                steps, jobs = [], 0
+                self._uncommitted += 1
+                yield from planner.steps(step, affected)
+            yield None
 
     def _notice(self, notice: Notice) -> Step | None:
         match notice.type:
             case EventType.SYNCED:
                 self._require_suitable_inputs()
-                return self.planner.step(notice.revision, None)
+                return Step(notice.revision, initial=True)
             case EventType.BOOKMARK:
                 return Step(notice.revision)
             case EventType.RESET:
@@ -157,33 +168,40 @@ class Build:
                 why = "its revisions are not etcd's own"
                 raise Unusable(f"{source.name} cannot be an input: {why}")
 
-    async def _compute(self, steps: Sequence[Step]) -> list[_Built]:
+    async def _compute(self, steps: Sequence[Step]) -> list[Results]:
         jobs = [job for step in steps for job in step.jobs]
         call = self._worker.build(jobs, self.absent_spellings)
-        answers = iter(await self._ask(call))
-        results: list[_Built] = [{} for _ in steps]
-        failed: list[tuple[_Built, Record, str]] = []
-        work = 0
+        reading = self._read(steps, await self._ask(call))
+        results, failed = await paced(self._share, reading, _weight(steps))
+        if failed:
+            fallbacks = await self._ask(self._worker.on_error([failure[1:] for failure in failed]))
+            await paced(self._share, self._read_fallbacks(failed, fallbacks), len(failed))
+        return results
+
+    def _read(
+        self, steps: Sequence[Step], answers: Iterator[Built]
+    ) -> Work[tuple[list[Results], _Failed]]:
+        results: list[Results] = [{} for _ in steps]
+        failed: _Failed = []
         for step, built in zip(steps, results, strict=True):
             failed += [(built, primary, why) for primary, why in step.failures]
             for job in step.jobs:
-                outputs = self._reader.read(job.primary, next(answers))
+                outputs = yield from self._reader.read(job.primary, next(answers))
                 if isinstance(outputs, Failure):
                     failed.append((built, job.primary, outputs.message))
                 else:
                     built[job.primary.key] = outputs, ""
-                if (work := work + len(outputs) + 1) > 1000:
-                    work = 0
-                    await asyncio.sleep(0)
+                yield
+        return results, failed
 
-        fallbacks = await self._ask(self._worker.on_error([failure[1:] for failure in failed]))
-        for (built, primary, why), answer in zip(failed, fallbacks, strict=True):
-            outputs = self._reader.read(primary, answer)
+    def _read_fallbacks(self, failed: _Failed, answers: Iterator[Built]) -> Work[None]:
+        for (built, primary, why), answer in zip(failed, answers, strict=True):
+            outputs = yield from self._reader.read(primary, answer)
             if isinstance(outputs, Failure):
                 # Going on would show the failure as a deletion.
                 raise Unusable(one_line(f"on_error failed for {primary.key}: {outputs.message}"))
             built[primary.key] = outputs, one_line(why) or "it failed without saying why"
-        return results
+            yield
 
     async def _ask(self, call: Awaitable[_T]) -> _T:
         if not self._calls:
@@ -194,45 +212,47 @@ class Build:
         finally:
             del self._calls[call]
 
-    async def _commit_all(self) -> None:
+    async def _commit_all(self, publisher: Publisher) -> None:
         while True:
             steps, computing = await self._queue.get()
-            for step, built in zip(steps, await computing, strict=True):
-                self._commit(step, built)
-                self._uncommitted -= 1
+            with contextlib.closing(self._commit(publisher, steps, await computing)) as work:
+                try:
+                    await paced(self._share, work, _weight(steps))
+                except asyncio.CancelledError:
+                    # The view outlives this build, and must not be left inside a revision.
+                    await self._share.run(self._finish_commit(work))
+                    raise
 
-    def _commit(self, step: Step, built: _Built) -> None:
-        if step.revision > MAX_INPUT_REVISION:
-            raise Unusable(f"revision {step.revision} is too large for a view's 64 bits")
-        if step.removed:
-            built[step.removed] = [], ""
-        outputs = {primary: result[0] for primary, result in built.items()}
-        rewritten = step.changed if self._definition.writable else None
-        changes = self._ledger.update(outputs, rewritten=rewritten)
-        source, whole = self._source, view_revision(step.revision, self._tag)
-        if step.initial or len(changes) > ORDINALS:
-            records = (output.at(whole) for output in self._ledger.outputs())
-            source.rebuild(Store(records), whole, self._tag, list(self.subscription.drivers))
-            self._worker.tell_built(whole, self.absent_spellings)
-            self.built.set()
-            self.changed.set()
-        else:
-            for i, (kind, output) in enumerate(changes, 1):
-                revision = view_revision(step.revision, self._tag, remaining=len(changes) - i)
-                source.apply(kind, output.at(revision), revision)
-            source.bookmark(whole)
-        if built:
-            self._note_problems(built)
+    def _commit(
+        self, publisher: Publisher, steps: Sequence[Step], results: Sequence[Results]
+    ) -> Work[None]:
+        for step, built in zip(steps, results, strict=True):
+            yield from publisher.take(step, built)
+            self._uncommitted -= step.last
+            yield
 
-    def _note_problems(self, built: _Built) -> None:
-        for primary, (_, why) in built.items():
-            if why != self._errors.pop(primary, "") and why:
-                self._worker.tell_problem(primary, why)
-            if why:
-                self._errors[primary] = why
-        if not self._ledger.conflicts_changed:
-            return
-        known, self._conflicts = self._conflicts, self._ledger.conflicts()
-        for primary, why in self._conflicts.items():
-            if why != known.get(primary):
-                self._worker.tell_problem(primary, why)
+    def _finish_commit(self, work: Work[None]) -> Work[None]:
+        while self._source.committing:
+            yield next(work)
+
+    def _rebuild(self, store: Store, revision: int) -> None:
+        self._source.rebuild(store, revision, self._tag, list(self.subscription.drivers))
+        self._worker.tell_built(revision, self.absent_spellings)
+        self.built.set()
+        self.changed.set()
+
+
+def _group(steps: Iterator[Step | None]) -> Work[list[Step]]:
+    """The next steps that go to the worker together."""
+    group, weight = [], 0
+    for step in steps:
+        if step:
+            group.append(step)
+            if (weight := weight + step.weight) >= GROUP_JOBS:
+                break
+        yield
+    return group
+
+
+def _weight(steps: Sequence[Step]) -> int:
+    return sum(step.weight for step in steps)

@@ -1,7 +1,7 @@
 """What a worker says about its view, and the functions that it runs for muxd."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -74,11 +74,12 @@ class RawLookup(NamedTuple):
 
 class RawOutput(NamedTuple):
     body: bytes
-    audience: tuple[str, ...]
+    audience: Sequence[str]
 
 
-Related = list[RawLookup] | Failure
-Built = list[RawOutput] | Failure
+# Decoded as they are read, which can be done once.
+Related = Iterable[RawLookup] | Failure
+Built = Iterable[RawOutput] | Failure
 
 
 class Job(NamedTuple):
@@ -93,11 +94,11 @@ class Worker(Protocol):
 
     name: str
 
-    async def related(self, primaries: Sequence[Record]) -> Sequence[Related]: ...
+    async def related(self, primaries: Sequence[Record]) -> Iterator[Related]: ...
 
-    async def build(self, jobs: Sequence[Job], absent: Sequence[str]) -> Sequence[Built]: ...
+    async def build(self, jobs: Sequence[Job], absent: Sequence[str]) -> Iterator[Built]: ...
 
-    async def on_error(self, failures: Sequence[tuple[Record, str]]) -> Sequence[Built]: ...
+    async def on_error(self, failures: Sequence[tuple[Record, str]]) -> Iterator[Built]: ...
 
     def accept(self) -> None: ...
 

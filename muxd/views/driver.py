@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from muxd.aio.slices import Share
 from muxd.aio.tasks import first_error, later, now
 from muxd.api.errors import Denied, HubError, Invalid, NotFound, Taken, Unavailable
 from muxd.api.events import Reason, State
@@ -38,6 +39,10 @@ class ViewStatus:
     absent_inputs: list[str]
     failing: int
     problems: list[Problem]
+
+
+def _caller(definition: Definition) -> Caller:
+    return Caller(f"view {definition.resource.name}")
 
 
 class ViewDriver(SourceDriver):
@@ -85,16 +90,15 @@ class ViewDriver(SourceDriver):
 
     def status(self) -> ViewStatus:
         build = self._build
-        problems = sorted(build.problems.items()) if build else []
         return ViewStatus(
             name=self.source.name,
             code_version=self.definition.code_version,
             worker=self.worker.name if self.worker else "",
-            primaries=build.planner.primaries if build else 0,
+            primaries=len(build.planner.primaries) if build else 0,
             lag=build.lag if build else 0,
             absent_inputs=build.absent_spellings if build else [],
-            failing=len(problems),
-            problems=[Problem(*problem) for problem in problems[:10]],
+            failing=len(build.problems) if build else 0,
+            problems=[Problem(*problem) for problem in build.problems.first(10)] if build else [],
         )
 
     async def work(self, definition: Definition, worker: Worker) -> None:
@@ -135,7 +139,7 @@ class ViewDriver(SourceDriver):
             [input.selection for i, input in enumerate(inputs) if i not in absent],
             Order.REVISION,
             AtLeast(input_revision(self.source.progress.frontier)),
-            caller=Caller(f"view {self.source.name}"),
+            caller=_caller(self.definition),
         )
         build = self._build = Build(self.definition, absent, subscription, worker, self.source)
         lease = SourceLease(subscription.drivers.values())
@@ -238,6 +242,10 @@ class Views:
 
     def status(self) -> list[ViewStatus]:
         return [view.status() for _, view in sorted(self._views.items())]
+
+    def share(self, definition: Definition) -> Share:
+        """The turns of a view's work, from reading its inputs to publishing its outputs."""
+        return self._hub.turns.share(_caller(definition))
 
     async def serve(self, definition: Definition, worker: Worker) -> None:
         """Register a view and keep it built. Ends only by cancellation or a HubError."""

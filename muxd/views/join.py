@@ -1,28 +1,23 @@
-"""Works out, event by event, which primaries must be built again and from what.
+"""A view's inputs, indexed both ways: lookup to objects, and object to primaries.
 
-A view's inputs are indexed both ways: lookup to objects, and object to primaries. Lookups that fix
-the same things (the namespace, the name, some labels) have the same shape. Each shape in use
-indexes objects and lookups by those values, so the work for a change depends on the primaries that
-it affects and not on the size of the view.
+Lookups that fix the same things (the namespace, the name, some labels) have the same shape. Each
+shape in use indexes objects and lookups by those values, so the work for a change depends on the
+primaries that it affects and not on the size of the view. Finish one piece of work before the next.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self, TypeVar
 
 from muxd.api.record import Record
-from muxd.api.selectors import LabelSelector, Operator, SelectorError
-from muxd.views.definition import Failure, Job, Related
+from muxd.api.selectors import LabelSelector, Operator
+from muxd.api.work import BigDict, Work
+from muxd.views.pace import in_order
 
+_K = TypeVar("_K")
+_T = TypeVar("_T")
+_SMALL = 64
 _Values = tuple[str | None, ...]
-
-
-class Lookup(NamedTuple):
-    input: int
-    namespace: str
-    name: str
-    labels: LabelSelector
+Keys = dict[str, None]  # Not a set, so that a seed replays exactly.
 
 
 class _Shape(NamedTuple):
@@ -38,151 +33,103 @@ class _Shape(NamedTuple):
         )
 
 
-def _dissect(lookup: Lookup) -> tuple[_Shape, _Values]:
-    fixed = {
-        requirement.key: min(requirement.values)
-        for requirement in lookup.labels.requirements
-        if requirement.operator is Operator.IN and len(requirement.values) == 1
-    }
-    shape = _Shape(bool(lookup.namespace), bool(lookup.name), tuple(fixed))
-    return shape, (lookup.namespace, lookup.name, *fixed.values())
+class Lookup(NamedTuple):
+    input: int
+    shape: _Shape
+    values: _Values
+    labels: LabelSelector
+
+    @classmethod
+    def of(cls, input: int, namespace: str, name: str, labels: LabelSelector) -> Self:
+        fixed = {
+            requirement.key: min(requirement.values)
+            for requirement in labels.requirements
+            if requirement.operator is Operator.IN and len(requirement.values) == 1
+        }
+        shape = _Shape(bool(namespace), bool(name), tuple(fixed))
+        return cls(input, shape, (namespace, name, *fixed.values()), labels)
 
 
 class _Index:
-    def __init__(self, shape: _Shape, records: Iterable[Record]) -> None:
-        self.objects: dict[_Values, dict[str, Record]] = {}
-        self.lookups: dict[_Values, set[tuple[str, LabelSelector]]] = {}  # With their primaries.
-        for record in records:
-            self.objects.setdefault(shape.values(record), {})[record.key] = record
+    def __init__(self) -> None:
+        self.objects = BigDict[_Values, dict[str, Record]]()
+        self.lookups = BigDict[_Values, dict[tuple[str, LabelSelector], None]]()  # And whose.
+
+
+def _add(buckets: dict[_Values, dict[_K, _T]], values: _Values, key: _K, value: _T) -> None:
+    if (bucket := buckets.get(values)) is None:
+        bucket = buckets[values] = {}
+    elif len(bucket) == _SMALL and not isinstance(bucket, BigDict):
+        # Most stay small, and the garbage collector can ignore a plain dict of records.
+        bucket = buckets[values] = BigDict(bucket)
+    bucket[key] = value
+
+
+def _remove(buckets: dict[_Values, dict[_K, _T]], values: _Values, key: _K) -> None:
+    del buckets[values][key]
+    if not buckets[values]:
+        del buckets[values]
 
 
 class Join:
     def __init__(self, inputs: int) -> None:
-        self.objects: list[dict[str, Record]] = [{} for _ in range(inputs)]
-        self._indexes: list[dict[_Shape, _Index]] = [{} for _ in range(inputs)]
-        self._lookups: dict[str, Sequence[Lookup]] = {}
+        self.objects = [BigDict[str, Record]() for _ in range(inputs)]
+        self._indexes: list[dict[_Shape, _Index]] = [BigDict() for _ in range(inputs)]
+        self._lookups = BigDict[str, Sequence[Lookup]]()
 
-    def apply(self, input: int, key: str, record: Record | None) -> set[str]:
+    def apply(self, input: int, key: str, record: Record | None) -> Work[Keys]:
         """Put or remove an object. Returns the primaries that looked it up, before or after."""
-        objects, affected = self.objects[input], set[str]()
+        objects = self.objects[input]
+        affected: Keys = {}
         previous = objects.pop(key, None)
         if record:
             objects[key] = record
+        relabelled = not (previous and record) or previous.labels != record.labels
+        states = [state for state in (record, relabelled and previous) if state]
         for shape, index in self._indexes[input].items():
             if previous:
-                values = shape.values(previous)
-                del index.objects[values][key]
-                if not index.objects[values]:
-                    del index.objects[values]
+                _remove(index.objects, shape.values(previous), key)
             if record:
-                index.objects.setdefault(shape.values(record), {})[key] = record
-            for state in filter(None, (previous, record)):
-                candidates = index.lookups.get(shape.values(state), ())
-                affected.update(who for who, labels in candidates if labels.matches(state.labels))
+                _add(index.objects, shape.values(record), key, record)
+            for state in states:
+                for primary, labels in index.lookups.get(shape.values(state), ()):
+                    if labels.matches(state.labels):
+                        affected[primary] = None
+                    yield
+            yield
         return affected
 
-    def set_lookups(self, primary: str, lookups: Sequence[Lookup]) -> None:
-        old = set(self._lookups.pop(primary, ()))
+    def set_lookups(self, primary: str, lookups: Sequence[Lookup]) -> Work[None]:
+        old = dict.fromkeys(self._lookups.pop(primary, ()))
         if lookups:
             self._lookups[primary] = lookups
         # Adding first keeps an index alive that the primary goes on using.
-        for lookup in set(lookups) - old:
-            shape, values = _dissect(lookup)
-            indexes = self._indexes[lookup.input]
-            if shape not in indexes:
-                indexes[shape] = _Index(shape, self.objects[lookup.input].values())
-            indexes[shape].lookups.setdefault(values, set()).add((primary, lookup.labels))
-        for lookup in old.difference(lookups):
-            shape, values = _dissect(lookup)
-            index = self._indexes[lookup.input][shape]
-            index.lookups[values].remove((primary, lookup.labels))
-            if not index.lookups[values]:
-                del index.lookups[values]
+        for lookup in dict.fromkeys(lookups):
+            input, shape, values, labels = lookup
+            if shape not in self._indexes[input]:
+                index = self._indexes[input][shape] = _Index()
+                for key, record in self.objects[input].items():
+                    _add(index.objects, shape.values(record), key, record)
+                    yield
+            _add(self._indexes[input][shape].lookups, values, (primary, labels), None)
+            old.pop(lookup, None)
+            yield
+        for input, shape, values, labels in old:
+            index = self._indexes[input][shape]
+            _remove(index.lookups, values, (primary, labels))
             if not index.lookups:
-                del self._indexes[lookup.input][shape]
+                del self._indexes[input][shape]
+            yield
 
-    def related(self, primary: str) -> list[tuple[int, list[Record]]]:
+    def related(self, primary: str) -> Work[list[tuple[int, list[Record]]]]:
         """For each of a primary's lookups, its input and what it finds now, in key order."""
         found = []
-        for lookup in self._lookups.get(primary, ()):
-            shape, values = _dissect(lookup)
-            candidates = self._indexes[lookup.input][shape].objects.get(values, {}).values()
-            matching = (record for record in candidates if lookup.labels.matches(record.labels))
-            found.append((lookup.input, sorted(matching, key=attrgetter("key"))))
+        for input, shape, values, labels in self._lookups.get(primary, ()):
+            candidates, matching = self._indexes[input][shape].objects.get(values, {}), []
+            for key in (yield from in_order(candidates)) if len(candidates) > 1 else candidates:
+                if labels.matches((record := candidates[key]).labels):
+                    matching.append(record)
+                yield
+            found.append((input, matching))
+            yield
         return found
-
-
-_MAX_LOOKUPS = 1000
-
-
-@dataclass(slots=True)
-class Step:
-    """What one input revision calls for. It holds references, so later events cannot change it."""
-
-    revision: int
-    jobs: list[Job] = field(default_factory=list)
-    failures: list[tuple[Record, str]] = field(default_factory=list)  # Their lookups are unknown.
-    changed: str = ""  # The primary that this revision wrote,
-    removed: str = ""  # or the one that it removed.
-    initial: bool = False
-
-
-class Planner:
-    def __init__(self, spellings: Sequence[str], namespaced: Sequence[bool]) -> None:
-        """The inputs, primary first, absent ones included: lookups in those find nothing."""
-        self._spellings = spellings
-        self._namespaced = namespaced
-        self._join = Join(len(spellings))
-        self._unrelated: dict[str, str] = {}  # Why `related` failed, by primary.
-
-    @property
-    def primaries(self) -> int:
-        return len(self._join.objects[0])
-
-    def clear(self) -> None:
-        self._join = Join(len(self._namespaced))
-
-    def take(
-        self, input: int, key: str, record: Record | None, answers: Iterator[Related]
-    ) -> set[str]:
-        """Apply a change, and return the primaries that it affects.
-
-        A written primary takes its lookups from `answers`.
-        """
-        if input == 0:
-            self._unrelated.pop(key, None)
-            lookups = self._parse(next(answers)) if record else []
-            if isinstance(lookups, Failure):
-                self._unrelated[key], lookups = lookups.message, []
-            self._join.set_lookups(key, lookups)
-        affected = self._join.apply(input, key, record)
-        return affected | {key} if input == 0 and record else affected
-
-    def step(self, revision: int, affected: set[str] | None) -> Step:
-        """A step that builds these primaries as of now, or with None, all of them."""
-        step, primaries = Step(revision, initial=affected is None), self._join.objects[0]
-        for key in sorted(primaries if affected is None else affected):
-            if key in self._unrelated:
-                step.failures.append((primaries[key], self._unrelated[key]))
-            else:
-                related = [(self._spellings[i], found) for i, found in self._join.related(key)]
-                step.jobs.append(Job(primaries[key], related))
-        return step
-
-    def _parse(self, answer: Related) -> list[Lookup] | Failure:
-        if isinstance(answer, Failure):
-            return answer
-        if len(answer) > _MAX_LOOKUPS:
-            return Failure(f"related gave more than {_MAX_LOOKUPS} lookups")
-        lookups = []
-        for raw in answer:
-            if raw.input not in self._spellings:
-                return Failure(f"related looks in {raw.input[:80]!r}, which is not an input")
-            i = self._spellings.index(raw.input)
-            try:
-                labels = LabelSelector.parse(raw.labels)
-            except SelectorError as error:
-                return Failure(f"related gave an {error}")
-            namespace = raw.namespace if self._namespaced[i] else ""
-            lookups.append(Lookup(i, namespace, raw.name, labels))
-        return lookups

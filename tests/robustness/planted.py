@@ -24,7 +24,7 @@ from muxd.core.marker import Awaiting, Marker
 from muxd.core.reader import Reader
 from muxd.core.source import Source
 from muxd.store.database import Database
-from muxd.views.join import Planner
+from muxd.views.planner import Planner
 from tests.robustness.evidence import WIDGETS, Fault, Mode
 
 
@@ -159,8 +159,8 @@ def previous_is_current(previous, event, **form):
 
 @bug(Planner, "take", "reliable", "bookmarkable", "atomic", "resumable")
 def views_ignore_related_deletions(take, planner, input, key, record, answers):
-    affected = take(planner, input, key, record, answers)
-    return set() if input and record is None else affected
+    affected = yield from take(planner, input, key, record, answers)
+    return {} if input and record is None else affected
 
 
 @bug(Follower, "_failed", "resets", fault=_CUT, mode="stream")

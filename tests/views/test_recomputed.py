@@ -65,8 +65,8 @@ async def test_it_notices_a_join_that_ignores_deletions(sim, muxd, monkeypatch):
     apply = Join.apply
 
     def forgetful(join, input, key, record):
-        affected = apply(join, input, key, record)
-        return affected if record else set()
+        affected = yield from apply(join, input, key, record)
+        return affected if record else {}
 
     monkeypatch.setattr(Join, "apply", forgetful)
     with pytest.raises(AssertionError, match="the view differs"):

@@ -123,7 +123,7 @@ async def test_one_change_costs_one_build_and_one_event(sim, muxd):
 
 
 async def test_more_changes_than_ordinals_reset_the_view(sim, muxd, monkeypatch):
-    monkeypatch.setattr("muxd.views.build.ORDINALS", 2)
+    monkeypatch.setattr("muxd.views.publisher.ORDINALS", 2)
     async with working(muxd):
         reader = await muxd.subscribe(APPS.name).synced()
         sim.cluster.apply("configmaps", "c", data={"outputs": "a,b,c"})

@@ -1,0 +1,72 @@
+"""Turns what the worker built into the view's changes, an input revision at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from muxd.api.errors import Unusable
+from muxd.api.events import EventType
+from muxd.api.record import Record
+from muxd.api.work import BigList, Work
+from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, DerivedSource, view_revision
+from muxd.core.store import Store
+from muxd.views.ledger import Ledger
+from muxd.views.outputs import Output
+from muxd.views.planner import Step
+from muxd.views.problems import Problems
+
+# By primary: its outputs by key, and why they come from on_error, if they do.
+Results = dict[str, tuple[Mapping[str, Output], str]]
+
+
+class Publisher:
+    def __init__(
+        self,
+        source: DerivedSource,
+        tag: int,
+        problems: Problems,
+        rebuild: Callable[[Store, int], None],
+        *,
+        writable: bool,
+    ) -> None:
+        self._source, self._tag, self._problems = source, tag, problems
+        self._rebuild, self._writable = rebuild, writable
+        self.clear()
+
+    def clear(self) -> None:
+        self._ledger = Ledger()
+
+    def take(self, step: Step, results: Results) -> Work[None]:
+        """Readers get nothing of a revision before its last step."""
+        if step.revision > MAX_INPUT_REVISION:
+            raise Unusable(f"revision {step.revision} is too large for a view's 64 bits")
+        ledger = self._ledger
+        if step.removed:
+            results[step.removed] = {}, ""
+        for primary, (outputs, why) in results.items():
+            yield from ledger.put(primary, outputs)
+            self._problems.set_error(primary, why)
+            yield
+        if not step.last:
+            return
+        changes = yield from ledger.settle(rewritten=step.changed if self._writable else None)
+        if ledger.conflicts_changed:
+            yield from self._problems.set_conflicts((yield from ledger.conflicts()))
+        whole = view_revision(step.revision, self._tag)
+        if step.initial or len(changes) > ORDINALS:
+            store = Store()
+            for output in ledger.outputs():
+                store.put(output.at(whole))
+                yield
+            self._rebuild(store, whole)
+        else:
+            yield from self._source.commit((yield from self._number(step, changes)), whole)
+
+    def _number(
+        self, step: Step, changes: Sequence[tuple[EventType, Output]]
+    ) -> Work[list[tuple[EventType, Record]]]:
+        """Beforehand, since each pause inside a commit wakes the view's readers for nothing."""
+        events = BigList[tuple[EventType, Record]]()
+        for i, (kind, output) in enumerate(changes, 1):
+            revision = view_revision(step.revision, self._tag, remaining=len(changes) - i)
+            events.append((kind, output.at(revision)))
+            yield
+        return events
