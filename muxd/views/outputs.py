@@ -56,7 +56,16 @@ class _Object(msgspec.Struct):
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
 
 
+class _Creation(msgspec.Struct, rename="camel"):
+    creation_timestamp: str | None = None
+
+
+class _Primary(msgspec.Struct):
+    metadata: _Creation = msgspec.field(default_factory=_Creation)
+
+
 _read = msgspec.json.Decoder(_Object).decode
+_read_primary = msgspec.json.Decoder(_Primary).decode
 
 
 class OutputReader:
@@ -69,7 +78,7 @@ class OutputReader:
     def read(self, primary: Record, answer: Built) -> Work[Mapping[str, Output] | Failure]:
         if isinstance(answer, Failure):
             return answer
-        created = _read(primary.body).metadata.creation_timestamp
+        created = _read_primary(primary.body).metadata.creation_timestamp
         outputs: dict[str, Output] = BigDict()
         for raw in answer:
             try:
