@@ -51,4 +51,5 @@ CASES = (
     *mirror.CASES,
     *views.CASES,
     rebuild.CASE,
+    rebuild.WITH_LEDGER,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
+from functools import partial
 
 from benchmarks.case import Case, Figures, Row, Run
 from benchmarks.rig import bystander, load, objects, stage
@@ -64,10 +65,10 @@ _SHAPES = {
 }
 
 
-async def measure(run: Run, *, outputs: int = 5000) -> AsyncIterator[Figures]:
+async def measure(run: Run, *, outputs: int = 5000, ledger: bool = False) -> AsyncIterator[Figures]:
     """Both shapes depend on one Widget, which is what changes."""
     async with stage.real(WIDGETS, count=1) as cluster:
-        api = cluster.api
+        api, aids = cluster.api, {"etcdServers": cluster.cluster.etcd.url} if ledger else {}
         await api.apply(WIDGETS.name, objects.name_of(0), spec={"outputs": outputs})
         await api.install_crd(_NOTES.name, "Note")
         await api.apply(_NOTES.name, bystander.NAME)
@@ -77,7 +78,7 @@ async def measure(run: Run, *, outputs: int = 5000) -> AsyncIterator[Figures]:
         for _ in range(run.repeats):
             figures: dict[str, float] = {}
             for shape, view in _SHAPES.items():
-                async with serving(run, cluster.kubeconfig) as muxd:
+                async with serving(run, cluster.kubeconfig, **aids) as muxd:
                     with working(muxd, [view]), working(muxd, [_SMALL]):
                         await built(muxd, view, _SMALL)
                         figures |= await _rebuild(muxd, cluster, shape, outputs)
@@ -121,4 +122,11 @@ CASE = Case(
         ),
         bystander.row(peer=False),
     ],
+)
+# Without it, each write first waits for a list to prove that the 5,000 primaries are unchanged.
+WITH_LEDGER = replace(
+    CASE,
+    name="view-rebuild-ledger",
+    about="The same, with the ledger from etcd",
+    measure=partial(measure, ledger=True),
 )
