@@ -68,7 +68,7 @@ _SHAPES = {
 async def measure(run: Run, *, outputs: int = 5000, ledger: bool = False) -> AsyncIterator[Figures]:
     """Both shapes depend on one Widget, which is what changes."""
     async with stage.real(WIDGETS, count=1) as cluster:
-        api, aids = cluster.api, {"etcdServers": cluster.cluster.etcd.url} if ledger else {}
+        api, aids = cluster.api, {"etcdServers": cluster.etcd_url} if ledger else {}
         await api.apply(WIDGETS.name, objects.name_of(0), spec={"outputs": outputs})
         await api.install_crd(_NOTES.name, "Note")
         await api.apply(_NOTES.name, bystander.NAME)

@@ -71,6 +71,7 @@ class RealStage(Stage):
         super().__init__(resource, cluster.endpoint, cluster.kubeconfig, count, nodes)
         self.api = api
         self.tokens = cluster.tokens
+        self.etcd_url = cluster.etcd.url
 
     async def _change(self, index: int, generation: int) -> int:
         patch = {"metadata": {"annotations": objects.changed(generation)}}
