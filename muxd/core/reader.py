@@ -215,15 +215,15 @@ class Reader:
     def needs_of(self, sources: Iterable[Source]) -> list[Need]:
         """Its needs of some sources, while it is only held. It visits no others."""
         lanes, roster = self.feed.lanes, self.feed.roster
-        asked = [lanes[i] for source in sources for i in roster.by_source.get(source, ())]
-        if not asked:
-            return []
         newest = max([self._held, *(lanes[i].newest for i in roster.changed(self.places))])
+        asked = (lanes[i] for source in sources for i in roster.by_source.get(source, ()))
+        if not (behind := [lane for lane in asked if lane.frontier < newest - 1]):
+            return []
         return [
             need._replace(
                 lasting=len(roster.by_source[need.source]) == 1 and not need.source.marker
             )
-            for need in self._to_release(self.feed.merges[0], asked, newest)
+            for need in self._to_release(self.feed.merges[0], behind, newest)
             if not need.met
         ]
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 
 from prometheus_client import Histogram
 
@@ -145,6 +145,7 @@ class Subscription(SourceLease):
         self._reader = start(all.join(self, feed))
         self._told: dict[Source, tuple[State, str]] = {}
         self._served: tuple[Source, ...] = ()
+        self._recovered: Sequence[Source] = ()  # It has yet to be told.
         self._bookmark_due = False
         self._timers: dict[Callable[[], None], asyncio.TimerHandle] = {}
 
@@ -186,7 +187,7 @@ class Subscription(SourceLease):
     def poll(self) -> Batch | None:
         """The next batch, or None until the next `wake`. An empty one is only a pause."""
         self.raise_failure()
-        if self.review_due and (statuses := self._review()):
+        if (self.review_due or self._recovered) and (statuses := self._review()):
             return Batch(statuses)
         batch = self._reader.read(afresh=self._bookmark_due)
         self._behind = 0 if batch is None or batch.last else self._behind + 1
@@ -200,8 +201,10 @@ class Subscription(SourceLease):
         if self._blocked:
             self._schedule(self.review, self._all.config.stall_after)
         # A stall that it was told of may just have ended.
-        if self._told and any(self._condition(source)[0] is State.LIVE for source in self._told):
-            self.review()
+        if self._told:
+            self._recovered = [s for s in self._told if self._condition(s)[0] is State.LIVE]
+            if self._recovered:
+                self.wake()
         if batch is None and self._bookmark_due:
             self._bookmark_due = False
             batch = self._reader.bookmarks()
@@ -273,10 +276,12 @@ class Subscription(SourceLease):
 
     def _review(self) -> list[Event]:
         """A STATUS for each source whose condition differs from what the subscriber knows."""
-        self.review_due = False
-        require_synced_fields(self.lanes)
+        everything, recovered = self.review_due, self._recovered
+        self.review_due, self._recovered = False, ()
+        if everything:
+            require_synced_fields(self.lanes)
         statuses: list[Event] = []
-        for source in self.drivers:
+        for source in self.drivers if everything else recovered:
             self._refuse_if_hopeless(source)
             state, message = condition = self._condition(source)
             if condition != self._told.pop(source, (State.LIVE, "")):

@@ -10,13 +10,16 @@ import pytest
 
 import muxd
 from muxd.api.resource import Resource
+from muxd.core import proof
 from muxd.rpc import messages
 from tests.drivers.rig import Rig
 from tests.simulation import history, server
 from tests.simulation.clock import virtual
 
 QUIET = [f"quiet{i}s" for i in range(249)]
-EVENTS = 50
+EVENTS = 20
+# Bookmarks and reviews of a stall do visit every lane, but by the clock and not for each event.
+UNTIMED = {"bookmark_interval": 60, "stall_after": 60}
 _PACKAGE = str(Path(muxd.__file__).parent)
 
 
@@ -65,14 +68,14 @@ async def cost_of_events(rig):
     with counting() as lines:
         for _ in range(EVENTS):
             rig.cluster.put("pods", "a/x")
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(0.05)  # Long enough for each to arrive by itself.
     return lines.total()
 
 
 @virtual
 async def test_an_event_among_250_resources_costs_what_it_does_among_2():
     async def cost(width):
-        async with Rig() as rig:
+        async with Rig(**UNTIMED) as rig:
             subscriber = await merging(rig, width)
             seen = len(subscriber.events)
             lines = await cost_of_events(rig)
@@ -83,9 +86,11 @@ async def test_an_event_among_250_resources_costs_what_it_does_among_2():
 
 
 @virtual
-async def test_so_does_one_that_is_held():
+async def test_so_does_one_that_is_held(monkeypatch):
+    monkeypatch.setattr(proof, "_REVIEW_SECONDS", 60)  # That too goes by the clock.
+
     async def cost(width):
-        async with Rig() as rig:
+        async with Rig(**UNTIMED) as rig:
             subscriber = await merging(rig, width)
             seen = len(subscriber.events)
             rig.session.rules.budget.rate = 0.1

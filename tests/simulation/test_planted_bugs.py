@@ -29,7 +29,7 @@ from muxd.core.need import Need, Want, watermark
 from muxd.core.prelude import Prelude
 from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
-from muxd.core.roster import Watermark
+from muxd.core.roster import Roster, Watermark
 from muxd.core.source import Source
 from muxd.core.store import Store
 from muxd.core.terms import LogIndex
@@ -336,18 +336,10 @@ def changes_arrive_in_order_of_revision(changed, domain, member):
     domain.members[member] = member.log.newest
 
 
-@bug(Source, "_admit_late", "complete: no RESET followed")
-def a_late_event_upsets_nobody(admit_late, source, *arguments):
-    upsets = source.domain.upsets
-    admit_late(source, *arguments)
-    source.domain.upsets = upsets
-
-
-@bug(Source, "bridge", "complete|ordered|resumable|bookmarks")
-def a_gap_upsets_nobody(bridge, source, *arguments):
-    upsets = source.domain.upsets
-    bridge(source, *arguments)
-    source.domain.upsets = upsets
+@bug(Feed, "follow", "complete|ordered")
+def nothing_upsets_a_settled_reader(follow, feed, *arguments):
+    with mock.patch.object(Roster, "holds", lambda roster: True):
+        return follow(feed, *arguments)
 
 
 @bug(Feed, "follow", SKIPPED)
