@@ -80,4 +80,4 @@ class Domain:
             for member, awaited in self._awaited.items():
                 if revision <= awaited and member.progress.may_stop_before(revision):
                     member.observer.advanced()
-        self.claims.add(revision, storage)
+        self.claims.add(revision, storage)  # Last, or they would already be past it when asked.

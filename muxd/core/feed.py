@@ -221,7 +221,7 @@ class Feed:
     def follow(self, places: Places, versions: Versions) -> Step | None:
         """The next step of a settled reader, unless it has something to check first.
 
-        It gives the roster's versions from when it last checked everything.
+        The versions are the roster's very own, from when the reader last checked everything.
         """
         roster = self._roster
         if not (roster and roster.versions is versions and roster.holds()):

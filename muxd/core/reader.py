@@ -119,7 +119,8 @@ class Reader:
 
         Read afresh before asking for bookmarks, to be as far on as the sources allow.
         """
-        if self._settled and not afresh and (step := self.feed.follow(self.places, self._versions)):
+        settled = self._settled and not afresh and self._cluster == self.feed.cluster.uid
+        if settled and (step := self.feed.follow(self.places, self._versions)):
             return self._take(step)
         self._settled = False
         for merge in self.feed.merges:
@@ -219,13 +220,8 @@ class Reader:
         asked = (lanes[i] for source in sources for i in roster.by_source.get(source, ()))
         if not (behind := [lane for lane in asked if lane.frontier < newest - 1]):
             return []
-        return [
-            need._replace(
-                lasting=len(roster.by_source[need.source]) == 1 and not need.source.marker
-            )
-            for need in self._to_release(self.feed.merges[0], behind, newest)
-            if not need.met
-        ]
+        needs = self._to_release(self.feed.merges[0], behind, newest)
+        return [n._replace(lasting=roster.asks_one_thing_of(n.source)) for n in needs if not n.met]
 
     def _needs(self, merge: range) -> Iterator[Need]:
         lanes, phase = self.feed.lanes_of(merge), self._phases[merge.start]

@@ -1,7 +1,7 @@
 """What spares a merge from visiting all of its lanes at every step."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from muxd.core.cursor import Places, common_place
 from muxd.core.lane import Lane
@@ -36,14 +36,21 @@ class Roster:
         lanes = self._lanes
         if len(lanes) == 1:
             return [0] if lanes[0].source.log.newest > places[0].complete else []
-        common = common_place(places)
-        least = common.complete if common else min(place.complete for place in places)
+        sources: Iterable[Source] = self.by_source
+        if len(self.by_source) > 1:
+            common = common_place(places)
+            least = common.complete if common else min(place.complete for place in places)
+            sources = lanes[0].source.domain.changed_after(least)
         return sorted(
             i
-            for source in lanes[0].source.domain.changed_after(least)
+            for source in sources
             for i in self.by_source.get(source, ())
             if source.log.newest > places[i].complete
         )
+
+    def asks_one_thing_of(self, source: Source) -> bool:
+        """Otherwise a later event may call for a list of another part, or for a marker's write."""
+        return len(self.by_source[source]) == 1 and not source.marker
 
     def watermark(self) -> int:
         """Of one merge of all the lanes, for a reader with no doubts that is owed no bookmark."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import muxd
+from muxd.aio.tasks import now
 from muxd.api.resource import Resource
 from muxd.core import proof
 from muxd.rpc import messages
@@ -103,3 +104,32 @@ async def test_so_does_one_that_is_held(monkeypatch):
             return lines
 
     assert await cost(250) < 1.1 * await cost(2)
+
+
+@virtual
+async def test_a_source_that_has_met_a_need_is_asked_for_what_came_meanwhile():
+    async with Rig(server.ApiServer(bookmarks=False), **UNTIMED) as rig:
+        subscriber = await merging(rig, 3)
+        seen = len(subscriber.events)
+        for _ in range(100):
+            rig.cluster.put("leases", "a/x")
+            rig.cluster.put("pods", "a/x")
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(1)
+        assert len(subscriber.events) == seen + 100
+
+
+@virtual
+async def test_an_event_outside_the_merge_releases_one_that_overtook_it():
+    async with Rig(server.ApiServer(bookmarks=False), **UNTIMED) as rig:
+        await rig.subscribe("pods", "secrets")  # This puts secrets in the domain.
+        subscriber = await merging(rig, 2)
+        for resource in ("pods", QUIET[0]):
+            rig.link.refusing[resource] = 500, now() + 60  # No list can help.
+        rig.link.lagging["secrets"] = now() + 0.5
+        rig.cluster.put("secrets", "a/y")
+        rig.cluster.put("pods", "a/z")
+        await asyncio.sleep(0.4)
+        assert subscriber.events[-1] != "ADDED a/z"
+        await asyncio.sleep(0.3)
+        assert subscriber.events[-1] == "ADDED a/z"

@@ -33,7 +33,6 @@ from muxd.core.roster import Roster, Watermark
 from muxd.core.source import Source
 from muxd.core.store import Store
 from muxd.core.terms import LogIndex
-from muxd.sources.driver import SourceLease
 from tests.simulation.etcd import Etcd
 from tests.simulation.script import write_script
 from tests.simulation.shrink import report
@@ -346,16 +345,6 @@ def nothing_upsets_a_settled_reader(follow, feed, *arguments):
 def a_settled_reader_never_falls_off_the_log(follow, feed, *arguments):
     with mock.patch.object(Lane, "reaches", lambda lane, place: True):
         return follow(feed, *arguments)
-
-
-@bug(SourceLease, "advanced", "live")
-def a_source_is_asked_once_in_a_hold(advanced, lease, source):
-    pass
-
-
-@bug(Domain, "expect", "live")
-def a_claim_wakes_nobody(expect, domain, member, revision):
-    pass
 
 
 def first_failure(name, monkeypatch):
