@@ -9,14 +9,18 @@ from pathlib import Path
 import pytest
 
 import muxd
+from muxd.aio.tasks import now
 from muxd.api.resource import Resource
+from muxd.core import proof
 from muxd.rpc import messages
 from tests.drivers.rig import Rig
 from tests.simulation import history, server
 from tests.simulation.clock import virtual
 
 QUIET = [f"quiet{i}s" for i in range(249)]
-EVENTS = 50
+EVENTS = 20
+# Bookmarks and reviews of a stall do visit every lane, but by the clock and not for each event.
+UNTIMED = {"bookmark_interval": 60, "stall_after": 60}
 _PACKAGE = str(Path(muxd.__file__).parent)
 
 
@@ -65,14 +69,14 @@ async def cost_of_events(rig):
     with counting() as lines:
         for _ in range(EVENTS):
             rig.cluster.put("pods", "a/x")
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(0.05)  # Long enough for each to arrive by itself.
     return lines.total()
 
 
 @virtual
 async def test_an_event_among_250_resources_costs_what_it_does_among_2():
     async def cost(width):
-        async with Rig() as rig:
+        async with Rig(**UNTIMED) as rig:
             subscriber = await merging(rig, width)
             seen = len(subscriber.events)
             lines = await cost_of_events(rig)
@@ -83,9 +87,11 @@ async def test_an_event_among_250_resources_costs_what_it_does_among_2():
 
 
 @virtual
-async def test_so_does_one_that_is_held():
+async def test_so_does_one_that_is_held(monkeypatch):
+    monkeypatch.setattr(proof, "_REVIEW_SECONDS", 60)  # That too goes by the clock.
+
     async def cost(width):
-        async with Rig() as rig:
+        async with Rig(**UNTIMED) as rig:
             subscriber = await merging(rig, width)
             seen = len(subscriber.events)
             rig.session.rules.budget.rate = 0.1
@@ -98,3 +104,32 @@ async def test_so_does_one_that_is_held():
             return lines
 
     assert await cost(250) < 1.1 * await cost(2)
+
+
+@virtual
+async def test_a_source_that_has_met_a_need_is_asked_for_what_came_meanwhile():
+    async with Rig(server.ApiServer(bookmarks=False), **UNTIMED) as rig:
+        subscriber = await merging(rig, 3)
+        seen = len(subscriber.events)
+        for _ in range(100):
+            rig.cluster.put("leases", "a/x")
+            rig.cluster.put("pods", "a/x")
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(1)
+        assert len(subscriber.events) == seen + 100
+
+
+@virtual
+async def test_an_event_outside_the_merge_releases_one_that_overtook_it():
+    async with Rig(server.ApiServer(bookmarks=False), **UNTIMED) as rig:
+        await rig.subscribe("pods", "secrets")  # This puts secrets in the domain.
+        subscriber = await merging(rig, 2)
+        for resource in ("pods", QUIET[0]):
+            rig.link.refusing[resource] = 500, now() + 60  # No list can help.
+        rig.link.lagging["secrets"] = now() + 0.5
+        rig.cluster.put("secrets", "a/y")
+        rig.cluster.put("pods", "a/z")
+        await asyncio.sleep(0.4)
+        assert subscriber.events[-1] != "ADDED a/z"
+        await asyncio.sleep(0.3)
+        assert subscriber.events[-1] == "ADDED a/z"

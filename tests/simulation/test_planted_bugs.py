@@ -29,11 +29,10 @@ from muxd.core.need import Need, Want, watermark
 from muxd.core.prelude import Prelude
 from muxd.core.progress import Progress, Semantics
 from muxd.core.reader import Reader
-from muxd.core.roster import Watermark
+from muxd.core.roster import Roster, Watermark
 from muxd.core.source import Source
 from muxd.core.store import Store
 from muxd.core.terms import LogIndex
-from muxd.sources.driver import SourceLease
 from tests.simulation.etcd import Etcd
 from tests.simulation.script import write_script
 from tests.simulation.shrink import report
@@ -43,9 +42,12 @@ BUGS = {}
 # Tried first, for the bugs that few seeds catch. A change to the scripts only slows the test.
 _LIKELY_SEEDS = {
     "a_410_is_retried": 15,
+    "a_backlog_keeps_only_its_newest": 2,
+    "a_claim_carries_the_watermark_past_a_sibling": 39,
     "a_cursor_inside_a_gap_is_taken_on_trust": 10,
     "a_failed_write_is_forgotten": 40,
     "a_list_survives_a_change_of_cluster": 26,
+    "a_pause_passes_the_change_that_it_stopped_at": 5,
     "a_place_never_goes_back": 21,
     "a_read_that_steps_back_is_a_restore": 6,
     "a_store_is_taken_on_trust": 37,
@@ -55,13 +57,18 @@ _LIKELY_SEEDS = {
     "an_unknown_directory_is_anothers": 164,
     "any_later_list_settles_a_doubt": 10,
     "any_prefix_will_do": 16,
+    "changes_arrive_in_order_of_revision": 6,
     "late_events_are_dropped": 16,
     "late_events_reset_nobody": 21,
     "late_events_reset_those_who_would_not_see_them": 49,
+    "nothing_upsets_a_settled_reader": 35,
+    "one_lanes_proof_moves_the_watermark": 4,
     "one_source_goes_by_lists_too": 12,
+    "only_the_new_labels_are_looked_up": 1,
     "only_what_is_known_to_be_in_etcd_is_audited": 112,
     "polling_sees_no_deletions": 9,
     "snapshots_ignore_their_minimum": 16,
+    "the_index_outlives_what_the_log_dropped": 44,
     "the_ledger_proves_what_is_still_owed": 5,
     "the_ledger_vouches_for_any_gap": 285,
     "the_uid_is_read_once": 17,
@@ -336,34 +343,16 @@ def changes_arrive_in_order_of_revision(changed, domain, member):
     domain.members[member] = member.log.newest
 
 
-@bug(Source, "_admit_late", "complete: no RESET followed")
-def a_late_event_upsets_nobody(admit_late, source, *arguments):
-    upsets = source.domain.upsets
-    admit_late(source, *arguments)
-    source.domain.upsets = upsets
-
-
-@bug(Source, "bridge", "complete|ordered|resumable|bookmarks")
-def a_gap_upsets_nobody(bridge, source, *arguments):
-    upsets = source.domain.upsets
-    bridge(source, *arguments)
-    source.domain.upsets = upsets
+@bug(Feed, "follow", "complete|ordered")
+def nothing_upsets_a_settled_reader(follow, feed, *arguments):
+    with mock.patch.object(Roster, "holds", lambda roster: True):
+        return follow(feed, *arguments)
 
 
 @bug(Feed, "follow", SKIPPED)
 def a_settled_reader_never_falls_off_the_log(follow, feed, *arguments):
     with mock.patch.object(Lane, "reaches", lambda lane, place: True):
         return follow(feed, *arguments)
-
-
-@bug(SourceLease, "advanced", "live")
-def a_source_is_asked_once_in_a_hold(advanced, lease, source):
-    pass
-
-
-@bug(Domain, "expect", "live")
-def a_claim_wakes_nobody(expect, domain, member, revision):
-    pass
 
 
 def first_failure(name, monkeypatch):
