@@ -78,7 +78,7 @@ async def measure(run: Run, *, outputs: int = 5000, ledger: bool = False) -> Asy
         for _ in range(run.repeats):
             figures: dict[str, float] = {}
             for shape, view in _SHAPES.items():
-                async with serving(run, cluster.kubeconfig, **aids) as muxd:
+                async with serving(run, cluster.kubeconfig, tls=False, token="", **aids) as muxd:
                     with working(muxd, [view]), working(muxd, [_SMALL]):
                         await built(muxd, view, _SMALL)
                         figures |= await _rebuild(muxd, cluster, shape, outputs)

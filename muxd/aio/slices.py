@@ -64,8 +64,10 @@ class Share:
 
     async def hurry(self) -> None:
         """Before each unit of live work in a task. It waits only for other live work."""
-        while not self._dispatcher.admit_live(self):
+        if not self._dispatcher.admit_live(self):
             await self._dispatcher.live_turn(self)
+            # It gets one unit even if that slice is spent, or whoever spent it would do so again.
+            self._dispatcher.admit_live(self)
 
 
 class _Rota(Generic[_T]):

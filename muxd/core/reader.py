@@ -10,7 +10,7 @@ Most readers, most of the time, are settled: they have nothing to check until a 
 first of them steps through the lanes that have changed, and the others repeat that step.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -54,7 +54,7 @@ class Pending(Phase):
 
 
 class Snapshotting(Phase):
-    parts: Iterator[Batch]
+    parts: Generator[Batch, None, None]
 
 
 class Resuming(Phase):
@@ -163,6 +163,12 @@ class Reader:
     def advance_to(self, stand: Stand) -> None:
         """Its subscriber has been sent every step from its own stand to this one."""
         self.places, self._shown[0] = stand.places, max(self._shown[0], stand.shown)
+
+    def close(self) -> None:
+        """An unfinished snapshot refers back to it, and may be keeping every later change."""
+        for phase in self._phases:
+            if isinstance(phase, Snapshotting):
+                phase.parts.close()
 
     def bookmarks(self) -> Batch | None:
         """Bookmarks for whatever progress the subscriber has not been shown."""
@@ -412,7 +418,9 @@ class Reader:
                 return next(parts)
         return None
 
-    def _take_snapshot(self, merge: range, revision: int, *, skip: bool) -> Iterator[Batch]:
+    def _take_snapshot(
+        self, merge: range, revision: int, *, skip: bool
+    ) -> Generator[Batch, None, None]:
         self._move(merge, Place(revision, pending=True))
         self._shown[merge.start] = revision
         lanes = [] if skip else self.feed.lanes_of(merge)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from itertools import starmap
 from typing import NamedTuple
 
+from muxd.aio.tasks import now
 from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.api.events import State
 from muxd.api.record import Record
@@ -61,7 +62,8 @@ class Page(NamedTuple):
 
 class Read:
     def __init__(self, feed: Feed, lease: SourceLease, plan: Plan, session: ClusterSession) -> None:
-        self.share, self._pause = plan.share, plan.pause
+        self.share, self._plan = plan.share, plan
+        self._timeout: asyncio.Timeout | None = None
         self._unless_unreachable = session.forwarding.unless_unreachable
         self.feed, self.lease, self.sources = feed, lease, lease.drivers.keys()
         self._merges = [feed.lanes_of(merge) for merge in feed.merges]
@@ -224,10 +226,27 @@ class Read:
         lease.wait_for(needs())
         return bool(lease.needs)
 
+    async def _pause(self) -> None:
+        """Waiting for a turn is no wait for upstream, and must not send the request there."""
+        timeout, began = self._timeout, now()
+        if not (timeout and (when := timeout.when()) and not timeout.expired()):
+            return await self._plan.pause()
+        timeout.reschedule(None)
+        await self._plan.pause()
+        timeout.reschedule(when + now() - began)
+
+    @contextlib.asynccontextmanager
+    async def patience(self, seconds: float | None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds) as self._timeout:
+                yield
+        finally:
+            self._timeout = None
+
     @contextlib.asynccontextmanager
     async def _deadline(self, seconds: float = PROOF_SECONDS) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(seconds):
+            async with self.patience(seconds):
                 yield
         except TimeoutError:
             sources = dict.fromkeys(need.source for need in self.lease.needs) or self.sources
@@ -268,7 +287,7 @@ class ResourceRead:
     async def serving(self, seconds: float | None = None) -> None:
         """Wait for the source's first list. One without ordered revisions is refused."""
         try:
-            async with asyncio.timeout(seconds):
+            async with self._read.patience(seconds):
                 await self._read.serving()
         except TimeoutError:
             raise Unavailable(f"{self._source.name}: its list has not finished") from None

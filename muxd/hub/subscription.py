@@ -161,6 +161,7 @@ class Subscription(SourceLease):
         if not self.closed:
             super().close()
             self._all.leave(self, self._crowd)
+            self.reader.close()
             if self.queued:
                 self.queued.close()
             while self._timers:  # They refer back to it, which would leave it to the collector.

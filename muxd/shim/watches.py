@@ -132,6 +132,7 @@ class Watch:
                 self._direct = False
                 if self._opening:
                     self._opening.queued.close()
+                    self._opening = None
                 if self._slot:
                     self._slot.pop(self._tick, None)
                 if self._timer:

@@ -96,6 +96,18 @@ async def test_live_work_goes_first_and_leaves_bulk_work_a_fifth():
 
 
 @virtual
+async def test_a_live_task_with_much_to_do_does_not_starve_another():
+    dispatcher, done = Dispatcher(), []
+
+    async def hurrying(name, units):
+        for _ in toil(done, name, units):
+            await dispatcher.share(name, "").hurry()
+
+    await asyncio.gather(hurrying("hog", 1000), hurrying("other", 3))
+    assert done[:30].count("other") == 3
+
+
+@virtual
 async def test_a_long_step_is_logged_with_its_caller(caplog, monkeypatch):
     monkeypatch.setattr(time, "thread_time", now)
     dispatcher = Dispatcher()
