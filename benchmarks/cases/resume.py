@@ -17,7 +17,8 @@ async def measure(
         following(run, cluster, tls=True) as muxd,
     ):
         for _ in range(run.repeats):
-            figures, left_at = dict[str, float](), cluster.revision
+            # From within muxd's history. An earlier place would measure a backfill.
+            figures, left_at = dict[str, float](), await cluster.write()
             missed = await in_parallel(cluster.write() for _ in range(changes))
             await muxd.client.progress(PODS.name)
             for endpoint in muxd.http, cluster.direct:

@@ -18,7 +18,7 @@ from muxd.core.ask import Answer
 from muxd.core.budget import Ticket
 from muxd.core.cache import HistoryBudget
 from muxd.core.listed import Objects
-from muxd.core.machine import Idle, Machine, Rules, State
+from muxd.core.machine import Idle, Machine, Rules, State, rest_beside
 from muxd.core.need import Waiter, Want, unmet_needs
 from muxd.core.prelude import Prelude
 from muxd.core.source import Source
@@ -115,6 +115,10 @@ class Backfiller(Machine):
     def is_filling(self) -> bool:
         """Whether it holds a second copy of the objects."""
         return isinstance(self.state, Listing)
+
+    @property
+    def rest(self) -> float:
+        return rest_beside(self._waiters)
 
     def leave_queue(self) -> None:
         if self._prelude:

@@ -7,7 +7,7 @@ machine only leaves the state: an answer to any request but the current one is d
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 
 import msgspec
@@ -67,6 +67,11 @@ class Rules:
     backfill_bytes: int
 
 
+def rest_beside(waiters: Sized) -> float:
+    """For a machine whose look visits every waiter, and that each newcomer wakes."""
+    return len(waiters) * 0.00002 if len(waiters) > 100 else 0
+
+
 class Machine(ABC):
     ticket: Ticket | None = None  # If its requests take turns of the budget.
 
@@ -81,6 +86,11 @@ class Machine(ABC):
     def wake(self) -> None:
         """Have the driver call `step` soon."""
         self._wake()
+
+    @property
+    def rest(self) -> float:
+        """The least time from one look to the next."""
+        return 0
 
     def step(self, now: float) -> None:
         while (state := self._next(self.state, None, now)) is not self.state:

@@ -15,7 +15,7 @@ from muxd.core.intake import Effort, Intake, Mark
 from muxd.core.lane import Lane
 from muxd.core.listed import Identities
 from muxd.core.lists import Family, Lister
-from muxd.core.machine import Finished, Idle, Machine, Rules, State
+from muxd.core.machine import Finished, Idle, Machine, Rules, State, rest_beside
 from muxd.core.marker import Marker
 from muxd.core.need import Need, Unmet, Want, unmet_needs
 from muxd.core.outlook import Means, is_cheap
@@ -60,6 +60,10 @@ class Prover(Machine):
     def troubles(self) -> list[str]:
         of_ledger = self._account.trouble if self._account else ""
         return [trouble for trouble in (of_ledger, self.marker.trouble) if trouble]
+
+    @property
+    def rest(self) -> float:
+        return rest_beside(self._intake.waiters)
 
     def means(self, now: float) -> Means:
         account, asker = self._account, self.asker(now)

@@ -230,7 +230,8 @@ class Read:
         """Waiting for a turn is no wait for upstream, and must not send the request there."""
         timeout, began = self._timeout, now()
         if not (timeout and (when := timeout.when()) and not timeout.expired()):
-            return await self._plan.pause()
+            await self._plan.pause()
+            return
         timeout.reschedule(None)
         await self._plan.pause()
         timeout.reschedule(when + now() - began)

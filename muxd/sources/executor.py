@@ -61,6 +61,8 @@ async def drive(machine: Machine, perform: Perform) -> None:
             until = machine.state.until
             timer = loop.call_at(until + _TICK, woken.set) if until < math.inf else None
             try:
+                if rest := machine.rest:
+                    await asyncio.sleep(rest)
                 await woken.wait()
             finally:
                 if timer:

@@ -9,6 +9,7 @@ import pytest
 from muxd.aio.tasks import now
 from muxd.api.request import Selection
 from muxd.config import SourceConfig
+from muxd.core.backfill import Backfiller
 from muxd.core.budget import Costs
 from tests.drivers.rig import Rig
 from tests.harness.wait import until
@@ -33,6 +34,24 @@ async def test_one_backfill_serves_everyone_who_resumes():
         await asyncio.sleep(2)
         assert {tuple(subscriber.events) for subscriber in resumed} == {("ADDED a/x",)}
         assert len(muxd.times("exact list")) == 1
+
+
+@virtual
+async def test_a_crowd_that_arrives_one_by_one_is_not_gone_through_each_time(monkeypatch):
+    cursor, visits, wanted = await cursor_before_a_write(api := ApiServer()), [], Backfiller._wanted
+    monkeypatch.setattr(
+        Backfiller, "_wanted", lambda it: visits.append(found := wanted(it)) or found
+    )
+    async with Rig(api) as muxd:
+        await muxd.subscribe("pods")
+        arriving = []
+        for _ in range(1000):
+            arriving.append(asyncio.ensure_future(muxd.subscribe("pods", cursor=cursor)))
+            await asyncio.sleep(0.0002)
+        resumed = await asyncio.gather(*arriving)
+        await until(lambda: all(subscriber.events == ["ADDED a/x"] for subscriber in resumed))
+    assert max(map(len, visits)) == 1000
+    assert sum(map(len, visits)) < 50 * 1000
 
 
 @virtual
