@@ -18,7 +18,7 @@ async def measure(
     ):
         for _ in range(run.repeats):
             # From within muxd's history. An earlier place would measure a backfill.
-            figures, left_at = dict[str, float](), await cluster.write()
+            figures, left_at = dict[str, float](), (await cluster.write()).revision
             missed = await in_parallel(cluster.write() for _ in range(changes))
             await muxd.client.progress(PODS.name)
             for endpoint in muxd.http, cluster.direct:
