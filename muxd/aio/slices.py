@@ -62,6 +62,18 @@ class Share:
             result: _T = done.value
             return result
 
+    def soon(self, wake: Callable[[], object]) -> None:
+        """Live work that only wakes a task."""
+
+        def round() -> bool:
+            self._dispatcher.woke_task()
+            while once:  # A round that raises is run again.
+                once.pop()()
+            return True
+
+        once = [wake]
+        self._dispatcher.add(self, round)
+
     async def hurry(self) -> None:
         """Before each unit of live work in a task. It waits only for other live work."""
         if not self._dispatcher.admit_live(self):
@@ -137,14 +149,8 @@ class Dispatcher:
         return True
 
     def live_turn(self, share: Share) -> asyncio.Future[None]:
-        def give() -> bool:
-            if not given.done():
-                given.set_result(None)
-                self.woke_task()
-            return True
-
         given = self.loop.create_future()
-        self.add(share, give)
+        share.soon(lambda: None if given.done() else given.set_result(None))
         return given
 
     def _tick_soon(self) -> None:

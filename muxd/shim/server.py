@@ -22,6 +22,7 @@ from muxd.auth import Certificate, Gate
 from muxd.config import Address, Config
 from muxd.hub import Hub
 from muxd.listen import Listener
+from muxd.shim.connection import Connection
 from muxd.shim.forward import Forwarder
 from muxd.shim.handler import Handler
 
@@ -42,7 +43,7 @@ Route = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 class _Server(web.Server):
     """aiohttp waits for a connection's first request for ever."""
 
-    def __init__(self, route: Route, config: Config) -> None:
+    def __init__(self, route: Route, share: Share, config: Config) -> None:
         loop = asyncio.get_running_loop()
         # Room for both selectors with every byte escaped, and for a continue token.
         url_bytes = 6 * config.max_selector_bytes + config.max_cursor_bytes + 8192
@@ -59,9 +60,12 @@ class _Server(web.Server):
             max_field_size=32 << 10,
             max_headers=64,
         )
-        self._route = route
+        self._route, self._share = route, share
         self._patience = config.request_timeout
         self._silent: dict[object, asyncio.TimerHandle] = {}
+
+    def __call__(self) -> Connection:
+        return Connection(self, self._share, loop=self._loop, **self._kwargs)
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
@@ -84,12 +88,17 @@ class _Server(web.Server):
 
 @contextlib.asynccontextmanager
 async def listening(
-    route: Route, address: Address, purpose: str, tls: ssl.SSLContext | None, config: Config
+    route: Route,
+    hub: Hub,
+    address: Address,
+    purpose: str,
+    tls: ssl.SSLContext | None,
+    config: Config,
 ) -> AsyncIterator[listen.Listener]:
     sock = listen.bind(address, purpose)
     if not address.path:
         set_tcp_options(sock, **_KEEPALIVE)
-    server = _Server(route, config)
+    server = _Server(route, hub.dispatcher.share(sock, f"the listener for {purpose}"), config)
     tls = None if address.path else tls
     acceptor = await asyncio.get_running_loop().create_server(
         server,
@@ -131,7 +140,7 @@ def serve(
     def route(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
         return _probe(hub, request) if _path(request) in _PROBES else kubernetes(request)
 
-    return listening(route, config.http_listen, "HTTP", tls.context if tls else None, config)
+    return listening(route, hub, config.http_listen, "HTTP", tls.context if tls else None, config)
 
 
 def serve_admin(
@@ -146,7 +155,7 @@ def serve_admin(
             return await _probe(hub, request)
         return web.Response(status=404, text="not found")
 
-    return listening(route, address, "probes and metrics", None, config)
+    return listening(route, hub, address, "probes and metrics", None, config)
 
 
 def _path(request: web.BaseRequest) -> str:
