@@ -42,10 +42,13 @@ BUGS = {}
 # Tried first, for the bugs that few seeds catch. A change to the scripts only slows the test.
 _LIKELY_SEEDS = {
     "a_410_is_retried": 15,
+    "a_backfill_ends_with_its_first_frames": 5,
     "a_backlog_keeps_only_its_newest": 2,
-    "a_claim_carries_the_watermark_past_a_sibling": 39,
+    "a_broken_watch_is_not_audited": 4,
+    "a_claim_carries_the_watermark_past_a_sibling": 117,
     "a_cursor_inside_a_gap_is_taken_on_trust": 10,
     "a_failed_write_is_forgotten": 40,
+    "a_list_of_the_right_names_is_a_proof": 8,
     "a_list_survives_a_change_of_cluster": 26,
     "a_pause_passes_the_change_that_it_stopped_at": 5,
     "a_place_never_goes_back": 21,
@@ -317,9 +320,9 @@ def history_never_expires(reaches, lane, place):
     return True
 
 
-@bug(Reader, "needs", "live")
-def a_held_reader_asks_for_nothing(needs, reader):
-    return [] if reader._held else needs(reader)
+@bug(Reader, "_to_release", "live")
+def a_held_reader_asks_for_nothing(to_release, reader, *arguments):
+    return ()
 
 
 # In what a settled reader leaves out.
