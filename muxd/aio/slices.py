@@ -116,6 +116,7 @@ class Dispatcher:
         self._used = 0.0  # By the first key's turns in a row. Many short ones count as one slice.
         self._owed = 0.0  # To bulk work.
         self._running: tuple[str, float] | None = None
+        self._cpu = -math.inf, 0.0  # When the CPU time was last read, and what it was.
 
     def share(self, key: Hashable, name: str) -> Share:
         return Share(self, key, name)
@@ -210,10 +211,13 @@ class Dispatcher:
                 self._used = self._owed = 0
 
     def _blame(self, name: str | None) -> None:
-        """Whose work comes next. It goes by CPU time, or a busy machine would accuse anyone."""
+        """Whose work comes next. CPU time must agree, or a busy machine would accuse anyone."""
         if name is None and self._running is None:
             return
-        used = time.thread_time()
-        if self._running and (took := used - self._running[1]) >= _LONG_STEP_SECONDS:
-            log.warning("everyone waited %.1f s for one step of %s", took, self._running[0])
-        self._running = None if name is None else (name, used)
+        began, (sampled, used) = self.clock(), self._cpu
+        if began - sampled >= _LONG_STEP_SECONDS / 10:  # It takes a system call.
+            self._cpu = began, time.thread_time()
+            culprit, since = self._running or ("", began)
+            if (took := min(began - since, self._cpu[1] - used)) >= _LONG_STEP_SECONDS:
+                log.warning("everyone waited %.1f s for one step of %s", took, culprit)
+        self._running = None if name is None else (name, began)

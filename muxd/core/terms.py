@@ -73,7 +73,7 @@ class LogIndex:
                 blocks.pop(number, None)
 
     def search(self, changes: Sequence["Change"], start: int, term: Term) -> Iterator["Change"]:
-        """Those from a position on that have the term. Each block's last is a place to pause."""
+        """Those from a position on that have the term. A few others are places to pause."""
         blocks = self._blocks.setdefault(term.dimension, {})
         self._blocks.move_to_end(term.dimension)
         if len(self._blocks) > _MOST_DIMENSIONS:
@@ -92,7 +92,8 @@ class LogIndex:
                     if record and (value := value_of(record)) is not None:
                         bits[value] = bits.get(value, 0) | bit
                         bits[None] = bits.get(None, 0) | bit
-            block.end, found = stop, 1 << (stop - 1) % _BLOCK
+            pause = block.end < stop or number % 8 == 0
+            block.end, found = stop, pause << (stop - 1) % _BLOCK
             for value in term.values:
                 found |= bits.get(value, 0)
             found >>= skipped
