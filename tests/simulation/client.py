@@ -35,7 +35,7 @@ class Client:
     @property
     def is_resuming(self) -> bool:
         """Whether its replica has yet to confirm its cursor."""
-        phases = self.subscription._reader._phases if self.subscription else ()
+        phases = self.subscription.reader._phases if self.subscription else ()
         return any(isinstance(phase, Resuming) for phase in phases)
 
     def forget(self, start: request.Start) -> None:
