@@ -46,6 +46,7 @@ maxStoreBytes: 2Gi
 maxBackfills: 0
 maxStreams: 100
 maxStreamsPerCaller: 20
+maxQueuedPerCaller: 7
 maxResources: 8
 maxSelectorBytes: 1Ki
 maxCursorBytes: 2Ki
@@ -119,6 +120,7 @@ def test_every_key(read):
         max_backfills=0,
         max_streams=100,
         max_streams_per_caller=20,
+        max_queued_per_caller=7,
         max_resources=8,
         max_selector_bytes=1024,
         max_cursor_bytes=2048,

@@ -1,6 +1,7 @@
 """However dear a legal request is, it is done in slices, and a caller can queue only so many."""
 
 import asyncio
+import gc
 import random
 
 import aiohttp
@@ -123,6 +124,7 @@ async def test_no_step_exceeds_its_slice(sim, muxd, http, monkeypatch):
     past = max(write_pod(sim, i) for i in range(PODS))
     bystander = await muxd.subscribe("configmaps").synced()
     await muxd.client.list("pods", page_size=1000)
+    gc.collect()  # Or a scrape would count the tasks of earlier tests.
     changed = rng.sample(range(PODS), CHANGES)
     with counted.counting(muxd.daemon.hub.dispatcher, monkeypatch):
         unindexed = [{"watch": "1", "labelSelector": f"shard!={n}"} for n in range(40)]
