@@ -31,8 +31,7 @@ def main() -> int:
     if failed:
         script = write_script(failed[0])
         print(report(script, play(script), options.lines))
-    else:
-        print(", ".join(f"{case}: {count}" for case, count in sorted(total.items())))
+    print(", ".join(f"{case}: {count}" for case, count in sorted(total.items())))
     print(f"{len(seeds)} histories, {total['faults']} faults, {len(failed)} failed")
     return int(bool(failed))
 
