@@ -112,7 +112,7 @@ class Batch(msgspec.Struct):
 
 # Readers who are not in step with the rest are seldom at more places than this.
 _STEPS = 8
-# A step looks at this many changes before it looks at the time, so that it always gets somewhere.
+# A step looks at this many changes between looks at the time, so that it always gets somewhere.
 _LEAST_CHANGES = 8
 # Past this many parts or narrowed sources of one resource, one wider list serves better.
 MANY = 8
@@ -250,11 +250,11 @@ class Feed:
         watermark = frontiers[0] or 0
         events: list[Event] = []
         size = held = 0
-        overdue, last = self.stopwatch(), 0
+        overdue, pause, last = self.stopwatch(), False, 0
         for count, (revision, i, kind, change) in enumerate(matches):
             # An event proves its own source through n - 1, so only the others can hold it.
             early = self.ordered and watermark < revision - 1
-            pause = count >= _LEAST_CHANGES and overdue()
+            pause = pause or (count > 0 and count % _LEAST_CHANGES == 0 and overdue())
             if early and (kind or pause):
                 held = revision
                 break

@@ -71,6 +71,8 @@ class LaneIndex:
                 del self._dimensions(term)[term.dimension.name]
 
     def offer(self, change: Change) -> None:
+        if not self._lanes:
+            return
         groups: dict[Group | None, None] = {self._unfiltered: None, self._unindexed: None}
         if self._by_field or self._by_label:
             self._find(change.record, groups)

@@ -59,7 +59,7 @@ class Identities:
             record = change.record
             if change.revision > self.revision:
                 self._trail = None
-            elif self.part in Part(record.namespace, record.name).within:
+            elif self.part == WHOLE or self.part in Part(record.namespace, record.name).within:
                 held = None if change.deleted else (record.uid, record.revision)
                 if self.by_key.get(record.key) == held:
                     self._differing.pop(record.key, None)
