@@ -109,8 +109,9 @@ class Solicitor(Effort):
             elif now >= state.until:
                 state.until = now + _REREAD
                 # So that the bookmark on its way also serves those who have begun to wait since.
-                last = self._intake.last_read
-                if not state.request and any(n.revision > last for _, n in self._unmet(now)):
+                # A lasting need stands for every later event.
+                wanted = (source.known if n.lasting else n.revision for _, n in self._unmet(now))
+                if not state.request and max(wanted, default=0) > self._intake.last_read:
                     state.request = ask.Revision(source)
             return state
         self._health.proof_seconds["bookmark"] += now - state.since

@@ -83,3 +83,15 @@ async def test_one_missed_bookmark_is_not_the_end_of_them():
         await asyncio.sleep(3)
         await muxd.hold(subscriber)
         assert muxd.kinds(began) == {"revision"}
+
+
+@virtual
+async def test_a_bookmark_on_its_way_also_serves_a_later_event():
+    async with Rig(proofs="stream") as muxd:
+        both = await muxd.subscribe("pods", "secrets")
+        await asyncio.sleep(5)
+        first = asyncio.ensure_future(muxd.hold(both, key="a/first"))
+        await asyncio.sleep(0.4)
+        began = now()
+        assert await muxd.hold(both, key="a/second") < 1 < await first
+        assert muxd.times("revision", began)  # Which brings a real server's cache up to date.
