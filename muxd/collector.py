@@ -6,6 +6,7 @@ import sys
 import time
 from typing import NoReturn
 
+from muxd.aio.census import Census
 from muxd.aio.slices import Share
 from muxd.api.work import LITTER
 
@@ -24,13 +25,13 @@ async def run(share: Share) -> NoReturn:
     # Python would visit every watcher each time that their number grows by a quarter.
     gc.set_threshold(*gc.get_threshold()[:2], 2**31 - 1)
     LITTER.is_collected = True
-    schedule = Schedule(time.monotonic(), sys.getallocatedblocks())
+    schedule, tasks = Schedule(time.monotonic(), sys.getallocatedblocks()), Census.of_loop()
     while True:
         for _ in range(round(_LEAST_SECONDS / _SWEEP_SECONDS)):
             await asyncio.sleep(_SWEEP_SECONDS)
             for _ in LITTER.free():
                 await share.hurry()  # As bulk work, it could fall behind those who make it.
-        if schedule.is_due(time.monotonic(), len(asyncio.all_tasks()), sys.getallocatedblocks()):
+        if schedule.is_due(time.monotonic(), tasks.unfinished, sys.getallocatedblocks()):
             began = time.thread_time()
             gc.collect()
             took = time.thread_time() - began

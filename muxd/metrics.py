@@ -3,7 +3,6 @@
 No label holds a caller's own text. Sources are summed by resource, which bounds the series.
 """
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, product
@@ -15,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from muxd import __version__
+from muxd.aio.census import Census
 from muxd.aio.lag import Lag
 from muxd.aio.tasks import now
 from muxd.api.events import Reason, State
@@ -66,6 +66,7 @@ class Metrics:
         self._config = config
         self._began = now()
         self.lag = Lag()
+        self._tasks = Census.of_loop()
         self._totals: dict[str, _Total] = defaultdict(_Total)
         self._process = ProcessCollector(registry=None)
 
@@ -82,7 +83,7 @@ class Metrics:
     def _families(self, lags: list[int]) -> Iterator[Metric]:
         yield _gauge("build_info", "The version.", ["version"], {(__version__,): 1})
         yield _gauge("ready", "Whether /readyz succeeds.", [], {(): self._hub.is_ready})
-        yield _gauge("tasks", "Unfinished asyncio tasks.", [], {(): len(asyncio.all_tasks())})
+        yield _gauge("tasks", "Unfinished asyncio tasks.", [], {(): self._tasks.unfinished})
         meaning = "The longest that the event loop has kept work waiting, in the last minute."
         yield _gauge("event_loop_lag_seconds", meaning, [], {(): self.lag.worst})
         failing = bool(self._certificate and self._certificate.error)

@@ -13,6 +13,13 @@ SLICE = round(SLICE_SECONDS / LINE_SECONDS)
 _OURS, _SIMULATOR = str(Path(muxd.__file__).parent), str(Path(muxd.__file__).parent / "sim")
 
 
+def _is_simulating(frame):
+    """The simulator shares the loop, and borrows the daemon's selectors."""
+    while frame and not frame.f_code.co_filename.startswith(_SIMULATOR):
+        frame = frame.f_back
+    return frame is not None
+
+
 class Counted:
     """Libraries count as far as the daemon calls them. Work in C does not."""
 
@@ -57,11 +64,11 @@ class Counted:
             sys.settrace(None)
 
     def _call(self, frame, event, argument):
-        file = frame.f_code.co_filename
-        ours = file.startswith(_OURS) and not file.startswith(_SIMULATOR)
-        called = frame.f_back and frame.f_back.f_trace and file != __file__
+        file, caller = frame.f_code.co_filename, frame.f_back
         frame.f_trace = None  # A resumed generator keeps its old one otherwise.
-        return self._line if ours or called else None
+        if caller and caller.f_trace:
+            return self._line if file != __file__ else None
+        return self._line if file.startswith(_OURS) and not _is_simulating(frame) else None
 
     def _line(self, frame, event, argument):
         self.lines += 1

@@ -124,7 +124,7 @@ async def test_no_step_exceeds_its_slice(sim, muxd, http, monkeypatch):
     past = max(write_pod(sim, i) for i in range(PODS))
     bystander = await muxd.subscribe("configmaps").synced()
     await muxd.client.list("pods", page_size=1000)
-    gc.collect()  # Or a scrape would count the tasks of earlier tests.
+    gc.collect()  # Or the finalizers of earlier tests' garbage would be counted.
     changed = rng.sample(range(PODS), CHANGES)
     with counted.counting(muxd.daemon.hub.dispatcher, monkeypatch):
         unindexed = [{"watch": "1", "labelSelector": f"shard!={n}"} for n in range(40)]
