@@ -78,13 +78,15 @@ class Selection(_message.Message):
     def __init__(self, resource: _Optional[str] = ..., namespaces: _Optional[_Iterable[str]] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("selections", "order", "minimum_revision", "now", "after_revision", "cursor", "metadata_only", "include_previous")
+    __slots__ = ("selections", "order", "minimum_revision", "now", "after_revision", "cursor", "wide_minimum_revision", "wide_after_revision", "metadata_only", "include_previous")
     SELECTIONS_FIELD_NUMBER: _ClassVar[int]
     ORDER_FIELD_NUMBER: _ClassVar[int]
     MINIMUM_REVISION_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
     AFTER_REVISION_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
+    WIDE_MINIMUM_REVISION_FIELD_NUMBER: _ClassVar[int]
+    WIDE_AFTER_REVISION_FIELD_NUMBER: _ClassVar[int]
     METADATA_ONLY_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_PREVIOUS_FIELD_NUMBER: _ClassVar[int]
     selections: _containers.RepeatedCompositeFieldContainer[Selection]
@@ -93,9 +95,11 @@ class WatchRequest(_message.Message):
     now: bool
     after_revision: int
     cursor: str
+    wide_minimum_revision: str
+    wide_after_revision: str
     metadata_only: bool
     include_previous: bool
-    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., order: _Optional[_Union[Order, str]] = ..., minimum_revision: _Optional[int] = ..., now: _Optional[bool] = ..., after_revision: _Optional[int] = ..., cursor: _Optional[str] = ..., metadata_only: _Optional[bool] = ..., include_previous: _Optional[bool] = ...) -> None: ...
+    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., order: _Optional[_Union[Order, str]] = ..., minimum_revision: _Optional[int] = ..., now: _Optional[bool] = ..., after_revision: _Optional[int] = ..., cursor: _Optional[str] = ..., wide_minimum_revision: _Optional[str] = ..., wide_after_revision: _Optional[str] = ..., metadata_only: _Optional[bool] = ..., include_previous: _Optional[bool] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("resources", "cursor", "events")
@@ -124,7 +128,7 @@ class Resource(_message.Message):
     def __init__(self, name: _Optional[str] = ..., group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., namespaced: _Optional[bool] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message", "audience", "previous_audience", "source")
+    __slots__ = ("type", "resource", "revision", "cursor", "namespace", "name", "uid", "object", "previous", "left_selector", "state", "reason", "message", "audience", "previous_audience", "source", "wide_revision")
     TYPE_FIELD_NUMBER: _ClassVar[int]
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -141,6 +145,7 @@ class Event(_message.Message):
     AUDIENCE_FIELD_NUMBER: _ClassVar[int]
     PREVIOUS_AUDIENCE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
     type: EventType
     resource: str
     revision: int
@@ -157,22 +162,29 @@ class Event(_message.Message):
     audience: _containers.RepeatedScalarFieldContainer[str]
     previous_audience: _containers.RepeatedScalarFieldContainer[str]
     source: str
-    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., audience: _Optional[_Iterable[str]] = ..., previous_audience: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ...) -> None: ...
+    wide_revision: str
+    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., resource: _Optional[str] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., object: _Optional[bytes] = ..., previous: _Optional[bytes] = ..., left_selector: _Optional[bool] = ..., state: _Optional[_Union[SourceState, str]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ..., audience: _Optional[_Iterable[str]] = ..., previous_audience: _Optional[_Iterable[str]] = ..., source: _Optional[str] = ..., wide_revision: _Optional[str] = ...) -> None: ...
 
 class Consistency(_message.Message):
-    __slots__ = ("fresh", "any", "at_least", "exactly")
+    __slots__ = ("fresh", "any", "at_least", "exactly", "wide_at_least", "wide_exactly", "earliest")
     FRESH_FIELD_NUMBER: _ClassVar[int]
     ANY_FIELD_NUMBER: _ClassVar[int]
     AT_LEAST_FIELD_NUMBER: _ClassVar[int]
     EXACTLY_FIELD_NUMBER: _ClassVar[int]
+    WIDE_AT_LEAST_FIELD_NUMBER: _ClassVar[int]
+    WIDE_EXACTLY_FIELD_NUMBER: _ClassVar[int]
+    EARLIEST_FIELD_NUMBER: _ClassVar[int]
     fresh: bool
     any: bool
     at_least: int
     exactly: int
-    def __init__(self, fresh: _Optional[bool] = ..., any: _Optional[bool] = ..., at_least: _Optional[int] = ..., exactly: _Optional[int] = ...) -> None: ...
+    wide_at_least: str
+    wide_exactly: str
+    earliest: int
+    def __init__(self, fresh: _Optional[bool] = ..., any: _Optional[bool] = ..., at_least: _Optional[int] = ..., exactly: _Optional[int] = ..., wide_at_least: _Optional[str] = ..., wide_exactly: _Optional[str] = ..., earliest: _Optional[int] = ...) -> None: ...
 
 class Object(_message.Message):
-    __slots__ = ("resource", "namespace", "name", "uid", "revision", "object", "audience")
+    __slots__ = ("resource", "namespace", "name", "uid", "revision", "object", "audience", "wide_revision")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -180,6 +192,7 @@ class Object(_message.Message):
     REVISION_FIELD_NUMBER: _ClassVar[int]
     OBJECT_FIELD_NUMBER: _ClassVar[int]
     AUDIENCE_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
     name: str
@@ -187,7 +200,8 @@ class Object(_message.Message):
     revision: int
     object: bytes
     audience: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., revision: _Optional[int] = ..., object: _Optional[bytes] = ..., audience: _Optional[_Iterable[str]] = ...) -> None: ...
+    wide_revision: str
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., revision: _Optional[int] = ..., object: _Optional[bytes] = ..., audience: _Optional[_Iterable[str]] = ..., wide_revision: _Optional[str] = ...) -> None: ...
 
 class ListRequest(_message.Message):
     __slots__ = ("selections", "order", "consistency", "metadata_only", "page_size", "page_token")
@@ -206,18 +220,20 @@ class ListRequest(_message.Message):
     def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., order: _Optional[_Union[Order, str]] = ..., consistency: _Optional[_Union[Consistency, _Mapping]] = ..., metadata_only: _Optional[bool] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
 
 class ListResponse(_message.Message):
-    __slots__ = ("resources", "objects", "revision", "cursor", "next_page_token")
+    __slots__ = ("resources", "objects", "revision", "cursor", "next_page_token", "wide_revision")
     RESOURCES_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
     resources: _containers.RepeatedCompositeFieldContainer[Resource]
     objects: _containers.RepeatedCompositeFieldContainer[Object]
     revision: int
     cursor: str
     next_page_token: str
-    def __init__(self, resources: _Optional[_Iterable[_Union[Resource, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[Object, _Mapping]]] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    wide_revision: str
+    def __init__(self, resources: _Optional[_Iterable[_Union[Resource, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[Object, _Mapping]]] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., next_page_token: _Optional[str] = ..., wide_revision: _Optional[str] = ...) -> None: ...
 
 class ObjectReference(_message.Message):
     __slots__ = ("resource", "namespace", "name")
@@ -240,28 +256,38 @@ class GetRequest(_message.Message):
     def __init__(self, references: _Optional[_Iterable[_Union[ObjectReference, _Mapping]]] = ..., consistency: _Optional[_Union[Consistency, _Mapping]] = ..., metadata_only: _Optional[bool] = ...) -> None: ...
 
 class GetResponse(_message.Message):
-    __slots__ = ("objects", "revision", "cursor")
+    __slots__ = ("objects", "revision", "cursor", "wide_revision")
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
     objects: _containers.RepeatedCompositeFieldContainer[Object]
     revision: int
     cursor: str
-    def __init__(self, objects: _Optional[_Iterable[_Union[Object, _Mapping]]] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ...) -> None: ...
+    wide_revision: str
+    def __init__(self, objects: _Optional[_Iterable[_Union[Object, _Mapping]]] = ..., revision: _Optional[int] = ..., cursor: _Optional[str] = ..., wide_revision: _Optional[str] = ...) -> None: ...
 
 class ProgressRequest(_message.Message):
-    __slots__ = ("selections", "revision")
+    __slots__ = ("selections", "revision", "wide_revision", "changed_since")
     SELECTIONS_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_SINCE_FIELD_NUMBER: _ClassVar[int]
     selections: _containers.RepeatedCompositeFieldContainer[Selection]
     revision: int
-    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., revision: _Optional[int] = ...) -> None: ...
+    wide_revision: str
+    changed_since: int
+    def __init__(self, selections: _Optional[_Iterable[_Union[Selection, _Mapping]]] = ..., revision: _Optional[int] = ..., wide_revision: _Optional[str] = ..., changed_since: _Optional[int] = ...) -> None: ...
 
 class ProgressResponse(_message.Message):
-    __slots__ = ("revision",)
+    __slots__ = ("revision", "wide_revision", "changed")
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
     revision: int
-    def __init__(self, revision: _Optional[int] = ...) -> None: ...
+    wide_revision: str
+    changed: int
+    def __init__(self, revision: _Optional[int] = ..., wide_revision: _Optional[str] = ..., changed: _Optional[int] = ...) -> None: ...
 
 class StatusRequest(_message.Message):
     __slots__ = ()
@@ -321,7 +347,7 @@ class LedgerStatus(_message.Message):
     def __init__(self, address: _Optional[str] = ..., through: _Optional[int] = ..., trouble: _Optional[str] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
-    __slots__ = ("name", "resource", "state", "message", "frontier", "history_start", "objects", "object_bytes", "history_bytes", "subscribers", "last_error", "proofs", "late_events", "proof", "hold_seconds", "advice", "troubles")
+    __slots__ = ("name", "resource", "state", "message", "frontier", "history_start", "objects", "object_bytes", "history_bytes", "subscribers", "last_error", "proofs", "late_events", "proof", "hold_seconds", "advice", "troubles", "wide_frontier", "wide_history_start")
     class ProofsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -346,6 +372,8 @@ class SourceStatus(_message.Message):
     HOLD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
     TROUBLES_FIELD_NUMBER: _ClassVar[int]
+    WIDE_FRONTIER_FIELD_NUMBER: _ClassVar[int]
+    WIDE_HISTORY_START_FIELD_NUMBER: _ClassVar[int]
     name: str
     resource: str
     state: SourceState
@@ -363,10 +391,12 @@ class SourceStatus(_message.Message):
     hold_seconds: float
     advice: str
     troubles: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., resource: _Optional[str] = ..., state: _Optional[_Union[SourceState, str]] = ..., message: _Optional[str] = ..., frontier: _Optional[int] = ..., history_start: _Optional[int] = ..., objects: _Optional[int] = ..., object_bytes: _Optional[int] = ..., history_bytes: _Optional[int] = ..., subscribers: _Optional[int] = ..., last_error: _Optional[str] = ..., proofs: _Optional[_Mapping[str, int]] = ..., late_events: _Optional[int] = ..., proof: _Optional[str] = ..., hold_seconds: _Optional[float] = ..., advice: _Optional[str] = ..., troubles: _Optional[_Iterable[str]] = ...) -> None: ...
+    wide_frontier: str
+    wide_history_start: str
+    def __init__(self, name: _Optional[str] = ..., resource: _Optional[str] = ..., state: _Optional[_Union[SourceState, str]] = ..., message: _Optional[str] = ..., frontier: _Optional[int] = ..., history_start: _Optional[int] = ..., objects: _Optional[int] = ..., object_bytes: _Optional[int] = ..., history_bytes: _Optional[int] = ..., subscribers: _Optional[int] = ..., last_error: _Optional[str] = ..., proofs: _Optional[_Mapping[str, int]] = ..., late_events: _Optional[int] = ..., proof: _Optional[str] = ..., hold_seconds: _Optional[float] = ..., advice: _Optional[str] = ..., troubles: _Optional[_Iterable[str]] = ..., wide_frontier: _Optional[str] = ..., wide_history_start: _Optional[str] = ...) -> None: ...
 
 class SubscriptionStatus(_message.Message):
-    __slots__ = ("id", "caller", "selections", "order", "revision", "lag", "held_by", "held_seconds")
+    __slots__ = ("id", "caller", "selections", "order", "revision", "lag", "held_by", "held_seconds", "wide_revision")
     ID_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
     SELECTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -375,6 +405,7 @@ class SubscriptionStatus(_message.Message):
     LAG_FIELD_NUMBER: _ClassVar[int]
     HELD_BY_FIELD_NUMBER: _ClassVar[int]
     HELD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
     id: int
     caller: str
     selections: _containers.RepeatedScalarFieldContainer[str]
@@ -383,7 +414,8 @@ class SubscriptionStatus(_message.Message):
     lag: int
     held_by: _containers.RepeatedScalarFieldContainer[str]
     held_seconds: float
-    def __init__(self, id: _Optional[int] = ..., caller: _Optional[str] = ..., selections: _Optional[_Iterable[str]] = ..., order: _Optional[_Union[Order, str]] = ..., revision: _Optional[int] = ..., lag: _Optional[int] = ..., held_by: _Optional[_Iterable[str]] = ..., held_seconds: _Optional[float] = ...) -> None: ...
+    wide_revision: str
+    def __init__(self, id: _Optional[int] = ..., caller: _Optional[str] = ..., selections: _Optional[_Iterable[str]] = ..., order: _Optional[_Union[Order, str]] = ..., revision: _Optional[int] = ..., lag: _Optional[int] = ..., held_by: _Optional[_Iterable[str]] = ..., held_seconds: _Optional[float] = ..., wide_revision: _Optional[str] = ...) -> None: ...
 
 class ViewStatus(_message.Message):
     __slots__ = ("name", "code_version", "worker", "primaries", "lag", "absent_inputs", "failing", "problems")
@@ -414,7 +446,7 @@ class DeriveRequest(_message.Message):
     def __init__(self, definition: _Optional[_Union[ViewDefinition, _Mapping]] = ..., results: _Optional[_Iterable[_Union[TaskResult, _Mapping]]] = ...) -> None: ...
 
 class ViewDefinition(_message.Message):
-    __slots__ = ("group", "version", "plural", "kind", "cluster_scoped", "code_version", "primary", "inputs", "writable", "selectable_fields")
+    __slots__ = ("group", "version", "plural", "kind", "cluster_scoped", "code_version", "primary", "inputs", "writable", "selectable_fields", "wide_revisions")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PLURAL_FIELD_NUMBER: _ClassVar[int]
@@ -425,6 +457,7 @@ class ViewDefinition(_message.Message):
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     WRITABLE_FIELD_NUMBER: _ClassVar[int]
     SELECTABLE_FIELDS_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISIONS_FIELD_NUMBER: _ClassVar[int]
     group: str
     version: str
     plural: str
@@ -435,7 +468,8 @@ class ViewDefinition(_message.Message):
     inputs: _containers.RepeatedCompositeFieldContainer[ViewInput]
     writable: bool
     selectable_fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., cluster_scoped: _Optional[bool] = ..., code_version: _Optional[str] = ..., primary: _Optional[_Union[Selection, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[ViewInput, _Mapping]]] = ..., writable: _Optional[bool] = ..., selectable_fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    wide_revisions: bool
+    def __init__(self, group: _Optional[str] = ..., version: _Optional[str] = ..., plural: _Optional[str] = ..., kind: _Optional[str] = ..., cluster_scoped: _Optional[bool] = ..., code_version: _Optional[str] = ..., primary: _Optional[_Union[Selection, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[ViewInput, _Mapping]]] = ..., writable: _Optional[bool] = ..., selectable_fields: _Optional[_Iterable[str]] = ..., wide_revisions: _Optional[bool] = ...) -> None: ...
 
 class ViewInput(_message.Message):
     __slots__ = ("selection", "optional", "deadline_seconds")
@@ -448,16 +482,28 @@ class ViewInput(_message.Message):
     def __init__(self, selection: _Optional[_Union[Selection, _Mapping]] = ..., optional: _Optional[bool] = ..., deadline_seconds: _Optional[float] = ...) -> None: ...
 
 class DeriveResponse(_message.Message):
-    __slots__ = ("objects", "tasks", "problems", "built")
+    __slots__ = ("objects", "tasks", "problems", "built", "condition")
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     PROBLEMS_FIELD_NUMBER: _ClassVar[int]
     BUILT_FIELD_NUMBER: _ClassVar[int]
+    CONDITION_FIELD_NUMBER: _ClassVar[int]
     objects: _containers.RepeatedScalarFieldContainer[bytes]
     tasks: _containers.RepeatedCompositeFieldContainer[Task]
     problems: _containers.RepeatedCompositeFieldContainer[ViewProblem]
     built: ViewBuilt
-    def __init__(self, objects: _Optional[_Iterable[bytes]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., problems: _Optional[_Iterable[_Union[ViewProblem, _Mapping]]] = ..., built: _Optional[_Union[ViewBuilt, _Mapping]] = ...) -> None: ...
+    condition: ViewCondition
+    def __init__(self, objects: _Optional[_Iterable[bytes]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., problems: _Optional[_Iterable[_Union[ViewProblem, _Mapping]]] = ..., built: _Optional[_Union[ViewBuilt, _Mapping]] = ..., condition: _Optional[_Union[ViewCondition, _Mapping]] = ...) -> None: ...
+
+class ViewCondition(_message.Message):
+    __slots__ = ("state", "message", "served")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SERVED_FIELD_NUMBER: _ClassVar[int]
+    state: SourceState
+    message: str
+    served: bool
+    def __init__(self, state: _Optional[_Union[SourceState, str]] = ..., message: _Optional[str] = ..., served: _Optional[bool] = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("id", "type", "primary", "related", "error", "absent_inputs")
@@ -524,9 +570,11 @@ class ViewProblem(_message.Message):
     def __init__(self, primary: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
 
 class ViewBuilt(_message.Message):
-    __slots__ = ("revision", "absent_inputs")
+    __slots__ = ("revision", "absent_inputs", "wide_revision")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     ABSENT_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    WIDE_REVISION_FIELD_NUMBER: _ClassVar[int]
     revision: int
     absent_inputs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, revision: _Optional[int] = ..., absent_inputs: _Optional[_Iterable[str]] = ...) -> None: ...
+    wide_revision: str
+    def __init__(self, revision: _Optional[int] = ..., absent_inputs: _Optional[_Iterable[str]] = ..., wide_revision: _Optional[str] = ...) -> None: ...
