@@ -1,5 +1,7 @@
 package muxd
 
+import "k8s.io/utils/ptr"
+
 // assembler turns events into whole revisions. It keeps back whatever would leave the store in a
 // state that the cluster was never in: part of a snapshot, or part of a shared revision.
 type assembler struct {
@@ -27,7 +29,7 @@ func (a *assembler) add(event Event) {
 		}
 	case Added, Modified, Deleted:
 		if a.loading {
-			a.snapshot = append(a.snapshot, new(event.Object))
+			a.snapshot = append(a.snapshot, ptr.To(event.Object))
 			return
 		}
 		if event.Revision != a.held() {
@@ -60,9 +62,9 @@ func (a *assembler) held() uint64 {
 func (a *assembler) applyLatest() {
 	for _, event := range a.latest {
 		if event.Type == Deleted {
-			a.store.remove(new(event.Object))
+			a.store.remove(ptr.To(event.Object))
 		} else {
-			a.store.put(new(event.Object))
+			a.store.put(ptr.To(event.Object))
 		}
 		a.reach(event.Revision)
 	}

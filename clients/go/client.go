@@ -103,7 +103,16 @@ func (c *Client) spawn(f func()) {
 		go f()
 		return
 	}
-	c.goroutines.Go(f)
+	start(&c.goroutines, f)
+}
+
+// start is WaitGroup.Go, which Go 1.24 lacks.
+func start(group *sync.WaitGroup, f func()) {
+	group.Add(1)
+	go func() {
+		defer group.Done()
+		f()
+	}()
 }
 
 // failed moves on from a replica. Of several calls that fail together, only the first does.

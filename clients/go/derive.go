@@ -23,6 +23,8 @@ type ViewDefinition struct {
 	Inputs           []ViewInput
 	Writable         bool
 	SelectableFields []string
+	// WideRevisions says that the worker reads ViewBuilt.WideRevision.
+	WideRevisions bool
 }
 
 // ViewInput is a resource that a view's lookups can read.
@@ -124,5 +126,6 @@ func (d ViewDefinition) encode() *muxdv1.ViewDefinition {
 		}),
 		Writable:         d.Writable,
 		SelectableFields: d.SelectableFields,
+		WideRevisions:    d.WideRevisions,
 	}
 }

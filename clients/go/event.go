@@ -83,7 +83,7 @@ var eventTypes = map[muxdv1.EventType]EventType{
 func decodeEvent(e *muxdv1.Event) Event {
 	event := Event{
 		Type:             eventTypes[e.Type],
-		Object:           Object{Key{e.Resource, e.Namespace, e.Name}, types.UID(e.Uid), e.Revision, e.Object, e.Audience},
+		Object:           Object{Key{e.Resource, e.Namespace, e.Name}, types.UID(e.Uid), e.Revision, e.Object, e.Audience, e.WideRevision},
 		PreviousAudience: e.PreviousAudience,
 		Cursor:           e.Cursor,
 		Previous:         e.Previous,

@@ -142,7 +142,7 @@ func (f *follower) prove(ctx context.Context, revision uint64) {
 		return
 	}
 	ctx, f.stopProof = context.WithCancel(ctx)
-	f.proofs.Go(func() {
+	start(&f.proofs, func() {
 		// If muxd refuses, the next event still ends the revision.
 		_ = f.mirror.demand(ctx, revision)
 	})

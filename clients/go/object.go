@@ -32,6 +32,8 @@ type Object struct {
 	JSON     []byte
 	// Audience says who may see an object of a view.
 	Audience []string
+	// WideRevision stands in for a Revision that does not fit. See ResourceVersion.
+	WideRevision string
 }
 
 // Decode returns an object as a T, such as corev1.Pod or unstructured.Unstructured. Each call
@@ -72,5 +74,5 @@ func decodeResource(r *muxdv1.Resource) Resource {
 }
 
 func decodeObject(o *muxdv1.Object) *Object {
-	return &Object{Key{o.Resource, o.Namespace, o.Name}, types.UID(o.Uid), o.Revision, o.Object, o.Audience}
+	return &Object{Key{o.Resource, o.Namespace, o.Name}, types.UID(o.Uid), o.Revision, o.Object, o.Audience, o.WideRevision}
 }

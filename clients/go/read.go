@@ -27,6 +27,12 @@ func Exactly(revision uint64) Consistency {
 	return Consistency{&muxdv1.Consistency{Rule: &muxdv1.Consistency_Exactly{Exactly: revision}}}
 }
 
+// Earliest reads at this revision, or if muxd's history no longer covers it, at the first later one
+// that it does. An object whose Revision is at most this one was the same then.
+func Earliest(revision uint64) Consistency {
+	return Consistency{&muxdv1.Consistency{Rule: &muxdv1.Consistency_Earliest{Earliest: revision}}}
+}
+
 // ListOptions refine a List.
 type ListOptions struct {
 	Consistency Consistency
@@ -50,6 +56,8 @@ type Listing struct {
 	Cursor string
 	// Continue is set if ListOptions.Limit left objects out.
 	Continue string
+	// WideRevision stands in for a Revision that does not fit. See ResourceVersion.
+	WideRevision string
 }
 
 // List reads several resources at one revision.
@@ -74,6 +82,7 @@ func (c *Client) List(ctx context.Context, selections []Selection, options ListO
 		listing.Resources = convert(page.Resources, decodeResource)
 		listing.Objects = append(listing.Objects, convert(page.Objects, decodeObject)...)
 		listing.Revision, listing.Cursor, listing.Continue = page.Revision, page.Cursor, page.NextPageToken
+		listing.WideRevision = page.WideRevision
 		if listing.Continue == "" || options.Limit > 0 && len(listing.Objects) >= options.Limit {
 			return listing, nil
 		}
@@ -105,6 +114,8 @@ type Found struct {
 	Revision uint64
 	// Cursor starts a Watch that selects each object by its namespace and metadata.name.
 	Cursor string
+	// WideRevision stands in for a Revision that does not fit. See ResourceVersion.
+	WideRevision string
 }
 
 // GetMany reads several objects at one revision.
@@ -122,7 +133,7 @@ func (c *Client) GetMany(ctx context.Context, keys []Key, options GetOptions) (*
 	if len(response.Objects) != len(keys) {
 		return nil, errorf(codes.Internal, "got %d objects for %d keys", len(response.Objects), len(keys))
 	}
-	found := &Found{Objects: make([]*Object, len(keys)), Revision: response.Revision, Cursor: response.Cursor}
+	found := &Found{Objects: make([]*Object, len(keys)), Revision: response.Revision, Cursor: response.Cursor, WideRevision: response.WideRevision}
 	for i, object := range response.Objects {
 		if len(object.Object) > 0 {
 			found.Objects[i] = decodeObject(object)
@@ -137,6 +148,15 @@ func (c *Client) Progress(ctx context.Context, selections []Selection, revision 
 	request := &muxdv1.ProgressRequest{Selections: convert(selections, Selection.encode), Revision: revision}
 	response, err := call(ctx, c, muxdv1.MuxdServiceClient.Progress, request)
 	return response.GetRevision(), err
+}
+
+// LastChange proves the selections complete through the cluster's current revision. It returns the
+// revision of their last change above since, or zero if there is none. Where muxd cannot tell, it
+// returns one that no change exceeds.
+func (c *Client) LastChange(ctx context.Context, selections []Selection, since uint64) (uint64, error) {
+	request := &muxdv1.ProgressRequest{Selections: convert(selections, Selection.encode), ChangedSince: max(since, 1)}
+	response, err := call(ctx, c, muxdv1.MuxdServiceClient.Progress, request)
+	return response.GetChanged(), err
 }
 
 // Status describes the replica in use: its sources, its subscriptions and what holds them.

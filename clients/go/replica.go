@@ -33,8 +33,8 @@ func newReplica(addr address, transport credentials.TransportCredentials) (*repl
 		grpc.WithUserAgent("muxd-go"),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
-		grpc.WithStaticStreamWindowSize(streamWindowBytes),
-		grpc.WithStaticConnWindowSize(4 * streamWindowBytes),
+		grpc.WithInitialWindowSize(streamWindowBytes),
+		grpc.WithInitialConnWindowSize(4 * streamWindowBytes),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{
 			Time:    15 * time.Second,
 			Timeout: 10 * time.Second,

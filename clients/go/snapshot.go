@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"iter"
 
+	"github.com/google/btree"
 	"google.golang.org/grpc/codes"
-	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
 // Snapshot is a Mirror's contents at one revision. It never changes, costs nothing to take, and
@@ -13,8 +13,8 @@ import (
 type Snapshot struct {
 	revision uint64
 	names    map[string]string // From each spelling to the Resource.Name. Nil before the first sync.
-	objects  *btree.BTree[row]
-	indexes  map[string]*btree.BTree[posting]
+	objects  *btree.BTreeG[row]
+	indexes  map[string]*btree.BTreeG[posting]
 }
 
 // row is an object, with the values that it is indexed under.

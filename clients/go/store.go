@@ -3,8 +3,8 @@ package muxd
 import (
 	"bytes"
 
+	"github.com/google/btree"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
 // Change is what happened to one object of a Mirror.
@@ -50,10 +50,10 @@ const treeDegree = 16
 
 func newStore(definitions map[string]Index) *store {
 	s := &store{definitions: definitions}
-	s.objects = btree.New(treeDegree, rowLess)
-	s.indexes = map[string]*btree.BTree[posting]{}
+	s.objects = btree.NewG(treeDegree, rowLess)
+	s.indexes = map[string]*btree.BTreeG[posting]{}
 	for name := range definitions {
-		s.indexes[name] = btree.New(treeDegree, postingLess)
+		s.indexes[name] = btree.NewG(treeDegree, postingLess)
 	}
 	return s
 }
@@ -62,7 +62,7 @@ func newStore(definitions map[string]Index) *store {
 func (s *store) commit() (*Snapshot, []Change) {
 	snapshot, changes := s.Snapshot, s.changes
 	snapshot.objects = s.objects.Clone()
-	snapshot.indexes = make(map[string]*btree.BTree[posting], len(s.indexes))
+	snapshot.indexes = make(map[string]*btree.BTreeG[posting], len(s.indexes))
 	for name, postings := range s.indexes {
 		snapshot.indexes[name] = postings.Clone()
 	}

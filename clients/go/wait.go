@@ -24,7 +24,7 @@ func (m *Mirror) WaitFor(ctx context.Context, revision uint64) error {
 	defer proof.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	proof.Go(func() { cancel(m.demand(ctx, revision)) })
+	start(&proof, func() { cancel(m.demand(ctx, revision)) })
 	return m.await(ctx, revision)
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
 	"muxd.example/go/internal/standin"
@@ -94,7 +95,7 @@ func TestBadOptions(t *testing.T) {
 			t.Errorf("%+v: got %v", options, err)
 		}
 	}
-	if _, err := lw.Watch(metav1.ListOptions{SendInitialEvents: new(true)}); !apierrors.IsInvalid(err) {
+	if _, err := lw.Watch(metav1.ListOptions{SendInitialEvents: ptr.To(true)}); !apierrors.IsInvalid(err) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -110,11 +111,11 @@ func TestWhereAWatchStarts(t *testing.T) {
 		{"", nil, true, "snapshot 9"},
 		{"0", nil, false, "snapshot 0"},
 		{"7", nil, false, "after 7"},
-		{"", new(true), true, "snapshot 9"},
-		{"7", new(true), false, "snapshot 7"},
-		{"", new(false), true, "after 9"},
-		{"0", new(false), true, "after 9"},
-		{"7", new(false), false, "after 7"},
+		{"", ptr.To(true), true, "snapshot 9"},
+		{"7", ptr.To(true), false, "snapshot 7"},
+		{"", ptr.To(false), true, "after 9"},
+		{"0", ptr.To(false), true, "after 9"},
+		{"7", ptr.To(false), false, "after 7"},
 	} {
 		options := metav1.ListOptions{ResourceVersion: c.revision, SendInitialEvents: c.initial}
 		if c.initial != nil {
@@ -163,7 +164,7 @@ func TestEventsUpToAReset(t *testing.T) {
 
 func TestATimeoutEndsAWatchCleanly(t *testing.T) {
 	server, lw := setup(t)
-	opened := open(t, lw, metav1.ListOptions{ResourceVersion: "1", TimeoutSeconds: new(int64(1))})
+	opened := open(t, lw, metav1.ListOptions{ResourceVersion: "1", TimeoutSeconds: ptr.To(int64(1))})
 	server.Accept()
 	if event := standin.Receive(t, (<-opened).ResultChan()); event.Type != "" {
 		t.Errorf("got %v", event)

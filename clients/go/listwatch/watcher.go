@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
 )
@@ -96,7 +97,7 @@ func (w *watcher) run(ctx context.Context) {
 		if !errors.As(err, &known) {
 			known = apierrors.NewInternalError(err)
 		}
-		w.send(ctx, watch.Event{Type: watch.Error, Object: new(known.Status())})
+		w.send(ctx, watch.Event{Type: watch.Error, Object: ptr.To(known.Status())})
 	}
 }
 

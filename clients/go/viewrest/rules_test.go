@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	"muxd.example/go/muxdv1"
 	"muxd.example/go/viewrest"
@@ -124,8 +125,8 @@ func TestWatchStarts(t *testing.T) {
 	m := &standIn{}
 	s, ctx := serve(t, m)
 	for want, cases := range map[string][]options{
-		"&{500} *muxdv1.WatchRequest_MinimumRevision": {{}, {ResourceVersion: "0"}, {ResourceVersion: "7", SendInitialEvents: new(true)}},
-		"&{500} *muxdv1.WatchRequest_AfterRevision":   {{SendInitialEvents: new(false)}},
+		"&{500} *muxdv1.WatchRequest_MinimumRevision": {{}, {ResourceVersion: "0"}, {ResourceVersion: "7", SendInitialEvents: ptr.To(true)}},
+		"&{500} *muxdv1.WatchRequest_AfterRevision":   {{SendInitialEvents: ptr.To(false)}},
 		"&{7} *muxdv1.WatchRequest_AfterRevision":     {{ResourceVersion: "7"}},
 	} {
 		for _, o := range cases {
@@ -141,7 +142,7 @@ func TestWatchEvents(t *testing.T) {
 	synced := &muxdv1.Event{Type: muxdv1.EventType_EVENT_TYPE_SYNCED, Revision: 2}
 	bookmark := &muxdv1.Event{Type: muxdv1.EventType_EVENT_TYPE_BOOKMARK, Revision: 3}
 	reset := &muxdv1.Event{Type: muxdv1.EventType_EVENT_TYPE_RESET}
-	watchList := options{SendInitialEvents: new(true), AllowWatchBookmarks: true}
+	watchList := options{SendInitialEvents: ptr.To(true), AllowWatchBookmarks: true}
 	for _, c := range []struct {
 		options options
 		events  []*muxdv1.Event

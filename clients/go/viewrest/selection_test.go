@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
 	"muxd.example/go/muxdv1"
@@ -141,7 +142,7 @@ func TestMuxdDecidesWhenTheTypeLosesWhatIsSelectedBy(t *testing.T) {
 	answers(t, 500, muxd.Selection{Namespaces: []string{"b"}}, &struct{}{})
 
 	// Here the answer is the same whatever was lost.
-	answers(t, 200, where(toggles, "omitted!=true,plain!=true,pointer=false"), &toggle{ObjectMeta: head, Pointer: new(false)})
+	answers(t, 200, where(toggles, "omitted!=true,plain!=true,pointer=false"), &toggle{ObjectMeta: head, Pointer: ptr.To(false)})
 	answers(t, 404, where(toggles, "omitted=true"), &toggle{ObjectMeta: head})
 	answers(t, 404, where("secrets", "type!=Opaque,metadata.name=q"), &thing{ObjectMeta: head})
 

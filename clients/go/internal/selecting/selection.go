@@ -21,7 +21,7 @@ const matchNothing = "nothing,!nothing"
 func (s Selection) Texts() (labelText, fieldText string) {
 	if s.Labels != nil {
 		labelText = s.Labels.String()
-		if labels.MatchesNothing(s.Labels) {
+		if _, selectable := s.Labels.Requirements(); !selectable {
 			labelText = matchNothing
 		}
 	}
