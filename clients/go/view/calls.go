@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -48,7 +49,11 @@ func (v *View[P, O]) callBuild(data []byte, related Related) (_ []*muxdv1.Output
 	if err != nil {
 		return nil, err
 	}
-	return encode(outputs)
+	encoded, err := encode(outputs)
+	if i := slices.IndexFunc(encoded, v.isStray(data)); i >= 0 {
+		return nil, fmt.Errorf("the output %q is not in its primary's namespace, or not named as PrimaryName says", nameOf(encoded[i].Object).Name)
+	}
+	return encoded, err
 }
 
 func (v *View[P, O]) callOnError(data []byte, failure error) (_ []*muxdv1.Output, err error) {
@@ -65,7 +70,38 @@ func (v *View[P, O]) callOnError(data []byte, failure error) (_ []*muxdv1.Output
 			return nil, err
 		}
 	}
-	return encode(v.OnError(primary, failure))
+	encoded, err := encode(v.OnError(primary, failure))
+	// Anyone who can write a primary can misname it, and that must not stop the view either.
+	return slices.DeleteFunc(encoded, v.isStray(data)), err
+}
+
+// isStray tests outputs against the promise of PrimaryName.
+func (v *View[P, O]) isStray(data []byte) func(*muxdv1.Output) bool {
+	if v.PrimaryName == nil {
+		return func(*muxdv1.Output) bool { return false }
+	}
+	primary := nameOf(data)
+	return func(output *muxdv1.Output) bool {
+		own := nameOf(output.Object)
+		namespace := cmp.Or(own.Namespace, primary.Namespace)
+		if v.ClusterScoped {
+			namespace = ""
+		}
+		return namespace != primary.Namespace || v.PrimaryName(own.Name) != primary.Name
+	}
+}
+
+type objectName struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+func nameOf(data []byte) objectName {
+	var object struct {
+		Metadata objectName `json:"metadata"`
+	}
+	_ = json.Unmarshal(data, &object) // What has no name is refused elsewhere.
+	return object.Metadata
 }
 
 func encode[O any](outputs []Output[O]) ([]*muxdv1.Output, error) {

@@ -2,13 +2,11 @@ package view
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"strconv"
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 
 	muxd "muxd.example/go"
 )
@@ -28,64 +26,72 @@ var ErrNotBuilt error = &muxd.Error{Code: codes.Unavailable, Message: "the view 
 // Related objects are read at the primary's revision or later. If that takes over a second, they
 // are whatever muxd holds: a stalled input should not fail a write that has already happened.
 func (w *Worker[P, O]) Render(ctx context.Context, primary *P) ([]Output[O], uint64, error) {
+	outputs, version, err := w.RenderVersion(ctx, primary)
+	if err != nil || version == "" {
+		return outputs, 0, err
+	}
+	narrow, err := strconv.ParseUint(version, 10, 64)
+	if err != nil {
+		return nil, 0, fmt.Errorf("the revision %s needs RenderVersion", version)
+	}
+	return outputs, narrow, nil
+}
+
+// RenderVersion is Render for any cluster: it gives the revision as a resourceVersion.
+func (w *Worker[P, O]) RenderVersion(ctx context.Context, primary *P) ([]Output[O], string, error) {
 	built := w.built.Load()
 	if built == nil {
-		return nil, 0, ErrNotBuilt
+		return nil, "", ErrNotBuilt
 	}
 	data, head, err := marshal(primary)
 	if err != nil {
-		return nil, 0, err
+		return nil, "", err
 	}
-	revision, _ := strconv.ParseUint(head.ResourceVersion, 10, 64)
-	if selected, err := w.selects(ctx, data, head, revision); !selected {
-		return nil, 0, err
+	written, _ := strconv.ParseUint(head.ResourceVersion, 10, 64)
+	if selected, err := w.selects(ctx, data, head, written); !selected {
+		return nil, "", err
 	}
 
 	patient, cancel := context.WithTimeout(ctx, renderPatience)
 	defer cancel()
-	result, err := w.View.evaluateSelected(data, head, w.finder(patient, muxd.AtLeast(revision)), built.AbsentInputs)
+	result, err := w.View.evaluateSelected(data, head, w.reads(patient, muxd.AtLeast(written)).find, built.absent)
 	if muxd.IsRetryable(err) {
-		result, err = w.View.evaluateSelected(data, head, w.finder(ctx, muxd.AnyRevision()), built.AbsentInputs)
+		result, err = w.View.evaluateSelected(data, head, w.reads(ctx, muxd.AnyRevision()).find, built.absent)
 	}
-	if err != nil || revision == 0 {
-		return result.Outputs, 0, err
+	if err != nil || written == 0 {
+		return result.Outputs, "", err
 	}
-	return result.Outputs, whole(revision, built.Revision), nil
+	return result.Outputs, built.revision.After(written).String(), nil
 }
 
-func (w *Worker[P, O]) finder(ctx context.Context, consistency muxd.Consistency) Finder {
-	return func(selection muxd.Selection, lookup Lookup) ([][]byte, error) {
-		listing, err := w.Client.List(ctx, []muxd.Selection{narrow(selection, lookup)}, muxd.ListOptions{Consistency: consistency})
-		if err != nil {
-			return nil, err
-		}
-		var objects [][]byte
-		for _, o := range listing.Objects {
-			if lookup.Namespace == "" || o.Namespace == "" || o.Namespace == lookup.Namespace {
-				objects = append(objects, o.JSON)
-			}
-		}
-		return objects, nil
-	}
+// Preview renders the states of one primary during one request, and waits for no proof. It reads
+// each lookup once, so the answer to a write seldom needs muxd again.
+type Preview[P, O any] struct {
+	view  *View[P, O]
+	built *build
+	held  *reads
 }
 
-// narrow never widens: a lookup outside the input's namespaces is left for the caller to filter.
-func narrow(s muxd.Selection, lookup Lookup) muxd.Selection {
-	if lookup.Namespace != "" && (len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, lookup.Namespace)) {
-		s.Namespaces = []string{lookup.Namespace}
+// Preview fails with ErrNotBuilt while the view is not.
+func (w *Worker[P, O]) Preview(ctx context.Context) (*Preview[P, O], error) {
+	built := w.built.Load()
+	if built == nil {
+		return nil, ErrNotBuilt
 	}
-	if lookup.Name != "" {
-		name := fields.OneTermEqualSelector("metadata.name", lookup.Name)
-		if s.Fields == nil || s.Fields.Empty() {
-			s.Fields = name
-		} else {
-			s.Fields = fields.AndSelectors(s.Fields, name)
-		}
+	return &Preview[P, O]{w.View, built, w.reads(ctx, muxd.AnyRevision())}, nil
+}
+
+// Render takes the JSON of a whole primary, and its revision if it has one.
+//
+// The related objects may be older than the primary. So if there are any, the resourceVersion comes
+// just before the primary's change, and a watch from it gets what the view really made of that.
+func (p *Preview[P, O]) Render(primary []byte, written uint64) (_ []Output[O], resourceVersion string, _ error) {
+	result, err := p.view.Evaluate(primary, p.held.find, p.built.absent)
+	switch {
+	case err != nil || written == 0:
+		return result.Outputs, "", err
+	case len(p.held.started) > 0 && p.held.through < written:
+		return result.Outputs, p.built.revision.Before(written).String(), nil
 	}
-	requirements, _ := labels.ParseToRequirements(lookup.selector()) // Evaluate has checked it.
-	if s.Labels == nil {
-		s.Labels = labels.Everything()
-	}
-	s.Labels = s.Labels.Add(requirements...)
-	return s
+	return result.Outputs, p.built.revision.After(written).String(), nil
 }

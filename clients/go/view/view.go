@@ -5,8 +5,6 @@
 package view
 
 import (
-	"errors"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	muxd "muxd.example/go"
@@ -18,6 +16,7 @@ import (
 // concurrent use. A panic in one counts as an error.
 type View[P, O any] struct {
 	// Resource needs a group with a dot, and cannot be a real resource, aggregated ones included.
+	// viewrest.New fills in Resource, Kind and Writable.
 	Resource      schema.GroupVersionResource
 	Kind          string
 	ClusterScoped bool
@@ -31,6 +30,10 @@ type View[P, O any] struct {
 	// SelectableFields are paths of scalars that field selectors may use, such as "status.phase".
 	SelectableFields []string
 
+	// PrimaryName gives the name of the primary that an output of this name would come from. It
+	// promises that outputs are named so, and stay in their primary's namespace. Any other is a
+	// failure. With it, a fresh read need not prove the whole view. Nil promises nothing.
+	PrimaryName func(name string) string
 	// Related says which objects Build needs. Nil means none.
 	Related func(primary *P) ([]Lookup, error)
 	// Build usually returns one output. None hides the primary.
@@ -56,14 +59,6 @@ func One[O any](object *O, audience ...string) []Output[O] {
 // Name is how requests to muxd spell the view.
 func (v *View[P, O]) Name() string { return v.Resource.GroupResource().String() }
 
-// check covers the functions. muxd checks the rest.
-func (v *View[P, O]) check() error {
-	if v.Build == nil || v.OnError == nil {
-		return errors.New("a view needs both Build and OnError")
-	}
-	return nil
-}
-
 // input finds an input, or the primary, by the spelling that lookups use.
 func (v *View[P, O]) input(resource string) (muxd.Selection, bool) {
 	for _, input := range v.Inputs {
@@ -83,6 +78,7 @@ func (v *View[P, O]) definition() muxd.ViewDefinition {
 		Primary:          v.Primary,
 		Writable:         v.Writable,
 		SelectableFields: v.SelectableFields,
+		WideRevisions:    true,
 	}
 	for _, input := range v.Inputs {
 		definition.Inputs = append(definition.Inputs, input.definition())

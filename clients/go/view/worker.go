@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/revision"
 	"muxd.example/go/muxdv1"
 )
 
@@ -20,7 +21,15 @@ type Worker[P, O any] struct {
 	// Log gets the problems that muxd reports, and connection trouble. Nil means slog's default.
 	Log *slog.Logger
 
-	built atomic.Pointer[muxdv1.ViewBuilt] // Nil until muxd has built the view on this stream.
+	built     atomic.Pointer[build] // Nil until muxd has built the view on this stream.
+	condition atomic.Pointer[Condition]
+	far       atomic.Pointer[farInputs]
+}
+
+type build struct {
+	revision revision.View
+	absent   []string
+	number   uint64
 }
 
 // Run connects when muxd is there, and registers again whenever the stream ends. It returns nil
@@ -29,26 +38,38 @@ func (w *Worker[P, O]) Run(ctx context.Context) error {
 	if err := w.View.check(); err != nil {
 		return err
 	}
-	defer w.built.Store(nil)
 	log := cmp.Or(w.Log, slog.Default()).With("view", w.View.Name())
 	err := w.Client.Derive(ctx, w.View.definition(), &deriver[P, O]{Worker: w, log: log})
+	w.built.Store(nil)
+	w.condition.Store(&Condition{State: muxd.SourceStale, Message: err.Error()})
 	if ctx.Err() != nil {
 		return nil
 	}
+	log.Error("The view has stopped", "error", err)
 	return err
 }
 
 // Built reports whether muxd has built the view with this worker, and is still connected to it.
 func (w *Worker[P, O]) Built() bool { return w.built.Load() != nil }
 
+// Builds counts the times that muxd has built the view with this worker. It is zero unless Built.
+func (w *Worker[P, O]) Builds() uint64 {
+	if built := w.built.Load(); built != nil {
+		return built.number
+	}
+	return 0
+}
+
 type deriver[P, O any] struct {
 	*Worker[P, O]
 	log      *slog.Logger
 	lastLoss string
+	builds   uint64
 }
 
 func (d *deriver[P, O]) Lost(err error) {
 	d.built.Store(nil)
+	d.condition.Store(conditionAfter(err))
 	if err.Error() != d.lastLoss {
 		d.lastLoss = err.Error()
 		d.log.Warn("The view has no connection to muxd; retrying", "error", err)
@@ -57,9 +78,14 @@ func (d *deriver[P, O]) Lost(err error) {
 
 func (d *deriver[P, O]) Handle(message *muxdv1.DeriveResponse) []*muxdv1.TaskResult {
 	if built := message.Built; built != nil {
-		d.built.Store(built)
-		d.lastLoss = ""
-		d.log.Info("The view is built", "revision", built.Revision, "absentInputs", built.AbsentInputs)
+		at := revision.Join(built.Revision, built.WideRevision)
+		d.builds, d.lastLoss = d.builds+1, ""
+		d.built.Store(&build{at, built.AbsentInputs, d.builds})
+		d.condition.Store(&Condition{State: muxd.SourceLive, Served: true})
+		d.log.Info("The view is built", "revision", at.String(), "absentInputs", built.AbsentInputs)
+	}
+	if message.Condition != nil {
+		d.condition.Store(decodeCondition(message.Condition))
 	}
 	for _, problem := range message.Problems {
 		d.log.Warn("A primary of the view has a problem", "primary", problem.Primary, "problem", problem.Message)
@@ -81,6 +107,7 @@ func (d *deriver[P, O]) perform(task *muxdv1.Task, objects [][]byte, result *mux
 	case muxdv1.TaskType_TASK_TYPE_RELATED:
 		var lookups []Lookup
 		lookups, err = d.View.callRelated(primary)
+		d.noteReach(primary, lookups)
 		for _, l := range lookups {
 			lookup := &muxdv1.Lookup{Input: l.Input, Namespace: l.Namespace, Name: l.Name, LabelSelector: l.selector()}
 			result.Lookups = append(result.Lookups, lookup)

@@ -3,22 +3,22 @@ package viewrest
 import (
 	"errors"
 	"fmt"
-	"strconv"
 
 	"google.golang.org/grpc/codes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/revision"
 )
 
 // parseRevision returns zero for both "" and "0".
-func parseRevision(resourceVersion string) (uint64, error) {
-	revision, err := strconv.ParseUint(resourceVersion, 10, 64)
-	if err != nil && resourceVersion != "" {
-		return 0, apierrors.NewBadRequest(fmt.Sprintf("invalid resourceVersion %q", resourceVersion))
+func parseRevision(resourceVersion string) (revision.View, error) {
+	parsed, err := revision.Parse(resourceVersion)
+	if err != nil {
+		return revision.View{}, apierrors.NewBadRequest(fmt.Sprintf("invalid resourceVersion %.40q", resourceVersion))
 	}
-	return revision, nil
+	return parsed, nil
 }
 
 // translate words a failure for the server's caller. That muxd does not know the view, or may not

@@ -3,7 +3,6 @@ package viewrest
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,12 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"muxd.example/go/view"
+	"muxd.example/go/internal/revision"
 )
 
 // Guard wraps a hand-written storage, and answers 410 to the resourceVersions of a view. Ship it
 // one release before the view. Without it, a client that moves from a new replica to an old one
 // asks for a revision far in the future, and its watch stays silent for good. It needs no muxd.
+// It has only the read verbs: see GuardStorage.
 type Guard struct{ Reader }
 
 // Get refuses a view's resourceVersion.
@@ -52,11 +52,10 @@ func (g Guard) Watch(ctx context.Context, options *internalversion.ListOptions) 
 	return g.Reader.Watch(ctx, options)
 }
 
-// check compares with the storage's own revision, since a busy cluster's can pass 10⁸ as well.
-// A view's is about 10⁸ times that, so a factor of 1,000 tells them apart with room on both sides.
+// check compares with the storage's own revision, since a cluster's can have many digits as well.
+// A view's has eight more, so asking for four tells them apart with room on both sides.
 func (g Guard) check(ctx context.Context, resourceVersion string) error {
-	revision, err := strconv.ParseUint(resourceVersion, 10, 64)
-	if err != nil || view.InputRevision(revision) == 0 {
+	if given, err := revision.Parse(resourceVersion); err != nil || given.Input == 0 {
 		return nil
 	}
 	list, err := g.Reader.List(ctx, &internalversion.ListOptions{
@@ -69,8 +68,8 @@ func (g Guard) check(ctx context.Context, resourceVersion string) error {
 	if err != nil {
 		return err
 	}
-	if current, _ := strconv.ParseUint(head.GetResourceVersion(), 10, 64); revision/1000 <= current {
+	if len(revision.Of(resourceVersion).String()) < len(head.GetResourceVersion())+4 {
 		return nil
 	}
-	return apierrors.NewResourceExpired(fmt.Sprintf("resourceVersion %d is from another release of this server", revision))
+	return apierrors.NewResourceExpired(fmt.Sprintf("resourceVersion %s is from another release of this server", resourceVersion))
 }

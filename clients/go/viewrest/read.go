@@ -3,7 +3,6 @@ package viewrest
 import (
 	"context"
 	"math"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,43 +12,61 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/revision"
 )
 
 // Get reads from the view. Without a resourceVersion, it reflects every write that has finished.
 func (s *Storage[P, O]) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
-	consistency, _, err := notOlderThan(options.ResourceVersion)
+	consistency, _, err := notOlderThan(options.ResourceVersion, muxd.Consistency{})
 	if err != nil {
 		return nil, err
 	}
+	object, _, err := s.find(ctx, name, consistency)
+	if err != nil {
+		return nil, err
+	}
+	return s.show(ctx, name, object)
+}
+
+// find returns an object or nil, whoever may see it, and the revision that it was read at.
+func (s *Storage[P, O]) find(ctx context.Context, name string, consistency muxd.Consistency) (*muxd.Object, revision.View, error) {
 	// Client.Get would report a missing view and a missing object alike.
 	key := muxd.Key{Resource: s.Worker.View.Name(), Namespace: request.NamespaceValue(ctx), Name: name}
 	found, err := s.Worker.Client.GetMany(ctx, []muxd.Key{key}, muxd.GetOptions{Consistency: consistency})
 	if err != nil {
-		return nil, translateAtLeast(err)
+		return nil, revision.View{}, translateAtLeast(err)
 	}
-	object := found.Objects[0]
+	return found.Objects[0], revision.Of(found.ResourceVersion()), nil
+}
+
+func (s *Storage[P, O]) show(ctx context.Context, name string, object *muxd.Object) (runtime.Object, error) {
 	if object == nil || !s.sees(ctx, object.Audience) {
 		return nil, apierrors.NewNotFound(s.GroupResource(), name)
 	}
-	return s.decode(object.JSON, object.Revision)
+	return s.decode(object.JSON, object.ResourceVersion())
 }
 
 // List reads from the view, with the rules of kube-apiserver for resourceVersion and paging.
 func (s *Storage[P, O]) List(ctx context.Context, options *internalversion.ListOptions) (runtime.Object, error) {
-	consistency, revision, err := notOlderThan(options.ResourceVersion)
+	return s.list(ctx, options, muxd.Consistency{})
+}
+
+// list takes the consistency for a request that has no resourceVersion.
+func (s *Storage[P, O]) list(ctx context.Context, options *internalversion.ListOptions, unset muxd.Consistency) (runtime.Object, error) {
+	consistency, at, err := notOlderThan(options.ResourceVersion, unset)
 	if err != nil {
 		return nil, err
 	}
 	limit, explain := int(min(max(options.Limit, 0), math.MaxInt32)), translateAtLeast
 	switch match := options.ResourceVersionMatch; {
-	case options.Continue != "" && revision != 0:
+	case options.Continue != "" && at != "":
 		return nil, apierrors.NewBadRequest("a resourceVersion cannot be combined with continue")
 	case options.Continue != "":
 		explain = translate
 	case options.ResourceVersion == "0":
 		limit = 0 // As from the watch cache.
-	case revision != 0 && (match == metav1.ResourceVersionMatchExact || match == "" && limit > 0):
-		consistency, explain = muxd.Exactly(revision), translate
+	case at != "" && (match == metav1.ResourceVersionMatchExact || match == "" && limit > 0):
+		consistency, explain = muxd.ExactlyVersion(at), translate
 	}
 
 	var items []runtime.Object
@@ -63,7 +80,7 @@ func (s *Storage[P, O]) List(ctx context.Context, options *internalversion.ListO
 		}
 		for _, object := range page.Objects {
 			if s.sees(ctx, object.Audience) {
-				item, err := s.decode(object.JSON, object.Revision)
+				item, err := s.decode(object.JSON, object.ResourceVersion())
 				if err != nil {
 					return nil, err
 				}
@@ -83,7 +100,7 @@ func (s *Storage[P, O]) listOf(items []runtime.Object, last *muxd.Listing) (runt
 	if err != nil {
 		return nil, err
 	}
-	head.SetResourceVersion(strconv.FormatUint(last.Revision, 10))
+	head.SetResourceVersion(last.ResourceVersion())
 	head.SetContinue(last.Continue)
 	return list, meta.SetList(list, items)
 }
@@ -94,13 +111,14 @@ func (s *Storage[P, O]) selections(ctx context.Context, options *internalversion
 	return selections
 }
 
-func notOlderThan(resourceVersion string) (muxd.Consistency, uint64, error) {
-	revision, err := parseRevision(resourceVersion)
+// notOlderThan also returns the revision, if the resourceVersion names one.
+func notOlderThan(resourceVersion string, unset muxd.Consistency) (muxd.Consistency, string, error) {
+	at, err := parseRevision(resourceVersion)
 	switch {
 	case err != nil || resourceVersion == "":
-		return muxd.Consistency{}, 0, err
-	case revision == 0:
-		return muxd.AnyRevision(), 0, nil
+		return unset, "", err
+	case at.IsZero():
+		return muxd.AnyRevision(), "", nil
 	}
-	return muxd.AtLeast(revision), revision, nil
+	return muxd.AtLeastVersion(at.String()), at.String(), nil
 }

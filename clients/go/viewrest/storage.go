@@ -1,12 +1,11 @@
 // Package viewrest serves a muxd view from a server built on k8s.io/apiserver.
 //
-// Storage has the read verbs. Embed it, and write Create, Update and Delete against the primary
-// resource with GetLive, CheckPreconditions, CheckSelected and Render.
+// New makes a whole storage. For write verbs of your own, embed Storage, which has the read verbs,
+// and use its GetLive, CheckPreconditions, CheckSelected and Render.
 package viewrest
 
 import (
 	"context"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,7 +57,7 @@ var _ interface {
 } = (*Storage[any, any])(nil)
 
 // New returns an empty object.
-func (s *Storage[P, O]) New() runtime.Object { return s.present(new(O), 0) }
+func (s *Storage[P, O]) New() runtime.Object { return s.present(new(O), "") }
 
 // NewList returns an empty list.
 func (s *Storage[P, O]) NewList() runtime.Object { return s.EmptyList.DeepCopyObject() }
@@ -82,19 +81,19 @@ func (s *Storage[P, O]) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: s.Kind.Group, Resource: s.Resource}
 }
 
-func (s *Storage[P, O]) decode(data []byte, revision uint64) (Object, error) {
+func (s *Storage[P, O]) decode(data []byte, resourceVersion string) (Object, error) {
 	value, err := muxd.Decode[O](&muxd.Object{Key: muxd.Key{Resource: s.Worker.View.Name()}, JSON: data})
 	if err != nil {
 		return nil, err
 	}
-	return s.present(value, revision), nil
+	return s.present(value, resourceVersion), nil
 }
 
-func (s *Storage[P, O]) present(value *O, revision uint64) Object {
+func (s *Storage[P, O]) present(value *O, resourceVersion string) Object {
 	object := any(value).(Object)
 	object.GetObjectKind().SetGroupVersionKind(s.Kind)
-	if revision != 0 {
-		object.SetResourceVersion(strconv.FormatUint(revision, 10))
+	if resourceVersion != "" {
+		object.SetResourceVersion(resourceVersion)
 	}
 	return object
 }

@@ -1,6 +1,7 @@
 package viewrest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
 )
@@ -15,21 +17,49 @@ import (
 // Watch follows the view. It ends with 410 where it cannot go on without a gap, and with 503 if
 // muxd goes away. It has no buffer: a caller that stops reading only keeps its place in muxd.
 func (s *Storage[P, O]) Watch(ctx context.Context, options *internalversion.ListOptions) (watch.Interface, error) {
-	start, err := s.start(ctx, options)
+	return s.watch(ctx, options, muxd.Consistency{}, func(err *apierrors.StatusError) *apierrors.StatusError { return err })
+}
+
+// watch lets interrupted reword each failure that the caller could resume after.
+func (s *Storage[P, O]) watch(ctx context.Context, options *internalversion.ListOptions, unset muxd.Consistency, interrupted func(*apierrors.StatusError) *apierrors.StatusError) (watch.Interface, error) {
+	consistency, at, err := notOlderThan(options.ResourceVersion, unset)
 	if err != nil {
 		return nil, err
 	}
+	snapshot := ptr.Deref(options.SendInitialEvents, at == "")
+	resumable := at != "" && !snapshot
+	failure := func(err *apierrors.StatusError) *apierrors.StatusError {
+		if resumable {
+			return interrupted(err)
+		}
+		return err
+	}
+
+	// A read fails on an unbuilt view, where a watch would wait.
+	if resumable {
+		consistency = muxd.AnyRevision()
+	}
+	probe := muxd.ListOptions{Consistency: consistency, MetadataOnly: true, Limit: 1}
+	listing, err := s.Worker.Client.List(ctx, muxd.Select("", s.Worker.View.Name()), probe)
+	if err != nil {
+		return nil, failure(translateAtLeast(err))
+	}
+	start := muxd.FromVersion(cmp.Or(at, listing.ResourceVersion()))
+	if snapshot {
+		start = muxd.FromSnapshotVersion(listing.ResourceVersion())
+	}
+
 	ctx, stop := context.WithCancel(ctx)
 	connected, disconnect := context.WithCancelCause(ctx)
 	source := s.Worker.Client.Watch(connected, s.selections(ctx, options), muxd.WatchOptions{
 		Start:           start,
 		IncludePrevious: s.Visible != nil,
-		// Waiting for muxd would hide the outage, and a restarted one resets the watch anyway.
+		// Waiting for muxd would hide the outage, and keep the caller from another replica.
 		OnRetry: disconnect,
 	})
 	if _, err := source.Resources(); err != nil {
 		stop()
-		return nil, translate(err)
+		return nil, failure(translate(err))
 	}
 
 	w := &watcher{results: make(chan watch.Event), stop: stop}
@@ -40,41 +70,16 @@ func (s *Storage[P, O]) Watch(ctx context.Context, options *internalversion.List
 		for {
 			event, err := s.next(ctx, source, options)
 			if err != nil {
-				event = watch.Event{Type: watch.Error, Object: &err.ErrStatus}
+				event = watch.Event{Type: watch.Error, Object: &failure(err).ErrStatus}
 			}
+			// The objects of a snapshot are not in order, but a bookmark comes after all of them.
+			resumable = resumable || event.Type == watch.Bookmark
 			if !w.send(ctx, event) || err != nil {
 				return
 			}
 		}
 	}()
 	return w, nil
-}
-
-// start reads before watching, since a read fails on an unbuilt view where a watch would wait.
-func (s *Storage[P, O]) start(ctx context.Context, options *internalversion.ListOptions) (muxd.Start, error) {
-	consistency, revision, err := notOlderThan(options.ResourceVersion)
-	if err != nil {
-		return muxd.Start{}, err
-	}
-	snapshot := revision == 0
-	if options.SendInitialEvents != nil {
-		snapshot = *options.SendInitialEvents
-	}
-	resuming := revision != 0 && !snapshot
-	if resuming {
-		consistency = muxd.AnyRevision()
-	}
-	probe := muxd.ListOptions{Consistency: consistency, MetadataOnly: true, Limit: 1}
-	listing, err := s.Worker.Client.List(ctx, muxd.Select("", s.Worker.View.Name()), probe)
-	switch {
-	case err != nil:
-		return muxd.Start{}, translateAtLeast(err)
-	case resuming:
-		return muxd.FromRevision(revision), nil
-	case snapshot:
-		return muxd.FromSnapshot(listing.Revision), nil
-	}
-	return muxd.FromRevision(listing.Revision), nil
 }
 
 // next waits for something that this caller should be sent.
@@ -87,7 +92,7 @@ func (s *Storage[P, O]) next(ctx context.Context, source *muxd.Watch, options *i
 		switch event.Type {
 		case muxd.Added, muxd.Modified, muxd.Deleted:
 			if kind, data := s.asSeen(ctx, event); kind != "" {
-				object, err := s.decode(data, event.Revision)
+				object, err := s.decode(data, event.ResourceVersion())
 				if err != nil {
 					return watch.Event{}, translate(err)
 				}
@@ -95,7 +100,7 @@ func (s *Storage[P, O]) next(ctx context.Context, source *muxd.Watch, options *i
 			}
 		case muxd.Synced, muxd.Bookmark:
 			if options.AllowWatchBookmarks {
-				object := s.present(new(O), event.Revision)
+				object := s.present(new(O), event.ResourceVersion())
 				if event.Type == muxd.Synced && options.SendInitialEvents != nil {
 					object.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 				}
