@@ -14,7 +14,7 @@ func TestStatusCountsTheReleasesOwnMonitors(t *testing.T) {
 	}
 	release := &Release{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
 
-	result := viewtest.Build(t, applications, release, viewtest.Cluster{Objects: map[string][]any{
+	result := viewtest.Build(t, plain.view(), release, viewtest.Cluster{Objects: map[string][]any{
 		monitors.Resource: {monitor("a", "db", true), monitor("b", "db", false), monitor("c", "web", true)},
 	}})
 

@@ -26,6 +26,11 @@ def path_of(namespace, name=""):
     return f"/apis/apps.example/v1/namespaces/{namespace}/applications/{name}".rstrip("/")
 
 
+def content(obj):
+    """One state can have several resourceVersions."""
+    return obj | {"metadata": obj["metadata"] | {"resourceVersion": ""}}
+
+
 async def status_of(request):
     with pytest.raises(ApiError) as failure:
         await request
@@ -47,6 +52,7 @@ async def test_without_muxd_the_server_is_available_and_answers_503(example, api
     await api.apply("releases", "db", namespace, spec={})
     new = {"apiVersion": "apps.example/v1", "kind": "Application", "metadata": {"name": "web"}}
 
+    assert not example.is_ready()
     assert (await api.request("GET", "/apis/apps.example/v1"))["resources"]
     assert await status_of(api.request("GET", path_of(namespace))) == 503
     assert await status_of(api.request("GET", path_of(namespace, "db"))) == 503
@@ -98,7 +104,7 @@ async def test_only_a_changed_release_makes_a_write_stale(muxd, api, namespace):
 
     written = await api.request("PUT", path, json=read | {"spec": {"version": "2"}})
 
-    assert written == await api.get(APPS, "db", namespace)  # Rendered, and from the view.
+    assert content(written) == content(await api.get(APPS, "db", namespace))
     assert written["status"]["ready"] == 1
     assert await status_of(api.request("PUT", path, json=read)) == 409
     stale = {"preconditions": {"resourceVersion": read["metadata"]["resourceVersion"]}}
@@ -140,7 +146,7 @@ async def test_writes_do_not_wait_for_the_view(muxd, api, proxy, namespace):
     assert (await api.list(APPS, namespace, resourceVersion=0))["items"] == []
     assert "resourceVersion" not in dry["metadata"]
     proxy.release("releases")
-    assert (await api.list(APPS, namespace))["items"] == [patched]
+    assert [*map(content, (await api.list(APPS, namespace))["items"])] == [content(patched)]
 
 
 async def test_a_monitor_deleted_while_a_client_is_away_shows_on_resume(muxd, api, namespace):

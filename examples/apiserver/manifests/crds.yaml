@@ -10,10 +10,15 @@ spec:
     - name: v1
       served: true
       storage: true
+      subresources: {status: {}}
       schema:
         openAPIV3Schema:
           type: object
           properties:
+            status:
+              type: object
+              properties:
+                phase: {type: string}
             spec:
               type: object
               properties:
