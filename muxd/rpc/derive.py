@@ -1,6 +1,7 @@
 """A Derive stream, as the worker that views call."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,7 +16,7 @@ from muxd.api.record import Record
 from muxd.api.resource import Resource
 from muxd.api.work import Work
 from muxd.rpc import messages
-from muxd.views import Views, paced
+from muxd.views import Condition, Views, paced
 from muxd.views.definition import (
     Built,
     Definition,
@@ -34,6 +35,7 @@ _MESSAGE_BYTES = 1 << 20
 _MAX_TASK_BYTES = 30 << 20  # With the rest of its message, it must fit a worker's 32 MiB.
 _TOO_LARGE = f"its related objects are larger than {_MAX_TASK_BYTES >> 20} MiB"
 _MAX_NEWS = 1000
+_GOODBYE_SECONDS = 1.0
 _ENDED = (grpc.aio.BaseError, asyncio.InvalidStateError)
 
 
@@ -54,6 +56,8 @@ async def serve(views: Views, context: Context, caller: str, tasks: Supervisor) 
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+    if running[0] in done:
+        await worker.say_goodbye()
     done.pop().result()
 
 
@@ -171,6 +175,19 @@ class _Worker:
         if len(self._news) < _MAX_NEWS:
             problem = pb.ViewProblem(primary=primary, message=message)
             self._tell(pb.DeriveResponse(problems=[problem]))
+
+    def tell_condition(self, condition: Condition) -> None:
+        state, message, served = condition
+        if self._news and self._news[-1].HasField("condition"):
+            self._news.pop()  # A worker that is not reading is owed only the latest.
+        told = pb.ViewCondition(state=messages.STATES[state], message=message, served=served)
+        self._tell(pb.DeriveResponse(condition=told))
+
+    async def say_goodbye(self) -> None:
+        """Its last condition goes before the status that sends it away, if it is reading."""
+        with contextlib.suppress(TimeoutError, Unavailable):
+            async with asyncio.timeout(_GOODBYE_SECONDS):
+                await self._write()
 
     async def receive(self) -> None:
         while isinstance(data := await self._context.read(), bytes):

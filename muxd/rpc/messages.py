@@ -58,7 +58,7 @@ def consistency(consistency: pb.Consistency) -> Consistency:
 
 
 _TYPES = {kind: getattr(pb, f"EVENT_TYPE_{kind.name}") for kind in EventType}
-_STATES = {state: getattr(pb, f"SOURCE_STATE_{state.name}") for state in State}
+STATES = {state: getattr(pb, f"SOURCE_STATE_{state.name}") for state in State}
 
 
 class Form(NamedTuple):
@@ -88,7 +88,7 @@ def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
                 message.message, message.reason = event.message, event.reason or ""
                 message.resource, message.namespace, message.source = event.about
                 if event.state:
-                    message.state = _STATES[event.state]
+                    message.state = STATES[event.state]
         batch.encodings[form] = response.SerializeToString()
     return batch.encodings[form]
 
@@ -138,7 +138,7 @@ def status(status: Status, views: Iterable[ViewStatus]) -> Work[bytes]:
     if status.store:
         response.store.CopyFrom(_store(status.store))
     for source in status.sources:
-        response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
+        response.sources.add(**dataclasses.asdict(source) | {"state": STATES[source.state]})
         yield
     for view in views:
         response.views.add(**dataclasses.asdict(view))

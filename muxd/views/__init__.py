@@ -1,6 +1,7 @@
 """Resources that are computed from others, by functions that run in a worker process."""
 
+from muxd.views.condition import Condition
 from muxd.views.driver import Views, ViewStatus
 from muxd.views.pace import paced
 
-__all__ = ["ViewStatus", "Views", "paced"]
+__all__ = ["Condition", "ViewStatus", "Views", "paced"]

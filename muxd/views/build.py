@@ -21,6 +21,7 @@ from muxd.core.derived import DerivedSource, make_tag
 from muxd.core.feed import Batch, Notice, ObjectEvent
 from muxd.core.store import Store
 from muxd.hub import Subscription
+from muxd.views.condition import Trouble, of_input
 from muxd.views.definition import Built, Definition, Failure, Related, Worker
 from muxd.views.outputs import OutputReader
 from muxd.views.pace import paced
@@ -55,7 +56,7 @@ class Build:
         self.absent_spellings = [definition.inputs[i].spelling for i in sorted(absent)]
         self.subscription = subscription
         self.built = asyncio.Event()
-        self.troubles: dict[str, str] = {}  # By input: its last STATUS, until it recovers.
+        self.troubles: dict[str, Trouble] = {}  # By input: its last STATUS, until it recovers.
         self.changed = asyncio.Event()  # Of the two above, or of `unanswered_for`.
         self.problems = Problems(worker.tell_problem)
         self._share = subscription.share
@@ -156,7 +157,7 @@ class Build:
                 raise Restart(notice.message, {*self.absent, input}, discard=forbidden)
             if forbidden:
                 raise Denied(notice.message)
-        self.troubles[source] = notice.message
+        self.troubles[source] = of_input(notice.state, notice.message)
         if notice.state is State.LIVE:
             del self.troubles[source]
         self.changed.set()

@@ -10,6 +10,7 @@ from muxd.api.fields import Field
 from muxd.api.record import Record
 from muxd.api.request import Selection
 from muxd.api.resource import Resource
+from muxd.views.condition import Condition
 
 _LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _PATH = re.compile(r"\w{1,63}(\.\w{1,63}){0,7}", re.ASCII)
@@ -105,3 +106,5 @@ class Worker(Protocol):
     def tell_built(self, revision: int, absent: Sequence[str]) -> None: ...
 
     def tell_problem(self, primary: str, message: str) -> None: ...
+
+    def tell_condition(self, condition: Condition) -> None: ...

@@ -17,10 +17,13 @@ from muxd.core.machine import Backoff
 from muxd.core.need import Need
 from muxd.hub import ClusterSession, Hub, SourceDriver, SourceLease, drive
 from muxd.views.build import Build, Restart
+from muxd.views.condition import Condition, Trouble, worst
 from muxd.views.definition import Definition, Worker
 
 MAX_VIEWS = 256
 _CHECK_SECONDS = 0.25
+_BUILDING = Trouble(State.SYNCING, "it is being built")
+_SILENT = Trouble(State.STALE, "its worker is not answering")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,8 @@ class ViewDriver(SourceDriver):
         self._demand: Demand | None = None
         self._leases: tuple[SourceLease, ...] = ()  # On its inputs: the build's and the demand's.
         self._expiry: asyncio.TimerHandle | None = None
+        self._failure: Trouble | None = None  # What ended a build, until another works.
+        self._told: Condition | None = None
         self.health.fail(State.SYNCING, "it has not been built yet", now())
 
     @property
@@ -103,7 +108,10 @@ class ViewDriver(SourceDriver):
 
     async def work(self, definition: Definition, worker: Worker) -> None:
         """Keep the view built, until the worker leaves or must be sent away."""
-        self.definition, self.worker = definition, worker
+        if definition != self.definition:
+            self._failure = None
+        self.definition, self.worker, self._told = definition, worker, None
+        self._report(self._failure or _BUILDING)
         why = "its worker has gone"
         try:
             optional = [i for i, input in enumerate(definition.inputs) if input.optional]
@@ -112,7 +120,8 @@ class ViewDriver(SourceDriver):
             while True:
                 restart, lasted = await self._build_once(worker, absent)
                 self.note(f"rebuilding: {restart}")
-                self._lapse(f"it is being rebuilt: {restart}", restart.discard)
+                self._lapse(rebuilding := f"it is being rebuilt: {restart}", restart.discard)
+                self._report(self._failure or Trouble(State.SYNCING, rebuilding))
                 absent = restart.absent
                 if lasted > 10:
                     backoff.reset()
@@ -121,6 +130,9 @@ class ViewDriver(SourceDriver):
             why = f"its worker was sent away: {error}"
             if isinstance(error, Denied):
                 self._lapse(why, Reason.STALE)
+            state = State.MISSING if isinstance(error, NotFound) else State.STALE
+            self._failure = Trouble(state, why)
+            self._report(self._failure)
             raise
         finally:
             self.worker = None
@@ -163,6 +175,8 @@ class ViewDriver(SourceDriver):
             subscription.close()
         if not isinstance(error, Restart):
             raise error
+        if not build.built.is_set() and error.absent == absent:
+            self._failure = Trouble(State.STALE, f"its build had to begin again: {error}")
         return error, now() - began
 
     async def _supervise(self, build: Build) -> None:
@@ -180,13 +194,20 @@ class ViewDriver(SourceDriver):
                 if source in deadlines and held > deadlines[source][1]:
                     why = f"{source.name}: {build.subscription.cause(source)}"
                     raise Restart(why, {*build.absent, deadlines[source][0]})
-            if (build.unanswered_for or 0) > patience:
-                self._lapse("its worker is not answering", None)
-            elif build.troubles:
-                self._lapse(f"its input {next(iter(build.troubles.values()))}", None)
+            silent = [_SILENT] if (build.unanswered_for or 0) > patience else []
+            if build.built.is_set():
+                self._failure = None
+            if epoch != self.source.epoch:
+                epoch, self._told = self.source.epoch, None  # A condition follows each `built`.
+                self.changed()
+            if trouble := worst([*silent, *build.troubles.values()]):
+                self._lapse(trouble.message, None)
+                self._report(worst([trouble, self._failure or trouble]))
             elif build.built.is_set():
-                self._recover(rebuilt=epoch != self.source.epoch)
-                epoch = self.source.epoch
+                self._recover()
+                self._report(None)
+            else:
+                self._report(self._failure or _BUILDING)
             busy = deadlines or build.unanswered_for is not None
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS if busy else None):
@@ -210,13 +231,17 @@ class ViewDriver(SourceDriver):
             return False
         return True
 
-    def _recover(self, *, rebuilt: bool) -> None:
+    def _report(self, trouble: Trouble | None) -> None:
+        condition = Condition(*trouble or (State.LIVE, ""), self.source.serving)
+        if self.worker and condition != self._told:
+            self._told = condition
+            self.worker.tell_condition(condition)
+
+    def _recover(self) -> None:
         if self._expiry:
             self._expiry.cancel()
             self._expiry = None
         self.health.report(State.LIVE)
-        if rebuilt:
-            self.changed()
 
     def _lapse(self, why: str, discard: Reason | None) -> None:
         if discard and self.source.serving:
@@ -232,6 +257,8 @@ class ViewDriver(SourceDriver):
         if self._build and self._build.built.is_set():
             self._build.subscription.fail(Unavailable("the view has been stale for too long"))
         self._lapse(self.health.last_error, Reason.STALE)
+        if self._told:
+            self._report(Trouble(self._told.state, self._told.message))
 
 
 class Views:

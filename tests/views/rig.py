@@ -2,6 +2,8 @@
 
 import asyncio
 
+from muxd.aio.tasks import now
+from muxd.api.errors import HubError
 from muxd.rpc import derive
 from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
@@ -14,6 +16,8 @@ class Stream:
         self._session, self._requests = Session(view), asyncio.Queue()
         self._requests.put_nowait(self._session.begin())
         self.sent = []  # How many tasks each message had.
+        self.news = []  # "built", and each condition's state with whether the view is served.
+        self.message = ""  # The last condition's.
         self.answering = asyncio.Event()
         self.answering.set()
 
@@ -28,8 +32,18 @@ class Stream:
     async def write(self, data):
         response = pb.DeriveResponse.FromString(data)
         self.sent.append(len(response.tasks))
+        if response.HasField("built"):
+            self.news.append("built")
+        if response.HasField("condition"):
+            state = pb.SourceState.Name(response.condition.state).removeprefix("SOURCE_STATE_")
+            self.news.append(state.lower() + " served" * response.condition.served)
+            self.message = response.condition.message
         for request in self._session.receive(response):
             self._requests.put_nowait(request)
+
+    async def leave(self):
+        self.task.cancel()
+        await asyncio.wait([self.task])
 
 
 class ViewRig(Rig):
@@ -37,10 +51,16 @@ class ViewRig(Rig):
         super().__init__(**settings)
         self.views = Views(self.hub, self.session)
 
+    def register(self, view) -> Stream:
+        stream = Stream(view)
+        serving = derive.serve(self.views, stream, "w", self.tasks)
+        stream.task = self.tasks.spawn(serving, "w", HubError)
+        return stream
+
     async def work(self, view) -> Stream:
         """Returns once the view is built."""
-        stream = Stream(view)
-        stream.task = self.tasks.spawn(derive.serve(self.views, stream, "w", self.tasks), "w")
-        while not ((source := self.source(view.name)) and source.serving):
+        stream, began = self.register(view), now()
+        while "built" not in stream.news:
+            assert now() < began + 120, f"it is never built: {stream.message}"
             await asyncio.sleep(0.1)
         return stream
