@@ -41,13 +41,20 @@ class Exactly:
 
 
 @dataclass(frozen=True, slots=True)
+class Earliest:
+    """Exactly this revision, or else the first later one that history still has."""
+
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
 class Cursor:
     token: str
 
 
-Consistency = Fresh | AtLeast | Exactly
+Consistency = Fresh | AtLeast | Exactly | Earliest
 # AtLeast begins with a snapshot. The others send only the changes after that point.
-Start = Consistency | Cursor
+Start = Fresh | AtLeast | Exactly | Cursor
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

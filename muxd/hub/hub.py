@@ -9,7 +9,7 @@ from itertools import starmap
 from muxd.aio.slices import stopwatch
 from muxd.api.errors import HubError, Invalid, Unavailable, require_size
 from muxd.api.record import key_of
-from muxd.api.request import AtLeast, Caller, Consistency, Cursor, Order, Selection, Start
+from muxd.api.request import AtLeast, Caller, Consistency, Cursor, Earliest, Order, Selection, Start
 from muxd.api.resource import Resource
 from muxd.api.selectors import FieldSelector, LabelSelector
 from muxd.api.store import StoreStatus
@@ -18,10 +18,11 @@ from muxd.api.work import Work
 from muxd.core.cursor import CursorError
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
+from muxd.core.past import last_change
 from muxd.hub import status
 from muxd.hub.pinned import PinnedSources
 from muxd.hub.plan import Plan, Planner
-from muxd.hub.read import PAGE, Found, Page, Read, ResourceRead
+from muxd.hub.read import PAGE, Found, Page, Proved, Read, ResourceRead
 from muxd.hub.readiness import Readiness
 from muxd.hub.subscription import Subscription, Subscriptions
 from muxd.hub.turns import Turns
@@ -161,6 +162,8 @@ class Hub:
         self._require_size("page token", token)
         plan = await self._plan(selections, caller, "list")
         plan.refuse_repeats()
+        if isinstance(consistency, Earliest):
+            plan.refuse_views("the consistency earliest")
         with self._read(plan, order) as read:
             await read.serving()
             with contextlib.closing(self.turns.queue(plan.share, read.feed.lanes, limit or PAGE)):
@@ -188,6 +191,8 @@ class Hub:
         if not all(name for _, _, name in references):
             raise Invalid("each object needs a name")
         plan = await self._plan([*starmap(_one_object, references)], caller, "get")
+        if isinstance(consistency, Earliest):
+            plan.refuse_views("the consistency earliest")
         versions: dict[str, Resource] = {}
         for resource, filter in zip(plan.resources, plan.filters, strict=True):
             if versions.setdefault(resource.storage, resource) != resource:
@@ -205,19 +210,34 @@ class Hub:
             return Page(plan.resources, found, revision, cursor)
 
     async def progress(
-        self, selections: Sequence[Selection], revision: int, *, caller: Caller
-    ) -> int:
-        """Prove resources complete through a revision, or with zero, the current one."""
-        with self._read(await self._plan(selections, caller, "watch"), Order.SOURCE) as read:
+        self,
+        selections: Sequence[Selection],
+        revision: int,
+        *,
+        caller: Caller,
+        changed_since: int = 0,
+    ) -> Proved:
+        """Prove selections complete through a revision, or with zero, the current one.
+
+        Their subscribers get a bookmark, unless the caller only asks what has changed: a
+        subscriber may need far more proved for that than the caller does.
+        """
+        plan = await self._plan(selections, caller, "watch")
+        if changed_since:
+            plan.refuse_views("changed_since")
+        with self._read(plan, Order.SOURCE) as read:
             await read.serving()
             read.require_revisions()
             lanes = read.feed.lanes
             revisions = [revision] * len(lanes) if revision else await read.current()
             await read.prove(revisions)
-            proved = {lane.source.storage: r for lane, r in zip(lanes, revisions, strict=True)}
             frontier = min(lane.frontier for lane in lanes)
+            if changed_since:
+                changed = await read.share.run(last_change(lanes, changed_since, frontier))
+                return Proved(frontier, changed)
+            proved = {lane.source.storage: r for lane, r in zip(lanes, revisions, strict=True)}
             await read.share.run(self.subscriptions.owe_bookmarks(proved))
-            return frontier
+            return Proved(frontier)
 
     def status(self) -> Work[status.Status]:
         return status.describe(self._session, self.drivers(), self.subscriptions)

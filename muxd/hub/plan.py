@@ -43,6 +43,10 @@ class Plan:
         if resource := self.repeated:
             raise Invalid(f"{resource.storage} is named twice: name each resource once")
 
+    def refuse_views(self, what: str) -> None:
+        if view := next((resource for resource in self.resources if resource.derived), None):
+            raise Invalid(f"{view.name} is a view, and {what} is not for views")
+
 
 class Planner:
     def __init__(self, keys: Keys, pinned: PinnedSources, turns: Turns, config: Config) -> None:

@@ -10,7 +10,7 @@ from muxd.aio.tasks import now
 from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailable, Unordered
 from muxd.api.events import State
 from muxd.api.record import Record
-from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Filter, Fresh, Start
+from muxd.api.request import AtLeast, Consistency, Cursor, Earliest, Exactly, Filter, Fresh, Start
 from muxd.api.resource import Part, Resource, Traits
 from muxd.api.work import Work
 from muxd.core.cache import Cause
@@ -19,6 +19,7 @@ from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
 from muxd.core.lane import Lane
 from muxd.core.moment import Moment
 from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, watermark
+from muxd.core.past import earliest
 from muxd.core.progress import Semantics
 from muxd.core.reader import Reader
 from muxd.core.source import Source
@@ -58,6 +59,11 @@ class Page(NamedTuple):
     revision: int
     cursor: str
     next_token: str = ""
+
+
+class Proved(NamedTuple):
+    revision: int
+    changed: int = 0
 
 
 class Read:
@@ -111,10 +117,13 @@ class Read:
                 case Exactly(revision):
                     self.require_revisions()
                     return await self.reach((Place(revision),) * len(self.feed.lanes))
+                case Earliest(revision):
+                    self.require_revisions()
+                    return await self._settle(lambda: [earliest(m, revision) for m in self._merges])
             pairs = list(zip(self._merges, minimums, strict=True))
             await self._until(lambda: self._needs_at(Want.READ, [floor(*pair) for pair in pairs]))
         revisions = [max(watermark(lanes), floor(lanes, minimum)) for lanes, minimum in pairs]
-        return tuple(Place(revisions[i]) for i, lanes in enumerate(self._merges) for _ in lanes)
+        return self._places(revisions)
 
     async def reach(self, places: Places) -> Places:
         """Wait until the sources can be read as of exactly these places."""
@@ -198,6 +207,14 @@ class Read:
                 last = (i, record.key)
                 yield
         return objects, ""
+
+    async def _settle(self, revisions: Callable[[], list[int]]) -> Places:
+        """Wait until each merge can be read as of its revision, which may move meanwhile."""
+        await self._until(lambda: self._needs_at(Want.READ, revisions()))
+        return self._places(revisions())
+
+    def _places(self, revisions: list[int]) -> Places:
+        return tuple(Place(revisions[i]) for i, lanes in enumerate(self._merges) for _ in lanes)
 
     def _unchecked(self) -> list[Need]:
         return [Need(source, Want.CHECKED) for source in self.sources if source.unchecked]

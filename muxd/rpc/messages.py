@@ -8,7 +8,17 @@ from muxd import __version__
 from muxd.api.errors import Invalid
 from muxd.api.events import EventType, State
 from muxd.api.record import metadata_of
-from muxd.api.request import AtLeast, Consistency, Cursor, Exactly, Fresh, Order, Selection, Start
+from muxd.api.request import (
+    AtLeast,
+    Consistency,
+    Cursor,
+    Earliest,
+    Exactly,
+    Fresh,
+    Order,
+    Selection,
+    Start,
+)
 from muxd.api.resource import Resource
 from muxd.api.store import StoreStatus
 from muxd.api.work import Work
@@ -53,6 +63,8 @@ def consistency(consistency: pb.Consistency) -> Consistency:
             return AtLeast(consistency.at_least)
         case "exactly":
             return Exactly(consistency.exactly)
+        case "earliest":
+            return Earliest(consistency.earliest)
         case _:
             return Fresh()
 

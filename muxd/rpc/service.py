@@ -108,8 +108,10 @@ class Service:
         self, request: pb.ProgressRequest, caller: Caller, context: Context
     ) -> bytes:
         selections = [*map(messages.selection, request.selections)]
-        revision = await self._hub.progress(selections, request.revision, caller=caller)
-        return pb.ProgressResponse(revision=revision).SerializeToString()
+        revision, changed = await self._hub.progress(
+            selections, request.revision, caller=caller, changed_since=request.changed_since
+        )
+        return pb.ProgressResponse(revision=revision, changed=changed).SerializeToString()
 
     async def derive(self, _: object, context: Context) -> None:
         async with self._admitted(context, pb.DeriveRequest) as caller:

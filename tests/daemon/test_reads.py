@@ -20,6 +20,7 @@ from muxd_client import (
 from muxd_client.v1 import muxd_pb2 as pb
 from muxd_client.v1.muxd_pb2_grpc import MuxdServiceStub
 from tests.harness.wait import until
+from tests.views.apps import APPS, working
 
 BOTH = ("configmaps", "secrets")
 
@@ -66,6 +67,21 @@ async def test_a_list_at_a_revision_and_a_watch_from_its_cursor(sim, muxd):
 async def test_a_revision_out_of_range(muxd, consistency, why):
     with pytest.raises(OutOfRangeError, match=why):
         await muxd.client.list(*BOTH, consistency=consistency)
+
+
+async def test_the_earliest_state_and_the_last_change(sim, muxd):
+    sim.cluster.apply("secrets", "s")
+    start = (await muxd.client.list("secrets")).revision
+    changed, current = sim.cluster.delete("secrets", "s"), sim.cluster.apply("services", "other")
+    found = await muxd.client.get(
+        Reference("secrets", "s", namespace="default"), consistency=Consistency.earliest(1)
+    )
+    assert (found.revision, keys(found)) == (start, ["secrets:default/s"])
+    async with grpc.aio.insecure_channel(str(muxd.daemon.grpc_address)) as channel:
+        selections = [pb.Selection(resource="secrets", namespaces=["default"])]
+        request = pb.ProgressRequest(selections=selections, changed_since=start)
+        response = await MuxdServiceStub(channel).Progress(request)
+    assert (response.revision, response.changed) == (current, changed)
 
 
 @pytest.mark.parametrize("namespaces", [(), ("a", "a-b", "b")])
@@ -183,3 +199,17 @@ async def test_a_request_that_is_not_protobuf_is_an_invalid_argument(muxd):
         with pytest.raises(grpc.aio.AioRpcError) as refusal:
             await channel.unary_unary("/muxd.v1.MuxdService/List")(b"\xff\xff")
     assert refusal.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+async def test_a_view_has_no_earliest_state_or_last_change(muxd):
+    async with working(muxd), grpc.aio.insecure_channel(str(muxd.daemon.grpc_address)) as channel:
+        stub, selections = MuxdServiceStub(channel), [pb.Selection(resource=APPS.name)]
+        earliest = pb.Consistency(earliest=1)
+        named = [pb.ObjectReference(resource=APPS.name, namespace="default", name="a")]
+        for call in (
+            stub.List(pb.ListRequest(selections=selections, consistency=earliest)),
+            stub.Get(pb.GetRequest(references=named, consistency=earliest)),
+            stub.Progress(pb.ProgressRequest(selections=selections, changed_since=1)),
+        ):
+            assert await call.code() is grpc.StatusCode.INVALID_ARGUMENT
+            assert f"{APPS.name} is a view" in await call.details()

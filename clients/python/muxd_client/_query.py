@@ -45,7 +45,7 @@ class Order(enum.StrEnum):
 class Consistency:
     """The revision of a read."""
 
-    rule: Literal["fresh", "any", "at_least", "exactly"]
+    rule: Literal["fresh", "any", "at_least", "exactly", "earliest"]
     revision: int = 0
 
     @classmethod
@@ -65,6 +65,11 @@ class Consistency:
     @classmethod
     def exactly(cls, revision: int) -> Self:
         return cls("exactly", revision)
+
+    @classmethod
+    def earliest(cls, revision: int) -> Self:
+        """Exactly this revision, or else the first later one that muxd's history still has."""
+        return cls("earliest", revision)
 
 
 def encode_selections(selections: Iterable[Selection | str]) -> list[pb.Selection]:
@@ -102,5 +107,7 @@ def encode_consistency(consistency: Consistency | None) -> pb.Consistency:
             return pb.Consistency(at_least=revision)
         case Consistency("exactly", revision):
             return pb.Consistency(exactly=revision)
+        case Consistency("earliest", revision):
+            return pb.Consistency(earliest=revision)
         case _:
             return pb.Consistency(fresh=True)
