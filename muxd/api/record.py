@@ -7,7 +7,9 @@ import msgspec
 
 from muxd.api.fields import shared
 
-MAX_REVISION = 2**64 - 1
+MAX_REVISION = 2**64 - 1  # Of a cluster.
+MAX_VIEW_REVISION = 2**64 * 10**8 - 1  # A view's has eight more digits.
+_MAX_DIGITS = len(str(MAX_VIEW_REVISION))
 MARKER_ANNOTATION = "muxd.io/marker"
 _NODE, _ADDRESS = "spec.nodeName", "status.podIP"
 _NO_FIELDS: Mapping[str, str] = {}
@@ -103,12 +105,12 @@ def key_of(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
 
 
-def parse_revision(text: str) -> int:
+def parse_revision(text: str, most: int = MAX_REVISION) -> int:
     """The number in a resourceVersion, or zero if it is not one that can be ordered."""
-    if not (text.isascii() and text.isdigit()) or text[0] == "0" or len(text) > 20:
+    if len(text) > _MAX_DIGITS or not (text.isascii() and text.isdigit()) or text[0] == "0":
         return 0
     revision = int(text)
-    return revision if revision <= MAX_REVISION else 0
+    return revision if revision <= most else 0
 
 
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode

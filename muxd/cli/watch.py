@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _revision(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 2**64):
+    if not (text.isascii() and text.isdigit() and len(text) <= 28):  # As many as a view's has.
         raise ValueError(f"expected a revision, such as 1042, found {text[:60]!r}")
     return int(text)
 
@@ -116,7 +116,8 @@ async def _print_table(watch: AsyncWatch) -> None:
 
     async for event in watch:
         if not widths:
-            widths = (10, 8, max([8, *(len(resource.name) for resource in watch.resources)]), 0)
+            longest = max([8, *(len(resource.name) for resource in watch.resources)])
+            widths = (max(10, len(str(event.revision))), 8, longest, 0)
             write_row("REVISION", "EVENT", "RESOURCE", "OBJECT")
         if event.type != "BOOKMARK":
             write_row(render.revision(event.revision), event.type, event.resource, _subject(event))

@@ -3,7 +3,8 @@
 A token is "m1" followed by unpadded URL-safe base64 of a MessagePack array and its CRC-32.
 A cursor's array is [subscription, cluster, places]; a page token's adds [lane, key]. The first
 two are short hashes. A place is its revision, or [revision, key], or [revision, nil] when
-pending. A run of equal places at the end is written once.
+pending. A run of equal places at the end is written once. A revision past 64 bits, for which
+MessagePack has no integer, is 12 big-endian bytes.
 
 Users store cursors: every later release must read this format.
 """
@@ -17,13 +18,15 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from muxd.api.record import MAX_REVISION, MAX_VIEW_REVISION
 from muxd.api.request import MAX_TOKEN_LENGTH
 
 _PREFIX = "m1"
+_WIDE_BYTES = 12
 
 _T = TypeVar("_T")
 # Ranges are checked by hand. With a Meta constraint in this union, msgspec 0.23 crashes the GC.
-_Packed = int | tuple[int, str | None]
+_Packed = int | bytes | tuple[int | bytes, str | None]
 _cursor = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed]])
 _page = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[_Packed], int, str])
 
@@ -94,7 +97,9 @@ class Tokens:
                 "selectors or order differ from this request's"
             )
         places = [
-            Place(p) if isinstance(p, int) else Place(p[0], p[1] or "", p[1] is None)
+            Place(_number(p[0]), p[1] or "", p[1] is None)
+            if isinstance(p, tuple)
+            else Place(_number(p))
             for p in packed
         ]
         if not 0 < len(places) <= self.lanes or any(place.complete < 0 for place in places):
@@ -107,14 +112,26 @@ class Tokens:
 def _pack(places: Places) -> list[_Packed]:
     common = common_place(places)
     if common and not (common.key or common.pending):
-        return [common.revision]  # By far the commonest, and made for every event.
+        return [_fit(common.revision)]  # By far the commonest, and made for every event.
     end = len(places)
     while end > 1 and places[end - 1] == places[end - 2]:
         end -= 1
     return [
-        (revision, None) if pending else (revision, key) if key else revision
+        (_fit(revision), None) if pending else (_fit(revision), key) if key else _fit(revision)
         for revision, key, pending in places[:end]
     ]
+
+
+def _fit(revision: int) -> int | bytes:
+    return revision if revision <= MAX_REVISION else revision.to_bytes(_WIDE_BYTES)
+
+
+def _number(packed: int | bytes) -> int:
+    """Negative for bytes that `_fit` would not have written."""
+    if isinstance(packed, int):
+        return packed
+    revision = int.from_bytes(packed) if len(packed) == _WIDE_BYTES else 0
+    return revision if MAX_REVISION < revision <= MAX_VIEW_REVISION else -1
 
 
 def _seal(content: Sequence[object]) -> str:

@@ -27,7 +27,7 @@ from muxd.core.store import Store
 ORDINALS = 100_000
 _TAGS = 1000
 _SPAN = ORDINALS * _TAGS
-MAX_INPUT_REVISION = MAX_REVISION // _SPAN - 1
+MAX_NARROW_INPUT = MAX_REVISION // _SPAN - 1  # Up to this, a view's revisions fit in 64 bits.
 # How to wait for a view's inputs, and to have a bookmark owed to the build that reads them.
 Inputs = tuple[Callable[[list[Need]], None], Callable[[Source, int], None]]
 # An owed bookmark is forgiven after a while, so one that is still needed is owed again.
@@ -102,6 +102,9 @@ class DerivedSource(Source):
 
     def align(self, revision: int) -> int:
         return revision - revision % _TAGS + self.tag if revision else 0
+
+    def may_recover(self, revision: int) -> bool:
+        return False
 
     def is_certain(self, revision: int, part: Part = WHOLE) -> bool:
         at = input_revision(revision)

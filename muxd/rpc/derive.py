@@ -14,7 +14,7 @@ from muxd.api.fields import Field
 from muxd.api.record import Record
 from muxd.api.resource import Resource
 from muxd.api.work import Work
-from muxd.rpc import messages
+from muxd.rpc import messages, wide
 from muxd.views import Views, paced
 from muxd.views.definition import (
     Built,
@@ -75,6 +75,7 @@ def _definition(message: pb.ViewDefinition) -> Definition:
         inputs=(Input(messages.selection(message.primary)), *others),
         writable=message.writable,
         fields=tuple(map(Field, message.selectable_fields)),
+        wide=message.wide_revisions,
     )
 
 
@@ -164,7 +165,8 @@ class _Worker:
         self._tell(pb.DeriveResponse())
 
     def tell_built(self, revision: int, absent: Sequence[str]) -> None:
-        self._tell(pb.DeriveResponse(built=pb.ViewBuilt(revision=revision, absent_inputs=absent)))
+        built = pb.ViewBuilt(absent_inputs=absent, **wide.fields(revision=revision))
+        self._tell(pb.DeriveResponse(built=built))
 
     def tell_problem(self, primary: str, message: str) -> None:
         # Status has them all, so a worker that is not reading need not be owed each one.

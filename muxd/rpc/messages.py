@@ -13,6 +13,7 @@ from muxd.api.resource import Resource
 from muxd.api.store import StoreStatus
 from muxd.api.work import Work
 from muxd.hub import Batch, Found, ObjectEvent, Page, Status, Subscription
+from muxd.rpc import wide
 from muxd.views import ViewStatus
 from muxd_client.v1 import muxd_pb2 as pb
 
@@ -39,6 +40,10 @@ def start(request: pb.WatchRequest) -> Start:
             return Cursor(request.cursor)
         case "after_revision":
             return Exactly(request.after_revision)
+        case "wide_after_revision":
+            return Exactly(wide.read("wide_after_revision", request.wide_after_revision))
+        case "wide_minimum_revision":
+            return AtLeast(wide.read("wide_minimum_revision", request.wide_minimum_revision))
         case "now" if request.now:
             return Fresh()
         case _:
@@ -49,6 +54,10 @@ def consistency(consistency: pb.Consistency) -> Consistency:
     match consistency.WhichOneof("rule"):
         case "any" if consistency.any:
             return AtLeast()
+        case "wide_at_least":
+            return AtLeast(wide.read("wide_at_least", consistency.wide_at_least))
+        case "wide_exactly":
+            return Exactly(wide.read("wide_exactly", consistency.wide_exactly))
         case "at_least":
             return AtLeast(consistency.at_least)
         case "exactly":
@@ -79,7 +88,8 @@ def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
         add = response.events.add
         for event in batch.events:
             message = add()
-            message.type, message.revision = _TYPES[event.type], event.revision
+            message.type = _TYPES[event.type]
+            wide.put(message, event.revision)
             if event.places:
                 message.cursor = cursor_at(event.places)
             if isinstance(event, ObjectEvent):
@@ -96,9 +106,9 @@ def batch(batch: Batch, subscription: Subscription, form: Form) -> bytes:
 def page(page: Page, *, metadata_only: bool) -> Work[bytes]:
     response = pb.ListResponse(
         resources=map(_resource, page.resources),
-        revision=page.revision,
         cursor=page.cursor,
         next_page_token=page.next_token,
+        **wide.fields(revision=page.revision),
     )
     for found in page.objects:
         response.objects.append(_object(found, "", metadata_only=metadata_only))
@@ -107,7 +117,7 @@ def page(page: Page, *, metadata_only: bool) -> Work[bytes]:
 
 
 def named(page: Page, names: Iterable[str], *, metadata_only: bool) -> Work[bytes]:
-    response = pb.GetResponse(revision=page.revision, cursor=page.cursor)
+    response = pb.GetResponse(cursor=page.cursor, **wide.fields(revision=page.revision))
     for found, name in zip(page.objects, names, strict=True):
         response.objects.append(_object(found, name, metadata_only=metadata_only))
         yield
@@ -118,15 +128,16 @@ def _object(found: Found, name: str, *, metadata_only: bool) -> pb.Object:
     filter, record, revision = found
     if record is None:
         return pb.Object(resource=filter.resource, namespace=filter.namespace, name=name)
-    return pb.Object(
+    message = pb.Object(
         resource=filter.resource,
         namespace=record.namespace,
         name=record.name,
         uid=record.uid,
-        revision=revision,
         object=metadata_of(record.body) if metadata_only else record.body,
         audience=record.audience,
     )
+    wide.put(message, revision)
+    return message
 
 
 def status(status: Status, views: Iterable[ViewStatus]) -> Work[bytes]:
@@ -138,13 +149,14 @@ def status(status: Status, views: Iterable[ViewStatus]) -> Work[bytes]:
     if status.store:
         response.store.CopyFrom(_store(status.store))
     for source in status.sources:
-        response.sources.add(**dataclasses.asdict(source) | {"state": _STATES[source.state]})
+        fields = dataclasses.asdict(source) | {"state": _STATES[source.state]}
+        response.sources.add(**wide.fields(**fields))
         yield
     for view in views:
         response.views.add(**dataclasses.asdict(view))
     for subscription in status.subscriptions:
-        order = f"ORDER_{subscription.order.name}"
-        response.subscriptions.add(**dataclasses.asdict(subscription) | {"order": order})
+        fields = dataclasses.asdict(subscription) | {"order": f"ORDER_{subscription.order.name}"}
+        response.subscriptions.add(**wide.fields(**fields))
         yield
     return response.SerializeToString()
 

@@ -15,7 +15,7 @@ from muxd.api.request import Access, Caller
 from muxd.auth import Gate
 from muxd.config import Config
 from muxd.hub import Hub
-from muxd.rpc import derive, messages
+from muxd.rpc import derive, messages, wide
 from muxd.rpc.derive import Context
 from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
@@ -108,8 +108,9 @@ class Service:
         self, request: pb.ProgressRequest, caller: Caller, context: Context
     ) -> bytes:
         selections = [*map(messages.selection, request.selections)]
-        revision = await self._hub.progress(selections, request.revision, caller=caller)
-        return pb.ProgressResponse(revision=revision).SerializeToString()
+        wanted = wide.progress_revision(request)
+        revision = await self._hub.progress(selections, wanted, caller=caller)
+        return pb.ProgressResponse(**wide.fields(revision=revision)).SerializeToString()
 
     async def derive(self, _: object, context: Context) -> None:
         async with self._admitted(context, pb.DeriveRequest) as caller:

@@ -111,7 +111,7 @@ class Handler:
         resource = await self._resource(target)
         if target.name and not target.prefix:
             return await self._get(call, resource)
-        options = parse_options(target)
+        options = parse_options(target, of_view=resource.derived)
         form = _form(call, resource, of_list=not options.watch)
         # Cluster-scoped resources disagree on whether they have this field.
         if "metadata.namespace" in options.fields.fields and not resource.namespaced:
@@ -143,7 +143,7 @@ class Handler:
     async def _get(self, call: Call, resource: Resource) -> web.StreamResponse:
         target = call.target
         form = _form(call, resource, of_list=False)
-        consistency = at_least(target.query.get("resourceVersion", ""))
+        consistency = at_least(target.query.get("resourceVersion", ""), of_view=resource.derived)
         if "export" in target.query or "%" in target.name:
             raise AskUpstream(StatusError(400, "invalid name or parameter"))
         async with self._read(call, resource, None) as read:

@@ -42,7 +42,7 @@ async def take(
         raise AskUpstream(bad_token())
     after = ""
     if options.token:
-        revision, last = read_token(options.token)
+        revision, last = read_token(options.token, of_view=options.of_view)
         if options.version not in ("", "0"):
             raise StatusError(400, "specifying resource version is not allowed when using continue")
         consistency, after = Exactly(revision), prefix + last

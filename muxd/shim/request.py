@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 
-from muxd.api.record import MAX_REVISION, parse_revision
+from muxd.api.record import MAX_REVISION, MAX_VIEW_REVISION, parse_revision
 from muxd.api.request import AtLeast, Consistency, Exactly, Fresh
 from muxd.api.selectors import FieldSelector, LabelSelector, SelectorError
 from muxd.api.work import Work
@@ -136,11 +136,12 @@ class Options:
     timeout: int
     bookmarks: bool
     initial_events: bool | None
+    of_view: bool
 
     @property
     def consistency(self) -> Consistency:
         """The state that a list, or a watch's initial events, must show."""
-        consistency = at_least(self.version)
+        consistency = at_least(self.version, of_view=self.of_view)
         # Without a match, a limit has always made a list exact.
         exact = self.match == "Exact" or (not self.match and self.limit > 0)
         if exact and not self.watch and isinstance(consistency, AtLeast) and consistency.revision:
@@ -148,17 +149,22 @@ class Options:
         return consistency
 
 
-def at_least(version: str) -> Consistency:
+def _most(of_view: bool) -> int:
+    """For a real resource, more is no revision at all, and upstream has its own answer to that."""
+    return MAX_VIEW_REVISION if of_view else MAX_REVISION
+
+
+def at_least(version: str, *, of_view: bool) -> Consistency:
     if not version:
         return Fresh()
-    revision = parse_revision(version)
+    revision = parse_revision(version, _most(of_view))
     if not revision and version != "0":
         # Upstream's answer differs by verb and by resource.
         raise AskUpstream(StatusError(400, f"invalid resource version: {version[:80]!r}"))
     return AtLeast(revision)
 
 
-def parse_options(target: RequestPath) -> Options:
+def parse_options(target: RequestPath, *, of_view: bool = False) -> Options:
     query, labels, fields = target.query, target.labels, target.fields
     if target.malformed:
         raise StatusError(400, target.malformed)
@@ -186,6 +192,7 @@ def parse_options(target: RequestPath) -> Options:
         timeout=timeout,
         bookmarks=bool(boolean(query, "allowWatchBookmarks")),
         initial_events=initial,
+        of_view=of_view,
     )
 
 
@@ -202,7 +209,7 @@ def make_token(revision: int, last: str) -> str:
     return base64.urlsafe_b64encode(token).rstrip(b"=").decode()
 
 
-def read_token(text: str) -> tuple[int, str]:
+def read_token(text: str, *, of_view: bool = False) -> tuple[int, str]:
     """A list's revision and its last key, relative to the namespace in the path."""
     try:
         token = msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=_Token)
@@ -211,7 +218,7 @@ def read_token(text: str) -> tuple[int, str]:
     start = token.start.removesuffix("\0")
     last = start.removeprefix("/")  # Upstream adds one when it pages from its cache.
     plain = all(part not in ("", ".", "..") for part in last.split("/"))
-    if not (plain and 0 < token.rv <= MAX_REVISION and make_token(token.rv, start) == text):
+    if not (plain and 0 < token.rv <= _most(of_view) and make_token(token.rv, start) == text):
         raise AskUpstream(bad_token())
     return token.rv, last
 

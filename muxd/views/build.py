@@ -227,6 +227,7 @@ class Build:
         self, publisher: Publisher, steps: Sequence[Step], results: Sequence[Results]
     ) -> Work[None]:
         for step, built in zip(steps, results, strict=True):
+            self._definition.require_readable(step.revision)
             yield from publisher.take(step, built)
             self._uncommitted -= step.last
             yield

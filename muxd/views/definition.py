@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from muxd.api.errors import Invalid
+from muxd.api.errors import Invalid, Unusable
 from muxd.api.fields import Field
 from muxd.api.record import Record
 from muxd.api.request import Selection
 from muxd.api.resource import Resource
+from muxd.core.derived import MAX_NARROW_INPUT
 
 _LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _PATH = re.compile(r"\w{1,63}(\.\w{1,63}){0,7}", re.ASCII)
@@ -43,6 +44,7 @@ class Definition:
     inputs: tuple[Input, ...]  # The primary comes first.
     writable: bool = False
     fields: tuple[Field, ...] = ()
+    wide: bool = False  # Its worker's SDK reads revisions past 64 bits.
 
     def __post_init__(self) -> None:
         for part, (pattern, expected) in _SPELLINGS.items():
@@ -56,6 +58,14 @@ class Definition:
         if len(names) > _MAX_FIELDS or not all(map(_PATH.fullmatch, names)):
             raise Invalid(
                 f"a view may have {_MAX_FIELDS} selectable fields, each like status.phase"
+            )
+
+    def require_readable(self, input_revision: int) -> None:
+        """An older SDK would take each of the view's revisions for zero, and serve that."""
+        if input_revision > MAX_NARROW_INPUT and not self.wide:
+            raise Unusable(
+                "this cluster's revisions take a view's past 64 bits, which the worker cannot "
+                "read: upgrade its muxd SDK"
             )
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from muxd.api.errors import Unusable
 from muxd.api.events import EventType
 from muxd.api.record import Record
 from muxd.api.work import BigList, Work
-from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, DerivedSource, view_revision
+from muxd.core.derived import ORDINALS, DerivedSource, view_revision
 from muxd.core.store import Store
 from muxd.views.ledger import Ledger
 from muxd.views.outputs import Output
@@ -36,8 +35,6 @@ class Publisher:
 
     def take(self, step: Step, results: Results) -> Work[None]:
         """Readers get nothing of a revision before its last step."""
-        if step.revision > MAX_INPUT_REVISION:
-            raise Unusable(f"revision {step.revision} is too large for a view's 64 bits")
         ledger = self._ledger
         if step.removed:
             results[step.removed] = {}, ""

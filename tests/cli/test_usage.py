@@ -30,7 +30,7 @@ async def test_help_imports_nothing_heavy(muxd):
         (["watch", "cm", "-n", "a", "-A"], "-n and -A"),
         (["watch", "cm", "--from", "1", "--cursor", "c"], "exclude one another"),
         (["watch", "cm", "--from", "-1"], "expected a revision"),
-        (["watch", "cm", "--from", str(2**64)], "expected a revision"),
+        (["watch", "cm", "--from", str(10**28)], "expected a revision"),
         (["watch", "cm", "--cursor", ""], "--cursor is empty"),
         (["list", "cm", "-l", os.fsdecode(b"a=\xff")], "expected UTF-8"),
         (["list", "cm", "-o", "yaml"], "'table', 'json'"),

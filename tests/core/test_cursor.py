@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from muxd.api.record import MAX_REVISION
+from muxd.api.record import MAX_REVISION, MAX_VIEW_REVISION
 from muxd.api.request import MAX_TOKEN_LENGTH, Filter
 from muxd.api.selectors import FieldSelector, LabelSelector
 from muxd.core.cursor import CursorError, OtherCluster, Place, Tokens
@@ -50,6 +50,8 @@ def forge_places(places, *rest) -> str:
         INSIDE,
         (Place(0, pending=True),) * 3,
         (Place(MAX_REVISION),) * 3,
+        (Place(MAX_VIEW_REVISION),) * 3,
+        (Place(2**64, "a/x"), Place(2**64, pending=True), Place(MAX_REVISION)),
         (Place(5), Place(5, pending=True), Place(5)),
         (Place(7), Place(7, "名/前"), Place(7, "名/前")),
     ],
@@ -79,6 +81,13 @@ def test_a_cursor_does_not_grow_with_lanes_that_are_in_step():
             INSIDE,
         ),
         (
+            True,
+            "one",
+            "47d0808b63fa",
+            "m1k8QGR9CAi2P6xAZCsox_ej-SksQMAIye5ndUFczv9d2To2EveMQMAAAAAQAAAAAAAAAAmEgTtg",
+            (Place(170000000000000000099999123, "a/x"), Place(2**64), Place(2**64)),
+        ),
+        (
             False,
             "",
             "ac9e2d7a1757",
@@ -91,6 +100,7 @@ def test_cursors_of_earlier_releases_still_read(ordered, cluster, subscription, 
     tokens = tokens_of(ordered=ordered, cluster=cluster)
     assert tokens.subscription.hex() == subscription
     assert tokens.read_cursor(token) == places
+    assert tokens.cursor(places) == token
 
 
 def test_page_tokens_of_earlier_releases_still_read():
@@ -153,6 +163,8 @@ def test_a_forgery_of_sound_contents_reads():
     [
         *map(forge_places, [[], [1] * 4, [-1], [[-1, None]], [[0, "a/x"]], [1.5], ["1"], [None]]),
         *map(forge_places, [[True], [[1]], [[1, 2]], [[1, "a", "b"]], {"a": 1}, 7]),
+        *(forge_places([n.to_bytes(12)]) for n in (0, MAX_REVISION, MAX_VIEW_REVISION + 1)),
+        *(forge_places([[(2**64).to_bytes(length), None]]) for length in (9, 13, 50_000)),
         forge_places([1], 0, "a page token"),
         forge(b""),
         forge(b"\x91" * 50_000),  # Arrays within arrays.

@@ -10,7 +10,7 @@ import zlib
 
 import msgspec
 
-from muxd.api.record import MAX_REVISION
+from muxd.api.record import MAX_REVISION, MAX_VIEW_REVISION
 from muxd.api.request import MAX_TOKEN_LENGTH
 from muxd.core.cursor import CursorError, OtherCluster, Place, Tokens
 from tests.fuzz.messages import assert_fit_to_show
@@ -34,6 +34,7 @@ SEEDS = [
     contents([1200]),
     contents([[1200, "shop/db"], 1199, [0, None]]),
     contents([MAX_REVISION, [1, "é"], [3, ""], 3]),
+    contents([MAX_VIEW_REVISION.to_bytes(12), [(2**64).to_bytes(12), "shop/db"]]),
     msgspec.msgpack.encode([TOKENS.subscription, b"", [5]]),
     msgspec.msgpack.encode([TOKENS.subscription, b"others", [5]]),
 ]
@@ -60,7 +61,7 @@ def _read(token):
             assert Tokens(TOKENS.subscription, b"", TOKENS.lanes).read_cursor(token)
         return None
     assert len(places) == TOKENS.lanes
-    assert all(0 <= place.complete <= place.revision <= MAX_REVISION for place in places)
+    assert all(0 <= place.complete <= place.revision <= MAX_VIEW_REVISION for place in places)
     assert TOKENS.read_cursor(TOKENS.cursor(places)) == places
     return places
 
@@ -72,6 +73,8 @@ def _plain_reading(payload):
     places = []
     for item in packed + packed[-1:] * (TOKENS.lanes - len(packed)):
         revision, key = item if isinstance(item, list) else (item, "")
+        if isinstance(revision, bytes):
+            revision = int.from_bytes(revision)
         places.append(Place(revision, pending=True) if key is None else Place(revision, key))
     return tuple(places)
 
@@ -85,6 +88,7 @@ def _check_damage(token, data):
 def _check_writing(data):
     places = []
     for kind, revision, key in struct.iter_unpack("<BQ3s", data[:48].ljust(48, b"\0")):
+        revision *= 10**8 if kind > 127 else 1
         inside = Place(revision or 1, key.decode(errors="replace"))
         choices = (Place(revision), Place(revision, pending=True), inside, *places[-1:])
         places.append(choices[kind % len(choices)])

@@ -8,6 +8,7 @@ import time
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from muxd_client import _wide
 from muxd_client._errors import MuxdError, OutOfRangeError
 from muxd_client._query import (
     Consistency,
@@ -93,9 +94,11 @@ class Calls:
         timeout: float | None,
         only: Sequence[str] = (),
     ) -> Call[int]:
-        request = pb.ProgressRequest(selections=encode_selections(selections), revision=revision)
+        request = pb.ProgressRequest(
+            selections=encode_selections(selections), **_wide.fields(revision=revision)
+        )
         response: pb.ProgressResponse = yield from self._ask("Progress", request, timeout, only)
-        return response.revision
+        return _wide.revision_of(response)
 
     def status(self, timeout: float | None) -> Call[Status]:
         return decode_status((yield from self._ask("Status", pb.StatusRequest(), timeout)))

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from muxd_client import _channel
+from muxd_client import _channel, _wide
 from muxd_client._calls import Calls
 from muxd_client._credentials import File, TokenFile, trust
 from muxd_client._errors import ConfigError, MuxdError
@@ -81,10 +81,9 @@ class BaseClient(abc.ABC, Generic[W, M]):
             selections=encode_selections(selections),
             order=encode_order(order),
             now=now or None,
-            after_revision=after_revision,
-            minimum_revision=minimum_revision,
             metadata_only=metadata_only,
             include_previous=include_previous,
+            **_wide.fields(after_revision=after_revision, minimum_revision=minimum_revision),
         )
         if cursor:
             request.cursor = cursor

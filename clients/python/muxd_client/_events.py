@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from muxd_client._wide import revision_of
 from muxd_client.v1 import muxd_pb2 as pb
 
 
@@ -82,7 +83,7 @@ def decode_event(event: pb.Event) -> Event | None:
     return Event(
         type=kind,
         resource=event.resource,
-        revision=event.revision,
+        revision=revision_of(event),
         cursor=event.cursor,
         namespace=event.namespace,
         name=event.name,

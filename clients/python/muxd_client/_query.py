@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self
 
+from muxd_client import _wide
 from muxd_client.v1 import muxd_pb2 as pb
 
 
@@ -99,8 +100,8 @@ def encode_consistency(consistency: Consistency | None) -> pb.Consistency:
         case Consistency("any"):
             return pb.Consistency(any=True)
         case Consistency("at_least", revision):
-            return pb.Consistency(at_least=revision)
+            return pb.Consistency(**_wide.fields(at_least=revision))
         case Consistency("exactly", revision):
-            return pb.Consistency(exactly=revision)
+            return pb.Consistency(**_wide.fields(exactly=revision))
         case _:
             return pb.Consistency(fresh=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from muxd_client._wide import revision_of
 from muxd_client.v1 import muxd_pb2 as pb
 
 
@@ -87,7 +88,7 @@ def decode_list(pages: Sequence[pb.ListResponse]) -> ListResult:
     return ListResult(
         resources=decode_resources(pages[0].resources),
         objects=tuple(decode_object(item) for page in pages for item in page.objects),
-        revision=pages[-1].revision,
+        revision=revision_of(pages[-1]),
         cursor=pages[-1].cursor,
     )
 
@@ -95,7 +96,7 @@ def decode_list(pages: Sequence[pb.ListResponse]) -> ListResult:
 def decode_get(response: pb.GetResponse) -> GetResult:
     return GetResult(
         objects=tuple(decode_object(item) if item.object else None for item in response.objects),
-        revision=response.revision,
+        revision=revision_of(response),
         cursor=response.cursor,
     )
 
@@ -103,5 +104,5 @@ def decode_get(response: pb.GetResponse) -> GetResult:
 def decode_object(item: pb.Object | pb.Event) -> Object:
     audience = tuple(item.audience) if item.audience else ()
     return Object(
-        item.resource, item.namespace, item.name, item.uid, item.revision, item.object, audience
+        item.resource, item.namespace, item.name, item.uid, revision_of(item), item.object, audience
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from muxd_client._events import SourceState, decode_state
 from muxd_client._query import Order
+from muxd_client._wide import revision_of
 from muxd_client.v1 import muxd_pb2 as pb
 
 
@@ -141,8 +142,8 @@ def _source(source: pb.SourceStatus) -> SourceStatus:
         resource=source.resource,
         state=decode_state(source.state),
         message=source.message,
-        frontier=source.frontier,
-        history_start=source.history_start,
+        frontier=source.frontier or int(source.wide_frontier or 0),
+        history_start=source.history_start or int(source.wide_history_start or 0),
         objects=source.objects,
         object_bytes=source.object_bytes,
         history_bytes=source.history_bytes,
@@ -163,7 +164,7 @@ def _subscription(subscription: pb.SubscriptionStatus) -> SubscriptionStatus:
         caller=subscription.caller,
         selections=tuple(subscription.selections),
         order=Order.SOURCE if subscription.order == pb.ORDER_SOURCE else Order.REVISION,
-        revision=subscription.revision,
+        revision=revision_of(subscription),
         lag=subscription.lag,
         held_by=tuple(subscription.held_by),
         held_seconds=subscription.held_seconds,

@@ -119,7 +119,7 @@ async def test_revisions_out_of_reach(pair, scene):
 
 async def test_malformed_revisions(pair, scene):
     path = scene.path("configmaps")
-    malformed = ["x", "-1", "+1", " 1", "1.0", "1_0", "\u0661", 2**64]
+    malformed = ["x", "-1", "+1", " 1", "1.0", "1_0", "\u0661", 2**64, 10**26]
     cases = [
         Case(target, UPSTREAM)
         for revision in malformed
@@ -215,7 +215,7 @@ async def test_odd_tokens(pair, scene):
     good = after("b\0")
     unusual = [f"{good}=", f"{good[:8]}!{good[8:]}", "bm9uc2Vuc2U", after("b\0", v="v2")]
     unusual += [after(start) for start in ("", "/", "c", "/c", "../b\0", "b/\0", "//b\0")]
-    unusual += [after("b\0", rv=revision) for revision in (1, -1, 0, "1")]
+    unusual += [after("b\0", rv=revision) for revision in (1, -1, 0, "1", 10**26)]
     await pair.compare(
         [
             case("", MEMORY),

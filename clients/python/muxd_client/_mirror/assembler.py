@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from muxd_client._mirror.store import Change, Store, Write
 from muxd_client._results import Key, Object, decode_object
+from muxd_client._wide import revision_of
 from muxd_client.v1 import muxd_pb2 as pb
 
 _WRITES = (pb.EVENT_TYPE_ADDED, pb.EVENT_TYPE_MODIFIED, pb.EVENT_TYPE_DELETED)
@@ -26,7 +27,7 @@ class Assembler:
             if kind in _WRITES:
                 self._writes.append(Write(decode_object(event), kind == pb.EVENT_TYPE_DELETED))
             elif kind == pb.EVENT_TYPE_BOOKMARK and not self.awaiting:
-                yield self._commit(len(self._writes), event.revision)
+                yield self._commit(len(self._writes), revision_of(event))
             elif kind == pb.EVENT_TYPE_RESET:
                 yield from self._commit_whole_revisions()
                 self._writes = []
@@ -34,7 +35,7 @@ class Assembler:
             elif kind == pb.EVENT_TYPE_SYNCED:
                 if self.synced:
                     self._writes = list(self._difference())
-                changes = self._commit(len(self._writes), event.revision)
+                changes = self._commit(len(self._writes), revision_of(event))
                 self.synced, self.awaiting = True, ""
                 yield changes
         yield from self._commit_whole_revisions()

@@ -134,4 +134,5 @@ def encode_definition(view: ViewDefinition) -> pb.ViewDefinition:
         ],
         writable=view.writable,
         selectable_fields=view.selectable_fields,
+        wide_revisions=True,
     )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from muxd_client._errors import InvalidArgumentError, MuxdError
+from muxd_client._wide import revision_of
 from muxd_client.v1 import muxd_pb2 as pb
 from muxd_client.views._definition import ViewDefinition, encode_definition
 from muxd_client.views._tasks import answers, log
@@ -32,7 +33,7 @@ class Session:
             if absent := ", ".join(response.built.absent_inputs):
                 log.warning("%s: built without %s", name, absent)
             else:
-                log.info("%s: built at revision %d", name, response.built.revision)
+                log.info("%s: built at revision %d", name, revision_of(response.built))
         for problem in response.problems:
             log.warning("%s: %s: %s", name, problem.primary, problem.message)
         return answers(self._view, response)
