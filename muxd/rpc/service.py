@@ -15,7 +15,7 @@ from muxd.api.request import Access, Caller
 from muxd.auth import Gate
 from muxd.config import Config
 from muxd.hub import Hub
-from muxd.rpc import derive, messages
+from muxd.rpc import derive, messages, wide
 from muxd.rpc.derive import Context
 from muxd.views import Views
 from muxd_client.v1 import muxd_pb2 as pb
@@ -108,10 +108,12 @@ class Service:
         self, request: pb.ProgressRequest, caller: Caller, context: Context
     ) -> bytes:
         selections = [*map(messages.selection, request.selections)]
+        wanted, since = wide.progress_revision(request), request.changed_since
         revision, changed = await self._hub.progress(
-            selections, request.revision, caller=caller, changed_since=request.changed_since
+            selections, wanted, caller=caller, changed_since=since
         )
-        return pb.ProgressResponse(revision=revision, changed=changed).SerializeToString()
+        response = pb.ProgressResponse(**wide.fields(revision=revision), changed=changed)
+        return response.SerializeToString()
 
     async def derive(self, _: object, context: Context) -> None:
         async with self._admitted(context, pb.DeriveRequest) as caller:
