@@ -21,6 +21,7 @@ from benchmarks.cases import (
     relist,
     resume,
     selectors,
+    storage,
     store,
     views,
 )
@@ -50,6 +51,7 @@ CASES = (
     *growth.CASES,
     *mirror.CASES,
     *views.CASES,
+    *storage.CASES,
     rebuild.CASE,
     rebuild.WITH_LEDGER,
 )

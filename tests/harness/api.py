@@ -86,9 +86,13 @@ class Api:
 
     async def request(self, method: str, path: str, **options: Any) -> Any:
         """Return the body, decoded if JSON. Options are aiohttp's: `params`, `json`, `headers`."""
+        return (await self.exchange(method, path, **options))[1]
+
+    async def exchange(self, method: str, path: str, **options: Any) -> tuple[int, Any]:
+        """As `request`, with the status."""
         async with self._open(method, path, **options) as response:
             is_json = response.content_type == "application/json"
-            return await (response.json() if is_json else response.text())
+            return response.status, await (response.json() if is_json else response.text())
 
     async def create(self, resource: str, obj: Object, *, namespace: str = "default") -> Object:
         """Create an object, which need not state its `apiVersion` and `kind`."""

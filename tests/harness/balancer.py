@@ -19,7 +19,7 @@ class Balancer:
     def __init__(self, *targets: str, idle: float | None = None) -> None:
         self.connections: Counter[str] = Counter()  # By target.
         self.cuts = 0
-        self._targets = itertools.cycle(targets)
+        self.route(*targets)
         self._idle = idle
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -33,6 +33,10 @@ class Balancer:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def route(self, *targets: str) -> None:
+        """For connections from now on."""
+        self._targets = itertools.cycle(targets)
 
     def _accept(self, reader: asyncio.StreamReader, near: asyncio.StreamWriter) -> None:
         self._tasks.add(task := asyncio.create_task(self._join(reader, near)))

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
 	"muxd.example/go/internal/revision"
@@ -213,7 +214,10 @@ func (a *attempt[P, O]) answer(written *unstructured.Unstructured) (Object, erro
 	if a.current != nil && written.GetResourceVersion() == a.stored.GetResourceVersion() {
 		object.SetResourceVersion(a.object().GetResourceVersion())
 	}
-	if a.notesWrites() {
+	// The API server deletes a primary in place of removing its last finalizer.
+	if written.GetDeletionTimestamp() != nil && len(written.GetFinalizers()) == 0 && ptr.Deref(written.GetDeletionGracePeriodSeconds(), 0) == 0 {
+		a.noteDeletion()
+	} else if a.notesWrites() {
 		encoded, err := encode(output, object.GetResourceVersion())
 		if err != nil {
 			return nil, err

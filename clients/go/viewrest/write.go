@@ -147,11 +147,6 @@ func (a *attempt[P, O]) update(change rest.UpdatedObjectInfo, admit rest.Validat
 	if err != nil {
 		return nil, a.refused(err)
 	}
-	// The API server deletes the primary in place of removing its last finalizer.
-	if next.GetDeletionTimestamp() != nil && len(next.GetFinalizers()) == 0 && ptr.Deref(next.GetDeletionGracePeriodSeconds(), 0) == 0 {
-		a.noteDeletion()
-		return desired, nil
-	}
 	return a.answer(written)
 }
 
@@ -227,8 +222,15 @@ func (a *attempt[P, O]) delete(options metav1.DeleteOptions, admit rest.Validate
 		if len(a.stored.GetFinalizers()) == 0 && policy == metav1.DeletePropagationBackground {
 			return nil, nil
 		}
-		a.object().SetDeletionTimestamp(ptr.To(ptr.Deref(a.stored.GetDeletionTimestamp(), metav1.Now())))
-		return a.object(), nil
+		left := a.object()
+		if left.GetDeletionTimestamp() == nil {
+			left.SetDeletionTimestamp(ptr.To(metav1.Now()))
+			left.SetDeletionGracePeriodSeconds(ptr.To[int64](0))
+			if generation := left.GetGeneration(); generation > 0 {
+				left.SetGeneration(generation + 1)
+			}
+		}
+		return left, nil
 	}
 	// The client does not say whether a finalizer or a grace period has kept it.
 	left, err := a.client.Get(a.ctx, a.stored.GetName(), metav1.GetOptions{})
