@@ -1,6 +1,10 @@
 package muxd
 
-import "k8s.io/utils/ptr"
+import (
+	"k8s.io/utils/ptr"
+
+	"muxd.example/go/internal/number"
+)
 
 // assembler turns events into whole revisions. It keeps back whatever would leave the store in a
 // state that the cluster was never in: part of a snapshot, or part of a shared revision.
@@ -21,18 +25,18 @@ func (a *assembler) add(event Event) {
 	case Synced:
 		a.store.replace(a.snapshot)
 		a.loading, a.snapshot = false, nil
-		a.reach(event.Revision)
+		a.reach(event.revision())
 	case Bookmark:
-		if !a.loading && event.Revision >= a.held() {
+		if !a.loading && !event.revision().Before(a.held()) {
 			a.applyLatest()
-			a.reach(event.Revision)
+			a.reach(event.revision())
 		}
 	case Added, Modified, Deleted:
 		if a.loading {
 			a.snapshot = append(a.snapshot, ptr.To(event.Object))
 			return
 		}
-		if event.Revision != a.held() {
+		if event.revision() != a.held() {
 			a.applyLatest()
 		}
 		a.latest = append(a.latest, event)
@@ -52,11 +56,11 @@ func mayShareRevision(event Event) bool {
 }
 
 // held returns the revision that is waiting for a later event or a bookmark, or zero.
-func (a *assembler) held() uint64 {
+func (a *assembler) held() number.Revision {
 	if len(a.latest) == 0 {
-		return 0
+		return number.Revision{}
 	}
-	return a.latest[0].Revision
+	return a.latest[0].revision()
 }
 
 func (a *assembler) applyLatest() {
@@ -66,10 +70,10 @@ func (a *assembler) applyLatest() {
 		} else {
 			a.store.put(ptr.To(event.Object))
 		}
-		a.reach(event.Revision)
+		a.reach(event.revision())
 	}
 	clear(a.latest)
 	a.latest = a.latest[:0]
 }
 
-func (a *assembler) reach(revision uint64) { a.store.revision, a.moved = revision, true }
+func (a *assembler) reach(revision number.Revision) { a.store.revision, a.moved = revision, true }

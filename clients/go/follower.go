@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"muxd.example/go/internal/number"
 	"muxd.example/go/muxdv1"
 )
 
@@ -18,7 +19,7 @@ type follower struct {
 	subscription *subscription
 
 	peak    int // The most objects that the mirror has held.
-	proving uint64
+	proving number.Revision
 	// stopProof withdraws the request to prove that revision complete.
 	stopProof context.CancelFunc
 	proofs    sync.WaitGroup
@@ -90,7 +91,7 @@ func (f *follower) opened(resources []*muxdv1.Resource) error {
 
 	if from := f.options.From; from != nil {
 		f.options.From, f.snapshot = nil, from.Objects
-		f.add(Event{Type: Synced, Object: Object{Revision: from.Revision}})
+		f.add(Event{Type: Synced, Object: Object{Revision: from.Revision, WideRevision: from.WideRevision}})
 	}
 	return nil
 }
@@ -133,12 +134,12 @@ func (f *follower) publish() {
 }
 
 // prove asks for the bookmark that ends a held revision, since a quiet stream may never send one.
-func (f *follower) prove(ctx context.Context, revision uint64) {
+func (f *follower) prove(ctx context.Context, revision number.Revision) {
 	if revision == f.proving {
 		return
 	}
 	f.stopProof()
-	if f.proving = revision; revision == 0 {
+	if f.proving = revision; revision.IsZero() {
 		return
 	}
 	ctx, f.stopProof = context.WithCancel(ctx)

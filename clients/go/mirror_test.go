@@ -32,7 +32,7 @@ func newScene(t *testing.T, options muxd.MirrorOptions) *scene {
 	s := &scene{t: t, server: server, steps: make(chan string, 100)}
 	options.Handlers = []muxd.Handler{func(snapshot *muxd.Snapshot, changes []muxd.Change) {
 		var line strings.Builder
-		fmt.Fprint(&line, snapshot.Revision(), ":")
+		fmt.Fprint(&line, snapshot.ResourceVersion(), ":")
 		for _, change := range changes {
 			fmt.Fprint(&line, " ", change.Type, " ", change.Name)
 		}
@@ -70,6 +70,7 @@ func TestSnapshotsAndTheirIndexesNeverChange(t *testing.T) {
 	old := s.Snapshot()
 	s.step("5: MODIFIED a DELETED b", event("MODIFIED", "configmaps/a", 4), event("DELETED", "secrets/b", 5))
 	now := s.Snapshot()
+	equal(t, now.Revision(), 5)
 
 	names := func(objects []*metav1.PartialObjectMetadata, err error) (joined string) {
 		must(t, err)

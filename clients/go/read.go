@@ -143,7 +143,8 @@ func (c *Client) GetMany(ctx context.Context, keys []Key, options GetOptions) (*
 }
 
 // Progress proves resources complete through a revision, or with zero, through the cluster's
-// current one. It returns the revision proved, and their watches get a Bookmark.
+// current one. It returns the revision proved, and their watches get a Bookmark. For a view, whose
+// revision is returned as zero if it does not fit, use ProgressVersion.
 func (c *Client) Progress(ctx context.Context, selections []Selection, revision uint64) (uint64, error) {
 	request := &muxdv1.ProgressRequest{Selections: convert(selections, Selection.encode), Revision: revision}
 	response, err := call(ctx, c, muxdv1.MuxdServiceClient.Progress, request)

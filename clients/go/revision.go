@@ -1,8 +1,13 @@
 package muxd
 
 import (
+	"cmp"
+	"context"
 	"strconv"
 
+	"google.golang.org/grpc/codes"
+
+	"muxd.example/go/internal/number"
 	"muxd.example/go/muxdv1"
 )
 
@@ -17,6 +22,19 @@ func (l *Listing) ResourceVersion() string { return version(l.Revision, l.WideRe
 
 // ResourceVersion is the revision that the objects were read at, or empty if they have none.
 func (f *Found) ResourceVersion() string { return version(f.Revision, f.WideRevision) }
+
+// ResourceVersion is the snapshot's revision, or empty before the mirror has synced.
+func (s *Snapshot) ResourceVersion() string { return version(s.revision.Narrow, s.revision.Wide) }
+
+// ProgressVersion is Progress for resourceVersions. An empty one means the current one.
+func (c *Client) ProgressVersion(ctx context.Context, selections []Selection, resourceVersion string) (string, error) {
+	revision, err := parseVersion(cmp.Or(resourceVersion, "0"))
+	if err != nil {
+		return "", err
+	}
+	response, err := call(ctx, c, muxdv1.MuxdServiceClient.Progress, progressRequest(selections, revision))
+	return version(response.GetRevision(), response.GetWideRevision()), err
+}
 
 // AtLeastVersion is AtLeast for a resourceVersion.
 func AtLeastVersion(resourceVersion string) Consistency {
@@ -50,6 +68,26 @@ func byWidth[T any](resourceVersion string, narrow func(uint64) T, wide T) T {
 		return narrow(revision)
 	}
 	return wide
+}
+
+func (o *Object) revision() number.Revision {
+	return number.Revision{Narrow: o.Revision, Wide: o.WideRevision}
+}
+
+func parseVersion(resourceVersion string) (number.Revision, error) {
+	revision, ok := number.Parse(resourceVersion)
+	if !ok {
+		return revision, errorf(codes.InvalidArgument, "invalid resourceVersion %.80q", resourceVersion)
+	}
+	return revision, nil
+}
+
+func progressRequest(selections []Selection, revision number.Revision) *muxdv1.ProgressRequest {
+	return &muxdv1.ProgressRequest{
+		Selections:   convert(selections, Selection.encode),
+		Revision:     revision.Narrow,
+		WideRevision: revision.Wide,
+	}
 }
 
 func version(narrow uint64, wide string) string {

@@ -6,12 +6,14 @@ import (
 
 	"github.com/google/btree"
 	"google.golang.org/grpc/codes"
+
+	"muxd.example/go/internal/number"
 )
 
 // Snapshot is a Mirror's contents at one revision. It never changes, costs nothing to take, and
 // may be kept and shared. Its reads take a resource's name, or the spelling that selected it.
 type Snapshot struct {
-	revision uint64
+	revision number.Revision
 	names    map[string]string // From each spelling to the Resource.Name. Nil before the first sync.
 	objects  *btree.BTreeG[row]
 	indexes  map[string]*btree.BTreeG[posting]
@@ -45,8 +47,8 @@ func postingLess(a, b posting) bool {
 	return cmp.Or(cmp.Compare(a.value, b.value), compareKeys(&a.Key, &b.Key)) < 0
 }
 
-// Revision is zero before the mirror has synced.
-func (s *Snapshot) Revision() uint64 { return s.revision }
+// Revision is zero before the mirror has synced, and if it does not fit. See ResourceVersion.
+func (s *Snapshot) Revision() uint64 { return s.revision.Narrow }
 
 // Len counts the objects of all resources.
 func (s *Snapshot) Len() int { return s.objects.Len() }

@@ -109,7 +109,7 @@ func (s *store) replace(objects []*Object) {
 	for _, object := range objects {
 		// After an etcd restore, one revision can stand for two different states.
 		old, ok := s.objects.Get(row{Object: object})
-		if !ok || old.UID != object.UID || old.Revision != object.Revision || !bytes.Equal(old.JSON, object.JSON) {
+		if !ok || old.UID != object.UID || old.revision() != object.revision() || !bytes.Equal(old.JSON, object.JSON) {
 			s.put(object)
 		}
 	}

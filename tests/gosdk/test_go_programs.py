@@ -10,6 +10,7 @@ import pytest
 from tests.harness import go, tools
 from tests.harness.wait import until
 from tests.shim.clients.programs import Program
+from tests.views.apps import APPS, NANOSECONDS, leap, working
 
 
 def running(package, muxd, *flags, **env):
@@ -81,6 +82,23 @@ async def test_a_stock_informer(sim, muxd, form, watch_list):
 
     lists = [line for line in informer.stdout.splitlines() if line.startswith("list")]
     assert lists == ["list match=Exact" if watch_list else "list match="] * 2
+
+
+@pytest.mark.parametrize("watch_list", ["true", "false"])
+async def test_a_stock_informer_of_a_view_with_wide_revisions(sim, muxd, watch_list):
+    leap(sim, NANOSECONDS)
+    sim.cluster.apply("configmaps", "a")
+    flags = "-form=metadata", f"-resource={APPS.name}"
+    env = {"KUBE_FEATURE_WatchListClient": watch_list}
+    async with working(muxd):
+        reader = await muxd.subscribe(APPS.name).synced()
+        async with running("clients/go/internal/informer", muxd, *flags, **env) as informer:
+            await prints(informer, f"add a {reader.of('ADDED')[0].revision}")
+            sim.cluster.apply("configmaps", "a", data={"outputs": "b"})
+            await until(lambda: len(reader.changes) == 2)
+            await prints(informer, f"delete a {reader.changes[0][2]}")
+            await prints(informer, f"add b {reader.changes[1][2]}")
+    assert informer.stdout.count("list match") == (watch_list == "false")
 
 
 async def test_the_example_controller(sim, muxd):

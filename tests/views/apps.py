@@ -8,6 +8,11 @@ from muxd_client.views import AsyncWorker, Lookup, Output, ViewDefinition
 from tests.harness.wait import until
 
 SPAN = 10**8
+NANOSECONDS = 1_700_000_000_000_000_000  # A revision, on some of GKE's clusters.
+
+
+def leap(sim, revision):
+    sim.cluster.table("configmaps").domain.revision = revision
 
 
 def related(primary):

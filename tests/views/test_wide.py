@@ -13,14 +13,9 @@ from muxd_client.v1.muxd_pb2_grpc import MuxdServiceStub
 from tests.harness.api import Api, ApiError, revision_of
 from tests.harness.sparse import SparseProxy, widen
 from tests.harness.wait import until
-from tests.views.apps import APPS, SPAN, working
+from tests.views.apps import APPS, NANOSECONDS, SPAN, leap, working
 
 NAME, PATH = APPS.name, "/apis/test.example/v1/namespaces/default/apps"
-NANOSECONDS = 1_700_000_000_000_000_000
-
-
-def leap(sim, revision):
-    sim.cluster.table("configmaps").domain.revision = revision
 
 
 @pytest.fixture

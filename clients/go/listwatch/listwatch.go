@@ -5,7 +5,6 @@ package listwatch
 import (
 	"context"
 	"math"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -67,16 +66,16 @@ func (lw *ListWatch) ListWithContext(ctx context.Context, options metav1.ListOpt
 		Continue:     options.Continue,
 	}
 	switch match := options.ResourceVersionMatch; {
-	case options.Continue != "" && revision != 0:
+	case options.Continue != "" && !revision.IsZero():
 		return nil, apierrors.NewBadRequest("a resourceVersion cannot be combined with continue")
 	case options.Continue != "" || options.ResourceVersion == "":
-	case revision == 0:
+	case revision.IsZero():
 		// Like the watch cache, ignore the limit: a page token could expire, and gains nothing.
 		request.Consistency, request.Limit = muxd.AnyRevision(), 0
 	case match == metav1.ResourceVersionMatchExact || match == "" && options.Limit > 0:
-		request.Consistency = muxd.Exactly(revision)
+		request.Consistency = muxd.ExactlyVersion(revision.String())
 	default:
-		request.Consistency = muxd.AtLeast(revision)
+		request.Consistency = muxd.AtLeastVersion(revision.String())
 	}
 
 	listing, err := lw.client.List(ctx, selections, request)
@@ -84,7 +83,7 @@ func (lw *ListWatch) ListWithContext(ctx context.Context, options metav1.ListOpt
 		return nil, err
 	}
 	list := &internalversion.List{Items: make([]runtime.Object, len(listing.Objects))}
-	list.ResourceVersion, list.Continue = strconv.FormatUint(listing.Revision, 10), listing.Continue
+	list.ResourceVersion, list.Continue = listing.ResourceVersion(), listing.Continue
 	for i, object := range listing.Objects {
 		if list.Items[i], err = lw.decode(object); err != nil {
 			return nil, err

@@ -1,8 +1,8 @@
 package listwatch
 
 import (
+	"cmp"
 	"fmt"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -12,21 +12,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/number"
 )
 
 // parse validates options, and returns what they select and their revision, which is zero for
 // both "" and "0".
-func (lw *ListWatch) parse(options metav1.ListOptions) ([]muxd.Selection, uint64, error) {
+func (lw *ListWatch) parse(options metav1.ListOptions) ([]muxd.Selection, number.Revision, error) {
 	var parsed internalversion.ListOptions
 	if err := internalversion.Convert_v1_ListOptions_To_internalversion_ListOptions(&options, &parsed, nil); err != nil {
-		return nil, 0, apierrors.NewBadRequest(err.Error())
+		return nil, number.Revision{}, apierrors.NewBadRequest(err.Error())
 	}
 	if problems := validation.ValidateListOptions(&parsed, true); len(problems) > 0 {
-		return nil, 0, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", problems)
+		return nil, number.Revision{}, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", problems)
 	}
-	revision, err := strconv.ParseUint(options.ResourceVersion, 10, 64)
-	if err != nil && options.ResourceVersion != "" {
-		return nil, 0, apierrors.NewBadRequest(fmt.Sprintf("invalid resourceVersion %q", options.ResourceVersion))
+	revision, ok := number.Parse(cmp.Or(options.ResourceVersion, "0"))
+	if !ok {
+		return nil, number.Revision{}, apierrors.NewBadRequest(fmt.Sprintf("invalid resourceVersion %.80q", options.ResourceVersion))
 	}
 
 	selection := lw.selection

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/number"
 )
 
 // WatchWithContext returns once muxd has accepted the watch, which then survives broken
@@ -56,22 +56,22 @@ func (lw *ListWatch) WatchWithContext(ctx context.Context, options metav1.ListOp
 	return w, nil
 }
 
-func (lw *ListWatch) start(ctx context.Context, selections []muxd.Selection, revision uint64, options metav1.ListOptions) (muxd.Start, error) {
-	snapshot := revision == 0
+func (lw *ListWatch) start(ctx context.Context, selections []muxd.Selection, revision number.Revision, options metav1.ListOptions) (muxd.Start, error) {
+	snapshot, version := revision.IsZero(), revision.String()
 	if options.SendInitialEvents != nil {
 		snapshot = *options.SendInitialEvents
 	}
 	// No resourceVersion means the latest, which is later than whatever muxd happens to hold.
-	if options.ResourceVersion == "" || revision == 0 && !snapshot {
+	if options.ResourceVersion == "" || revision.IsZero() && !snapshot {
 		var err error
-		if revision, err = lw.client.Progress(ctx, selections, 0); err != nil {
+		if version, err = lw.client.ProgressVersion(ctx, selections, ""); err != nil {
 			return muxd.Start{}, err
 		}
 	}
 	if snapshot {
-		return muxd.FromSnapshot(revision), nil
+		return muxd.FromSnapshotVersion(version), nil
 	}
-	return muxd.FromRevision(revision), nil
+	return muxd.FromVersion(version), nil
 }
 
 // watcher has no buffer, so a consumer that stops reading holds back muxd itself.
@@ -143,7 +143,7 @@ func (w *watcher) bookmark(ctx context.Context, event muxd.Event) error {
 	}
 	object := w.lw.empty()
 	object.GetObjectKind().SetGroupVersionKind(w.kind)
-	object.SetResourceVersion(strconv.FormatUint(event.Revision, 10))
+	object.SetResourceVersion(event.ResourceVersion())
 	if event.Type == muxd.Synced {
 		object.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 	}

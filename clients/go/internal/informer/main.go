@@ -22,13 +22,14 @@ var _ cache.ListerWatcherWithContext = (*listwatch.ListWatch)(nil)
 func main() {
 	server := flag.String("server", "", "muxd's gRPC address")
 	form := flag.String("form", "typed", "typed, unstructured or metadata")
+	resource := flag.String("resource", "configmaps", "another needs the form metadata")
 	flag.Parse()
 
 	client, err := muxd.NewClient(muxd.Config{Servers: []string{*server}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	selection := muxd.Selection{Resource: "configmaps"}
+	selection := muxd.Selection{Resource: *resource}
 	var source *listwatch.ListWatch
 	var example runtime.Object
 	switch *form {

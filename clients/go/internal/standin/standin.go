@@ -2,6 +2,7 @@
 package standin
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -178,5 +179,13 @@ func Event(kind, key string, revision uint64) *muxdv1.Event {
 		event.Object = fmt.Appendf(nil,
 			`{"apiVersion":"v1","kind":"Thing","metadata":{"name":%q,"resourceVersion":"%d"}}`, event.Name, revision)
 	}
+	return event
+}
+
+// WideEvent is Event with a revision that does not fit in 64 bits.
+func WideEvent(kind, key, revision string) *muxdv1.Event {
+	event := Event(kind, key, 0)
+	event.WideRevision, event.Cursor = revision, "c"+revision
+	event.Object = bytes.Replace(event.Object, []byte(`"0"`), []byte(`"`+revision+`"`), 1)
 	return event
 }
