@@ -3,16 +3,20 @@
 
 An inventory is a ConfigMap with the label `inventory`. Each of its keys is a sandbox, and the value
 is that sandbox's phase. A node writes one object, and a watcher sees only the sandbox that changed.
+A second view, made from one function, counts each inventory's sandboxes.
 """
 
 import argparse
 import contextlib
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterator
 
 from muxd_client import MuxdError, Selection
-from muxd_client.views import Manifest, ViewDefinition, Worker
+from muxd_client.views import Manifest, ViewDefinition, Worker, one_to_one
+
+INVENTORIES = Selection("configmaps", label_selector="inventory")
 
 
 def sandboxes(inventory: Manifest) -> Iterator[Manifest]:
@@ -33,10 +37,25 @@ SANDBOXES = ViewDefinition(
     plural="sandboxes",
     kind="Sandbox",
     code_version="1",
-    primary=Selection("configmaps", label_selector="inventory"),
+    primary=INVENTORIES,
     build=lambda inventory, related: sandboxes(inventory),
     on_error=on_error,
     selectable_fields=["status.phase"],
+)
+
+
+def tally(inventory: Manifest) -> Manifest:
+    return {"status": {"phases": Counter(inventory.get("data", {}).values())}}
+
+
+TALLIES = one_to_one(
+    tally,
+    group="demo.example",
+    version="v1",
+    plural="tallies",
+    kind="Tally",
+    code_version="1",
+    primary=INVENTORIES,
 )
 
 
@@ -47,7 +66,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            Worker(server, SANDBOXES).run()
+            Worker(server, SANDBOXES, TALLIES).run()
     except MuxdError as error:
         sys.exit(f"error: {error}")
 

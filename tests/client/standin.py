@@ -44,8 +44,8 @@ def notice(kind, revision=0):
 class StandIn(muxd_pb2_grpc.MuxdServiceServicer):
     """Each call takes the next answer, and hangs if there is none.
 
-    An answer is a message or a (status code, details) pair. For Watch it is a list of those,
-    and of `asyncio.Event`s to wait for. Progress takes no answer, and promises whatever is asked.
+    An answer is a message or a (status code, details) pair. For Watch and Derive it is a list of
+    those, and of `asyncio.Event`s to wait for. Progress takes none, and promises whatever is asked.
     """
 
     def __init__(self, *answers, tls=None):
@@ -77,6 +77,10 @@ class StandIn(muxd_pb2_grpc.MuxdServiceServicer):
                 await step.wait()
             else:
                 yield await _give(step, context)
+
+    async def Derive(self, requests, context):
+        async for response in self.Watch(await anext(aiter(requests)), context):
+            yield response
 
     async def List(self, request, context):
         return await _give(await self._next(request, context), context)

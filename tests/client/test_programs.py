@@ -24,6 +24,7 @@ OUTPUTS = [
     (["ADDED web", "ADDED db", "['web'] None"], []),
     (["ADDED web", "ADDED db", "SYNCED"], ["DELETED db"]),
     (["2 db live"], []),
+    (["[('db', [])]"], []),
 ]
 
 

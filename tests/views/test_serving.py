@@ -135,8 +135,8 @@ async def test_more_changes_than_ordinals_reset_the_view(sim, muxd, monkeypatch)
     ("changes", "why"),
     [
         ({"build": lambda *_: [{}], "on_error": lambda *_: [{}]}, "it has no name"),
-        ({"inputs": ["events"]}, "events cannot be an input"),
-        ({"inputs": ["bads.test.example"]}, "it is a view"),
+        ({"inputs": ["ev"]}, "events cannot be an input"),
+        ({"inputs": ["bads"]}, "it is a view"),
     ],
 )
 async def test_a_bad_view_is_told_why_is_503_and_harms_no_other(sim, muxd, caplog, changes, why):
@@ -172,7 +172,12 @@ async def test_kubectl_reads_the_inventory_example(sim, muxd, tmp_path, pytestco
     sim.cluster.apply("configmaps", "n", labels={"inventory": ""}, data={"a": "Up"})
     async with Program.running(sys.executable, worker, f"--server={muxd.daemon.grpc_address}"):
         await muxd.subscribe("sandboxes.demo.example").synced()
-        for arguments, shown in ("get sandbox n-a -o json", '"Up"'), ("api-resources", "Sandbox"):
+        await muxd.subscribe("tallies.demo.example").synced()
+        for arguments, shown in (
+            ("get sandbox n-a -o json", '"Up"'),
+            ("get tally n -o json", '"Up": 1'),
+            ("api-resources", "Sandbox"),
+        ):
             async with Program.running(*kubectl, *arguments.split()) as program:
                 assert shown in await program.output()
         async with Program.running(*kubectl, "get", "sandboxes", "-w") as watch:

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 
 from muxd_client._query import Selection, encode_selections
 from muxd_client.v1 import muxd_pb2 as pb
+from muxd_client.views._check import require, require_form, require_function, require_inputs
 
 Manifest: TypeAlias = dict[str, Any]
+_MAX_FIELDS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,10 @@ class Input:
     _: KW_ONLY
     optional: bool = False
     deadline: float = 10.0
+
+    def __post_init__(self) -> None:
+        fits = isinstance(self.deadline, int | float) and 0 <= self.deadline <= 3600
+        require(fits, f"an input's deadline must be 0 to 3600 seconds, not {self.deadline!r:.80}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +93,10 @@ def _nothing_related(primary: Manifest) -> Iterable[Lookup]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ViewDefinition:
-    """A resource computed from others. Its functions must be pure, and may be generators."""
+    """A resource computed from others. Its functions must be pure, and may be generators.
+
+    Raises ConfigError if it could work on no cluster.
+    """
 
     group: str
     version: str
@@ -106,8 +115,21 @@ class ViewDefinition:
 
     def __post_init__(self) -> None:
         for field in ("inputs", "selectable_fields"):
-            if isinstance(value := getattr(self, field), str):
+            if isinstance(value := getattr(self, field), str | Selection | Input):
                 object.__setattr__(self, field, (value,))
+            elif not isinstance(value, Sequence):  # Checking would use a generator up.
+                object.__setattr__(self, field, tuple(value or ()))
+        for field in ("group", "version", "plural", "kind", "code_version"):
+            require_form(field, getattr(self, field))
+        few = len(self.selectable_fields) <= _MAX_FIELDS
+        require(few, f"a view may have at most {_MAX_FIELDS} selectable_fields")
+        for path in self.selectable_fields:
+            require_form("selectable field", path)
+        others = (input.selection if isinstance(input, Input) else input for input in self.inputs)
+        require_inputs(self.name, [self.primary, *others])
+        require_function("related", self.related, "primary")
+        require_function("build", self.build, "primary", "related")
+        require_function("on_error", self.on_error, "primary", "error")
 
     @property
     def name(self) -> str:

@@ -1,12 +1,10 @@
-"""Kubernetes field selectors, for `evaluate`. Everywhere else, muxd applies them."""
+"""Kubernetes field selectors, to check a definition and for `evaluate`. muxd has its own."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from muxd_client.views._definition import Manifest
-
-Matcher = Callable[[Manifest], bool]
+Matcher = Callable[[Mapping[str, Any]], bool]
 
 
 class _Field(NamedTuple):
@@ -52,7 +50,7 @@ def _field(spelling: str, name: str) -> _Field:
     return _Field((name,))
 
 
-def _read(field: _Field, manifest: Manifest) -> str:
+def _read(field: _Field, manifest: Mapping[str, Any]) -> str:
     for path in field.paths:
         value: Any = manifest
         for step in path.split("."):

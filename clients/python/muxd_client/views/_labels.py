@@ -1,4 +1,4 @@
-"""Kubernetes label selectors, for `evaluate`. Everywhere else, muxd applies them."""
+"""Kubernetes label selectors, to check a definition and for `evaluate`. muxd has its own."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -34,6 +34,8 @@ def _term(text: str) -> Matcher:
         case "!=" | "notin":
             return lambda labels: labels.get(key) not in values
         case "<" | ">" as sign:
+            if not term["value"].strip().isdecimal():
+                raise ValueError(f"invalid label selector {text!r}: {sign} needs an integer")
             bound, direction = int(term["value"]), 1 if sign == ">" else -1
             return lambda labels: (
                 labels.get(key, "").isdecimal() and direction * (int(labels[key]) - bound) > 0
