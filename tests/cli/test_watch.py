@@ -9,8 +9,10 @@ from grpc import StatusCode
 
 from muxd.sim import ResourceType
 from muxd_client.v1 import muxd_pb2 as pb
+from muxd_client.views import AsyncWorker
 from tests.client.standin import StandIn, added, batch
 from tests.harness.wait import until
+from tests.views.apps import APPS, NANOSECONDS, SPAN, leap
 
 
 async def test_json_lines(sim, client):
@@ -36,6 +38,19 @@ async def test_table(sim, client):
     assert (await watch.line()).split() == ["REVISION", "EVENT", "RESOURCE", "OBJECT"]
     assert (await watch.line()).split() == [revision, "ADDED", "configmaps", r"shop/a\x1b[2J\nb"]
     assert (await watch.line()).split()[1] == "SYNCED"
+
+
+async def test_a_views_wide_revisions(sim, daemon, client):
+    leap(sim, NANOSECONDS)
+    async with (worker := AsyncWorker(str(daemon.grpc_address), APPS)).running():
+        await worker.wait_ready(30)
+        listed = json.loads(await (await client("list", APPS.name, "-o", "json")).output())
+        written = sim.cluster.apply("configmaps", "a")
+        watch = await client("watch", APPS.name, "--from", listed["revision"])
+        header, row = await watch.line(), await watch.line()
+        revision = row.split()[0]
+        assert (int(revision) // SPAN, row.index("ADDED")) == (written, header.index("EVENT"))
+        assert f'"{revision}"' in await (await client("status", "-o", "json")).output()
 
 
 async def test_starts(sim, client):
