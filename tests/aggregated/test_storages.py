@@ -6,14 +6,18 @@ import contextlib
 import itertools
 import json
 import random
+import ssl
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.aggregated import differential
 from tests.aggregated.differential import APPLY, JSON, Side
 from tests.aggregated.replicas import Replica, foreign_writer
 from tests.harness.api import Api, ApiError, revision_of
 from tests.harness.example import register
+from tests.harness.pki import Authority
 from tests.harness.wait import until
 
 pytestmark = pytest.mark.timeout(150, func_only=True)  # Fixtures may have to compile.
@@ -196,6 +200,55 @@ async def test_admission_sees_the_served_kind(api, namespace):
     assert [r["spec"] for r in (await api.list("releases", namespace))["items"]] == [{}]
 
 
+async def test_a_webhook_mutates_every_kind_of_write(api, namespace, tmp_path):
+    async def mutate(request):
+        asked = (await request.json())["request"]
+        seen = (
+            f"{asked['object']['kind']}.{asked['operation']}.{asked['object']['spec']['version']}"
+        )
+        patch = json.dumps([{"op": "add", "path": "/spec/chart", "value": seen}]).encode()
+        answer = {"uid": asked["uid"], "allowed": True, "patchType": "JSONPatch"}
+        answer["patch"] = base64.b64encode(patch).decode()
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+        return web.json_response(review | {"response": answer})
+
+    async def chart(method, name, version, kind="application/json", **params):
+        body = {"apiVersion": "apps.example/v1", "kind": "Wiki", "spec": {"version": version}}
+        body["metadata"] = {"name": name}
+        path = f"/apis/apps.example/v1/namespaces/{namespace}/wikis"
+        options = {"headers": {"Content-Type": kind}, "params": params | {"fieldManager": "m"}}
+        path += "" if method == "POST" else f"/{name}"
+        return (await api.request(method, path, json=body, **options))["spec"].get("chart")
+
+    authority, tls = (
+        Authority(tmp_path, "hook"),
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH),
+    )
+    pair = authority.issue("hook-server")
+    tls.load_cert_chain(pair.cert_file, pair.key_file)
+    server = RawTestServer(mutate)
+    await server.start_server(ssl=tls)
+    rule = {"apiGroups": ["apps.example"], "apiVersions": ["v1"], "resources": ["wikis"]}
+    bundle = base64.b64encode(authority.cert_file.read_bytes()).decode()
+    hook = {
+        "name": "charts.test.example",
+        "clientConfig": {"url": f"https://127.0.0.1:{server.port}", "caBundle": bundle},
+        "rules": [rule | {"operations": ["CREATE", "UPDATE"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    try:
+        await api.apply("mutatingwebhookconfigurations", "charts", webhooks=[hook])
+        await until(lambda: chart("POST", "a", "0", dryRun="All"))
+        assert await chart("POST", "a", "1") == "Wiki.CREATE.1"
+        assert await chart("PATCH", "a", "2", differential.MERGE) == "Wiki.UPDATE.2"
+        assert await chart("PATCH", "b", "3", APPLY) == "Wiki.CREATE.3"
+        assert await chart("PATCH", "b", "4", APPLY) == "Wiki.UPDATE.4"
+    finally:
+        await server.close()
+
+
 async def test_concurrent_patches_all_land(api, namespace):
     await create(api, namespace, "db")
     patches = ({"metadata": {"labels": {f"l{i}": ""}}} for i in range(12))
@@ -307,7 +360,7 @@ async def test_no_verb_shows_what_the_audience_hides(api, alice, namespace):
         (alice.request("PATCH", f"{path}?fieldManager=a", json=body, headers=applying), 409),
     ):
         status = await refusal(request)
-        assert status["code"] == code, status
+        assert status["code"] == code, status["message"]
         assert "classified" not in str(status) and "release" not in str(status).lower()
     table = await alice.request("GET", path_of(namespace), headers=TABLE)
     assert [row["cells"][0] for row in table["rows"]] == ["hers"]

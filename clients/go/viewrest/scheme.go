@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -38,12 +39,21 @@ func addKind(scheme *runtime.Scheme, kind schema.GroupVersionKind, object runtim
 	} else if reflect.TypeOf(known) != reflect.TypeOf(object) {
 		return fmt.Errorf("the server would convert each %s to a %T, and the storage takes only a %T", kind.Kind, known, object)
 	}
+	// Admission converts between the two, and a scheme does not copy a type to itself unless told.
+	if err := scheme.AddConversionFunc(object, object, copyObject); err != nil {
+		return err
+	}
 
 	if sent, err := scheme.ConvertToVersion(object, kind.GroupVersion()); err != nil {
 		return err
 	} else if sent := sent.GetObjectKind().GroupVersionKind(); sent != kind {
 		return fmt.Errorf("a %s would be sent as a %s: embed viewrest.SharedTypeMeta in %T", kind.Kind, sent.Kind, object)
 	}
+	return nil
+}
+
+func copyObject(from, to any, _ conversion.Scope) error {
+	reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from.(runtime.Object).DeepCopyObject()).Elem())
 	return nil
 }
 
