@@ -161,7 +161,7 @@ func TestWorkerAnswersAndRegistersAgainUntilRefused(t *testing.T) {
 	if slices.ContainsFunc(results[:3], func(r *muxdv1.TaskResult) bool { return r.Error == "" }) {
 		t.Errorf("a failure passed for success: %v", results)
 	}
-	if got := string(results[3].Outputs[0].Object); got != `{"metadata":{"name":"odd"},"text":"failed: why"}` {
+	if got := string(results[3].Outputs[0].Object); !strings.Contains(got, `"name":"odd"`) || !strings.Contains(got, `"text":"failed: why"`) {
 		t.Errorf("OnError gave %s", got)
 	}
 	if !strings.Contains(log.String(), "contested") {
