@@ -58,6 +58,7 @@ class Daemon:
             await hub.readiness.start()
             gate = Gate(client, session.forwarding, session.facts, config, tasks)
             views = Views(hub, session)
+            views.restore()
             measured = Metrics(hub, gate, views, certificate, config)
             metrics = measured.render
             tasks.keep(measured.lag.measure, "the event loop's lag")

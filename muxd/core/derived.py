@@ -17,7 +17,7 @@ from muxd.api.upstream import UpstreamError
 from muxd.api.work import Work
 from muxd.core import ask
 from muxd.core.ask import Answer
-from muxd.core.cache import HistoryBudget
+from muxd.core.cache import HistoryBudget, Log
 from muxd.core.machine import Idle, Machine, Rules, State
 from muxd.core.need import REREAD_SECONDS, Need, Unmet, Unreached, Waiter, Want, unmet_needs
 from muxd.core.progress import Semantics
@@ -58,11 +58,23 @@ class DerivedSource(Source):
         self.tag = 0
         self.inputs: Sequence[Source] = ()
         self.committing = 0  # Where its frontier will be, once a commit under way has ended.
+        self._disowned = 0  # An earlier epoch gave this revision to other outputs.
 
-    def rebuild(self, store: Store, revision: int, tag: int, inputs: Sequence[Source]) -> None:
-        self.tag, self.inputs = tag, inputs
+    def rebuild(
+        self,
+        store: Store,
+        revision: int,
+        tag: int,
+        inputs: Sequence[Source],
+        earlier: Log | None = None,
+        disowned: int = 0,
+    ) -> None:
+        """Begin an epoch, perhaps with the changes that led up to it."""
+        self.tag, self.inputs, self._disowned = tag, inputs, disowned
         self.ending = Reason.REBUILT, "the view was built anew"
         self.load(store, revision, self.semantics)
+        if earlier:
+            self.log.prepend(earlier)
         self.progress.sure = 0
         self.advance()
 
@@ -105,7 +117,12 @@ class DerivedSource(Source):
 
     def is_certain(self, revision: int, part: Part = WHOLE) -> bool:
         at = input_revision(revision)
+        if revision <= self._disowned:
+            return False
         return revision <= self.progress.sure or all(s.is_certain(at) for s in self.inputs)
+
+    def is_unlistable(self, revision: int, part: Part = WHOLE) -> bool:
+        return revision <= self._disowned or super().is_unlistable(revision, part)
 
 
 class Reading(State):

@@ -43,7 +43,7 @@ class Hub:
         self._plan = Planner(keys, self._pinned, self.turns, self._config).plan
         self.subscriptions = Subscriptions(session.dispatcher, self._config)
         self.readiness = Readiness(self._pool, self._pinned, session)
-        self.adopt = self._pool.adopt
+        self.adopt, self.disown = self._pool.adopt, self._pool.disown
         self.facts = session.facts
         self.on_use: Callable[[Resource], None] = lambda _: None
         # For what cannot be answered from memory.

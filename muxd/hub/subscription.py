@@ -167,6 +167,11 @@ class Subscription(SourceLease):
             while self._timers:  # They refer back to it, which would leave it to the collector.
                 self._timers.popitem()[1].cancel()
 
+    def begin_again(self, start: Starter) -> None:
+        """From another place, and with the same sources."""
+        self.reader.close()
+        self.reader = start(self._crowd.feed)
+
     async def next(self) -> Batch:
         while True:
             await self.turn()

@@ -87,6 +87,10 @@ class SourcePool:
                 driver.stop(Unavailable(f"{name} has just been defined as a view"))
         self.views[name] = view
 
+    def disown(self, view: SourceDriver) -> None:
+        """Its name is free again. Those who hold it keep it until it is stopped."""
+        del self.views[view.source.name]
+
     def _watched(self) -> list[WatchDriver]:
         return [driver for drivers in self._drivers.values() for driver in drivers]
 

@@ -8,7 +8,7 @@ large revision. They are committed in revision order.
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Collection, Generator, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Generator, Iterator, Sequence
 from typing import TypeVar
 
 from muxd.aio.tasks import now
@@ -17,10 +17,11 @@ from muxd.api.events import EventType, Reason, State
 from muxd.api.record import Record
 from muxd.api.upstream import one_line
 from muxd.api.work import Work
+from muxd.core.course import Checkpoint, Course, Differs
 from muxd.core.derived import DerivedSource, make_tag
 from muxd.core.feed import Batch, Notice, ObjectEvent
-from muxd.core.store import Store
-from muxd.hub import Subscription
+from muxd.hub import ClusterSession, Subscription
+from muxd.views.approach import Approach, Upset
 from muxd.views.condition import Trouble, of_input
 from muxd.views.definition import Built, Definition, Failure, Related, Worker
 from muxd.views.outputs import OutputReader
@@ -51,11 +52,17 @@ class Build:
         subscription: Subscription,
         worker: Worker,
         source: DerivedSource,
+        session: ClusterSession,
+        *,
+        past: Checkpoint | None,
+        setbacks: int,
+        keep: Callable[[Checkpoint], None],
     ) -> None:
         self.absent = absent
         self.absent_spellings = [definition.inputs[i].spelling for i in sorted(absent)]
         self.subscription = subscription
         self.built = asyncio.Event()
+        self.announced = 0  # How often the worker has been told that it is built.
         self.troubles: dict[str, Trouble] = {}  # By input: its last STATUS, until it recovers.
         self.changed = asyncio.Event()  # Of the two above, or of `unanswered_for`.
         self.problems = Problems(worker.tell_problem)
@@ -66,7 +73,17 @@ class Build:
         attached = [i for i in range(len(definition.inputs)) if i not in absent]
         resources = dict(zip(attached, subscription.resources, strict=True))
         self.input_of = {resource.name: i for i, resource in resources.items()}
-        self._tag = make_tag(definition.code_version, self.input_of)
+        self.course = Course(
+            source,
+            list(subscription.drivers),
+            (definition.digest, make_tag(definition.code_version, self.input_of)),
+            past,
+            setbacks=setbacks,
+            room=session.history.limit // 8,
+            keep=keep,
+            built=self._announce,
+        )
+        self._session = session
         self.planner = Planner(
             [source.spelling for source in definition.inputs],
             [i in resources and resources[i].namespaced for i in range(len(definition.inputs))],
@@ -89,19 +106,27 @@ class Build:
         # Checked first, since a view that reads itself would wait for ever for its snapshot.
         if view := next((s for s in self.subscription.drivers if s.semantics.derived), None):
             raise Unusable(f"{view.name} cannot be an input: it is a view")
-        writable = self._definition.writable
-        publisher = Publisher(
-            self._source, self._tag, self.problems, self._rebuild, writable=writable
-        )
+        publisher = Publisher(self.course, self.problems, writable=self._definition.writable)
+        approach = Approach(self.subscription, self.course, self._session, self._notice)
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with (
+                asyncio.TaskGroup() as tasks,
+                contextlib.aclosing(approach.batches()) as batches,
+            ):
                 tasks.create_task(self._commit_all(publisher))
-                while True:
-                    await self._plan(await self.subscription.next(), tasks)
+                async for batch in batches:
+                    await self._plan(batch, tasks)
+                    del batch  # An idle view must not keep it.
+        except* Differs:
+            why = "its outputs have changed, but its code version has not"
+            raise Restart(why, self.absent, discard=Reason.REBUILT) from None
+        except* Upset:
+            raise Restart("an input was listed again", self.absent) from None
         finally:
             # The traceback keeps this in a cycle, which must not hold the whole join.
             self.planner.clear()
             publisher.clear()
+            self.course.clear()
 
     async def _plan(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
         written = [
@@ -236,8 +261,8 @@ class Build:
         while self._source.committing:
             yield next(work)
 
-    def _rebuild(self, store: Store, revision: int) -> None:
-        self._source.rebuild(store, revision, self._tag, list(self.subscription.drivers))
+    def _announce(self, revision: int) -> None:
+        self.announced += 1
         self._worker.tell_built(revision, self.absent_spellings)
         self.built.set()
         self.changed.set()

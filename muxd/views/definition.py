@@ -1,9 +1,12 @@
 """What a worker says about its view, and the functions that it runs for muxd."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+
+import msgspec
 
 from muxd.api.errors import Invalid
 from muxd.api.fields import Field
@@ -44,6 +47,19 @@ class Definition:
     inputs: tuple[Input, ...]  # The primary comes first.
     writable: bool = False
     fields: tuple[Field, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        """Of all that can decide its changes. The state directory holds it."""
+        resource, fields = self.resource, [field.name for field in self.fields]
+        names = resource.api_version, resource.plural, resource.kind, resource.namespaced
+        inputs = [
+            (it.spelling, sorted(s.namespaces), str(s.labels), str(s.fields), it.optional)
+            for it in self.inputs
+            for s in [it.selection]
+        ]
+        content = names, self.code_version, inputs, self.writable, fields
+        return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:32]
 
     def __post_init__(self) -> None:
         for part, (pattern, expected) in _SPELLINGS.items():

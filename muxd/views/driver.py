@@ -1,10 +1,12 @@
-"""Registered views. Each outlives its worker, and is then stale, like a source without upstream."""
+"""Registered views. Each outlives its worker for a while, stale like a source without upstream."""
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
+
+from msgspec.structs import replace
 
 from muxd.aio.slices import Share
 from muxd.aio.tasks import first_error, later, now
@@ -12,6 +14,7 @@ from muxd.api.errors import Denied, HubError, Invalid, NotFound, Taken, Unavaila
 from muxd.api.events import Reason, State
 from muxd.api.request import AtLeast, Caller, Order
 from muxd.api.resource import BUILT_IN_GROUPS, Part, Traits
+from muxd.core.course import Checkpoint
 from muxd.core.derived import Demand, DerivedSource, input_revision, view_revision
 from muxd.core.machine import Backoff
 from muxd.core.need import Need
@@ -19,9 +22,12 @@ from muxd.hub import ClusterSession, Hub, SourceDriver, SourceLease, drive
 from muxd.views.build import Build, Restart
 from muxd.views.condition import Condition, Trouble, worst
 from muxd.views.definition import Definition, Worker
+from muxd.views.memory import Memory
 
 MAX_VIEWS = 256
 _CHECK_SECONDS = 0.25
+_REPLAY_SECONDS = 20.0  # After its snapshot. A replay that takes longer makes way for a shorter.
+_NOTICE_SECONDS = 1.0  # For the subscribers of a view that is removed to read their RESET.
 _BUILDING = Trouble(State.SYNCING, "it is being built")
 _SILENT = Trouble(State.STALE, "its worker is not answering")
 
@@ -51,13 +57,25 @@ def _caller(definition: Definition) -> Caller:
 class ViewDriver(SourceDriver):
     source: DerivedSource
 
-    def __init__(self, definition: Definition, hub: Hub, session: ClusterSession) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        hub: Hub,
+        session: ClusterSession,
+        memory: Memory,
+        on_abandoned: Callable[["ViewDriver"], None],
+    ) -> None:
         resource, fields = definition.resource, definition.fields
         traits = Traits(aggregated=False, list_kind=f"{resource.kind}List", fields=fields)
         super().__init__(DerivedSource(resource, traits, session.history, self), session)
         self.definition = definition
         self.worker: Worker | None = None
-        self._hub = hub
+        self._hub, self._memory = hub, memory
+        self._checkpoint: Checkpoint | None = None  # Once this process has served it.
+        self._setbacks = 0
+        self._held = SourceLease()  # Its inputs, whose history a returning worker will need.
+        self._on_abandoned = on_abandoned
+        self._abandonment = later(session.config.max_stale, self._abandon)
         self._build: Build | None = None
         self._demand: Demand | None = None
         self._leases: tuple[SourceLease, ...] = ()  # On its inputs: the build's and the demand's.
@@ -108,6 +126,7 @@ class ViewDriver(SourceDriver):
 
     async def work(self, definition: Definition, worker: Worker) -> None:
         """Keep the view built, until the worker leaves or must be sent away."""
+        self._abandonment.cancel()
         if definition != self.definition:
             self._failure = None
         self.definition, self.worker, self._told = definition, worker, None
@@ -137,11 +156,14 @@ class ViewDriver(SourceDriver):
         finally:
             self.worker = None
             self._lapse(why, None)
+            self._abandonment = later(self._session.config.max_stale, self._abandon)
 
     async def _run(self) -> None:
         try:
             await asyncio.Event().wait()  # The work is done in each worker's own call.
         finally:
+            self._held.close()
+            self._abandonment.cancel()
             if self._expiry:
                 self._expiry.cancel()
 
@@ -153,7 +175,18 @@ class ViewDriver(SourceDriver):
             AtLeast(input_revision(self.source.progress.frontier)),
             caller=_caller(self.definition),
         )
-        build = self._build = Build(self.definition, absent, subscription, worker, self.source)
+        secret = any(resource.storage == "secrets" for resource in subscription.resources)
+        build = self._build = Build(
+            self.definition,
+            absent,
+            subscription,
+            worker,
+            self.source,
+            self._session,
+            past=self._checkpoint or self._memory.recall(self.source.name),
+            setbacks=self._setbacks,
+            keep=partial(self._keep, secret=secret),
+        )
         lease = SourceLease(subscription.drivers.values())
         lease.on_wake, lease.payer = self.attend, subscription.payer
         self._leases = subscription, lease
@@ -164,6 +197,8 @@ class ViewDriver(SourceDriver):
                 for i in absent:
                     tasks.create_task(self._await_return(build, i))
                 await build.built.wait()
+                self._held.close()
+                self._held, self._setbacks = SourceLease(subscription.drivers.values()), 0
                 means = lease.wait_for, partial(subscription.owe_bookmark, by_lists=True)
                 self._demand = Demand(self.source, self.waiting.members, means, self._session.rules)
                 await drive(self._demand, lambda *_: self.current_revision())
@@ -175,8 +210,10 @@ class ViewDriver(SourceDriver):
             subscription.close()
         if not isinstance(error, Restart):
             raise error
-        if not build.built.is_set() and error.absent == absent:
-            self._failure = Trouble(State.STALE, f"its build had to begin again: {error}")
+        self._setbacks += error.absent == absent
+        # The first two may only have been attempts to spare its clients a reset.
+        if self._setbacks > 2:
+            self._failure = Trouble(State.STALE, f"its build keeps beginning again: {error}")
         return error, now() - began
 
     async def _supervise(self, build: Build) -> None:
@@ -187,7 +224,7 @@ class ViewDriver(SourceDriver):
             for lane in build.subscription.lanes
             if inputs[i := build.input_of[lane.filter.resource]].optional
         }
-        epoch = self.source.epoch
+        announced, unhindered = 0, now()
         while True:
             build.changed.clear()
             for source, held in build.subscription.holders().items():
@@ -197,8 +234,8 @@ class ViewDriver(SourceDriver):
             silent = [_SILENT] if (build.unanswered_for or 0) > patience else []
             if build.built.is_set():
                 self._failure = None
-            if epoch != self.source.epoch:
-                epoch, self._told = self.source.epoch, None  # A condition follows each `built`.
+            if announced != build.announced:
+                announced, self._told = build.announced, None  # A condition follows each `built`.
                 self.changed()
             if trouble := worst([*silent, *build.troubles.values()]):
                 self._lapse(trouble.message, None)
@@ -208,7 +245,12 @@ class ViewDriver(SourceDriver):
                 self._report(None)
             else:
                 self._report(self._failure or _BUILDING)
-            busy = deadlines or build.unanswered_for is not None
+            if trouble or not build.course.is_replaying:
+                unhindered = now()
+            elif now() - unhindered > _REPLAY_SECONDS:
+                raise Restart("replaying its history takes too long", build.absent)
+            starting = build.course.is_restart and not trouble
+            busy = deadlines or starting or build.unanswered_for is not None
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS if busy else None):
                     await build.changed.wait()
@@ -231,6 +273,10 @@ class ViewDriver(SourceDriver):
             return False
         return True
 
+    def _keep(self, checkpoint: Checkpoint, *, secret: bool) -> None:
+        self._checkpoint = checkpoint
+        self._memory.keep(self.definition, checkpoint, secret=secret)
+
     def _report(self, trouble: Trouble | None) -> None:
         condition = Condition(*trouble or (State.LIVE, ""), self.source.serving)
         if self.worker and condition != self._told:
@@ -248,6 +294,8 @@ class ViewDriver(SourceDriver):
             self.source.discard(discard, why)
         self.health.fail(State.STALE, why, now())
         if discard:
+            self._checkpoint = self._checkpoint and replace(self._checkpoint, sound=False)
+            self._memory.distrust(self.source.name)
             self.changed()
         if self._expiry is None and self.source.serving and not self.task.done():
             self._expiry = later(self._session.config.max_stale, self._expire)
@@ -260,12 +308,28 @@ class ViewDriver(SourceDriver):
         if self._told:
             self._report(Trouble(self._told.state, self._told.message))
 
+    def _abandon(self) -> None:
+        """Its subscribers drop what they hold, and then ask again for whatever has its name."""
+        if self.task.done():
+            return
+        why = f"it was removed after {self._session.config.max_stale:g}s without a worker"
+        self._lapse(why, Reason.STALE)
+        self._on_abandoned(self)
+        error = Unavailable(f"{self.source.name}: {why}")
+        self._abandonment = later(_NOTICE_SECONDS, self.stop, error)
+
 
 class Views:
     def __init__(self, hub: Hub, session: ClusterSession) -> None:
         self._hub = hub
         self._session = session
         self._views: dict[str, ViewDriver] = {}
+        self._memory = Memory(session.facts, secrets=session.config.state_secrets)
+
+    def restore(self) -> None:
+        """The last process's views are there from the start, so that their clients wait."""
+        for definition in self._memory.restore():
+            self._add(definition)
 
     def status(self) -> list[ViewStatus]:
         return [view.status() for _, view in sorted(self._views.items())]
@@ -277,7 +341,7 @@ class Views:
     async def serve(self, definition: Definition, worker: Worker) -> None:
         """Register a view and keep it built. Ends only by cancellation or a HubError."""
         resource, fields = definition.resource, definition.fields
-        if resource.name not in self._views:
+        if not ((view := self._views.get(resource.name)) and view.source.epoch):
             installed = await self._hub.is_installed(resource.group, resource.plural)
             if installed or resource.group in BUILT_IN_GROUPS:
                 raise Invalid(f"a view cannot be named {resource.name}: that is the cluster's")
@@ -287,7 +351,17 @@ class Views:
         if view is None and len(self._views) >= MAX_VIEWS:
             raise Invalid(f"muxd takes at most {MAX_VIEWS} views")
         if not view or view.source.resource != resource or view.definition.fields != fields:
-            view = self._views[resource.name] = ViewDriver(definition, self._hub, self._session)
-            self._hub.adopt(view)
+            view = self._add(definition)
         worker.accept()
         await view.work(definition, worker)
+
+    def _add(self, definition: Definition) -> ViewDriver:
+        view = ViewDriver(definition, self._hub, self._session, self._memory, self._remove)
+        self._views[view.source.name] = view
+        self._hub.adopt(view)
+        return view
+
+    def _remove(self, view: ViewDriver) -> None:
+        del self._views[view.source.name]
+        self._memory.forget(view.source.name)
+        self._hub.disown(view)

@@ -17,6 +17,7 @@ class Ledger:
         self._before = BigDict[str, Output | None]()  # Of each key put since the last `settle`.
         self._contested: dict[str, None] = {}
         self.conflicts_changed = False  # In the last `settle`.
+        self.digest = 0  # Of all the outputs, as of then.
 
     def outputs(self) -> Iterator[Output]:
         return (claims[min(claims)] for claims in self._claims.values())
@@ -68,9 +69,12 @@ class Ledger:
             elif key in self._contested:
                 del self._contested[key]
                 self.conflicts_changed = True
+            if differs := not (was and now) or now.differs_from(was):
+                self.digest += (now.digest if now else 0) - (was.digest if was else 0)
+                self.digest %= 2**64
             if was and now and was.uid == now.uid:
                 written = now.primary == rewritten or now.primary != was.primary
-                if (written and rewritten is not None) or now.differs_from(was):
+                if (written and rewritten is not None) or differs:
                     changes.append((EventType.MODIFIED, now))
             else:
                 if was:

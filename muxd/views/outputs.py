@@ -37,6 +37,14 @@ class Output(msgspec.Struct, frozen=True, gc=False):
     def differs_from(self, other: "Output") -> bool:
         return self.rest != other.rest or self.audience != other.audience
 
+    @property
+    def digest(self) -> int:
+        """Of all that `differs_from` compares. The state directory holds sums of these."""
+        content = hashlib.sha256(self.rest)
+        if self.audience:
+            content.update(_encode(self.audience))
+        return int.from_bytes(content.digest()[:8])
+
     def at(self, revision: int) -> Record:
         body = b'%b"resourceVersion":"%d",%b' % (self.opening, revision, self.rest)
         known = self.key, self.namespace, self.uid, revision, self.labels, body, self.fields

@@ -1,12 +1,13 @@
 """Turns what the worker built into the view's changes, an input revision at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from muxd.api.errors import Unusable
 from muxd.api.events import EventType
 from muxd.api.record import Record
 from muxd.api.work import BigList, Work
-from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, DerivedSource, view_revision
+from muxd.core.course import Course
+from muxd.core.derived import MAX_INPUT_REVISION, ORDINALS, view_revision
 from muxd.core.store import Store
 from muxd.views.ledger import Ledger
 from muxd.views.outputs import Output
@@ -18,17 +19,9 @@ Results = dict[str, tuple[Mapping[str, Output], str]]
 
 
 class Publisher:
-    def __init__(
-        self,
-        source: DerivedSource,
-        tag: int,
-        problems: Problems,
-        rebuild: Callable[[Store, int], None],
-        *,
-        writable: bool,
-    ) -> None:
-        self._source, self._tag, self._problems = source, tag, problems
-        self._rebuild, self._writable = rebuild, writable
+    def __init__(self, course: Course, problems: Problems, *, writable: bool) -> None:
+        self._course, self._tag = course, course.tag
+        self._problems, self._writable = problems, writable
         self.clear()
 
     def clear(self) -> None:
@@ -50,15 +43,16 @@ class Publisher:
         changes = yield from ledger.settle(rewritten=step.changed if self._writable else None)
         if ledger.conflicts_changed:
             yield from self._problems.set_conflicts((yield from ledger.conflicts()))
-        whole = view_revision(step.revision, self._tag)
+        course = self._course
         if step.initial or len(changes) > ORDINALS:
-            store = Store()
-            for output in ledger.outputs():
+            store, whole = Store(), view_revision(course.origin(step.revision), self._tag)
+            for output in ledger.outputs() if course.takes_objects else ():
                 store.put(output.at(whole))
                 yield
-            self._rebuild(store, whole)
+            course.begin(store, step.revision, ledger.digest)
         else:
-            yield from self._source.commit((yield from self._number(step, changes)), whole)
+            events = yield from self._number(step, changes)
+            yield from course.commit(events, step.revision, ledger.digest)
 
     def _number(
         self, step: Step, changes: Sequence[tuple[EventType, Output]]

@@ -51,6 +51,11 @@ class ViewRig(Rig):
         super().__init__(**settings)
         self.views = Views(self.hub, self.session)
 
+    async def __aenter__(self):
+        await super().__aenter__()
+        self.views.restore()
+        return self
+
     def register(self, view) -> Stream:
         stream = Stream(view)
         serving = derive.serve(self.views, stream, "w", self.tasks)
