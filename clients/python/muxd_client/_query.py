@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self
 
+from muxd_client import _wide
 from muxd_client.v1 import muxd_pb2 as pb
 
 
@@ -45,7 +46,7 @@ class Order(enum.StrEnum):
 class Consistency:
     """The revision of a read."""
 
-    rule: Literal["fresh", "any", "at_least", "exactly"]
+    rule: Literal["fresh", "any", "at_least", "exactly", "earliest"]
     revision: int = 0
 
     @classmethod
@@ -65,6 +66,11 @@ class Consistency:
     @classmethod
     def exactly(cls, revision: int) -> Self:
         return cls("exactly", revision)
+
+    @classmethod
+    def earliest(cls, revision: int) -> Self:
+        """Exactly this revision, or else the first later one that muxd's history still has."""
+        return cls("earliest", revision)
 
 
 def encode_selections(selections: Iterable[Selection | str]) -> list[pb.Selection]:
@@ -99,8 +105,10 @@ def encode_consistency(consistency: Consistency | None) -> pb.Consistency:
         case Consistency("any"):
             return pb.Consistency(any=True)
         case Consistency("at_least", revision):
-            return pb.Consistency(at_least=revision)
+            return pb.Consistency(**_wide.fields(at_least=revision))
         case Consistency("exactly", revision):
-            return pb.Consistency(exactly=revision)
+            return pb.Consistency(**_wide.fields(exactly=revision))
+        case Consistency("earliest", revision):
+            return pb.Consistency(earliest=revision)
         case _:
             return pb.Consistency(fresh=True)
