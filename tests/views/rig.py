@@ -17,6 +17,7 @@ class Stream:
         self._requests.put_nowait(self._session.begin())
         self.sent = []  # How many tasks each message had.
         self.news = []  # "built", and each condition's state with whether the view is served.
+        self.built = 0  # The last revision that it was told.
         self.message = ""  # The last condition's.
         self.answering = asyncio.Event()
         self.answering.set()
@@ -34,6 +35,7 @@ class Stream:
         self.sent.append(len(response.tasks))
         if response.HasField("built"):
             self.news.append("built")
+            self.built = response.built.revision
         if response.HasField("condition"):
             state = pb.SourceState.Name(response.condition.state).removeprefix("SOURCE_STATE_")
             self.news.append(state.lower() + " served" * response.condition.served)
