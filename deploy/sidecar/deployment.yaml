@@ -3,6 +3,8 @@ kind: Deployment
 metadata: {name: applications, namespace: applications}
 spec:
   replicas: 2
+  # A client can resume on a new replica once it has been sent something later than that one's start.
+  minReadySeconds: 15
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -38,11 +40,7 @@ spec:
             httpGet: {path: /livez, port: admin}
             timeoutSeconds: 5
             failureThreshold: 6
-          # Waits for the sources, but not for the view, whose worker is in the server.
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin}
-            periodSeconds: 5
-            timeoutSeconds: 5
+          # It has no readiness probe: its sources are not the views, and the server's covers those.
           resources:
             requests: {cpu: 250m, memory: 512Mi}
             limits: {memory: 1Gi}
@@ -60,11 +58,13 @@ spec:
             - --muxd=unix:/run/muxd/grpc.sock
             - --kubeconfig=/etc/applications/kubeconfig.yaml
             - --secure-port=8443
+            - --shutdown-delay=10s
             - --tls-cert-file=/etc/tls/tls.crt
             - --tls-private-key-file=/etc/tls/tls.key
           ports: [{name: https, containerPort: 8443}]
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 2
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false

@@ -1,6 +1,8 @@
 onDemand: false
-# The view's inputs only. Listing applications.apps.example here would deadlock: the pod would be
-# unready until muxd had read it, and nothing serves it until the pod is ready.
+# The views' inputs only. Nothing serves applications.apps.example until the pod is ready.
 sources:
   - releases.deploy.example
   - monitors.deploy.example
+  - {resource: secrets, labelSelector: apps.example/shared=true}
+  - namespaces
+  - rolebindings.rbac.authorization.k8s.io

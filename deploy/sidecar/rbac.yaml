@@ -11,21 +11,33 @@ rules:
     resources: [releases, monitors]
     verbs: [list, watch]
   - apiGroups: [""]
+    resources: [namespaces, secrets]
+    verbs: [list, watch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
     verbs: [get]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
-    resourceNames: [v1.deploy.example]
+    resourceNames: [v1.deploy.example, v1., v1.rbac.authorization.k8s.io]
     verbs: [get]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [releases.deploy.example, monitors.deploy.example]
     verbs: [get]
-  # For the server, which writes releases and asks the cluster about its callers.
+  # For the server, which writes releases, runs admission and asks the cluster about its callers.
   - apiGroups: [deploy.example]
     resources: [releases]
     verbs: [get, create, update, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+    verbs: [list, watch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

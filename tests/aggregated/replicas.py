@@ -9,13 +9,18 @@ from tests.harness.api import Api
 from tests.harness.example import AggregatedServer
 from tests.harness.proxy import FaultProxy
 from tests.harness.serve import MuxdServer
+from tests.harness.sparse import SparseProxy
 from tests.harness.wait import until
 
 
 class Replica:
-    """muxd reads the cluster through a proxy, which has a thread of its own."""
+    """muxd reads the cluster through a proxy, which has a thread of its own.
 
-    def __init__(self, cluster, name, *flags, **settings):
+    With `wide`, the server does too, and both see 19-digit revisions.
+    """
+
+    def __init__(self, cluster, name, *flags, wide=False, **settings):
+        self._wide = wide
         self._cluster, self._name, self._flags, self._settings = cluster, name, flags, settings
 
     def __enter__(self):
@@ -25,8 +30,12 @@ class Replica:
             (thread := threading.Thread(target=self._loop.run_forever)).start()
             stack.callback(thread.join)
             stack.callback(self._loop.call_soon_threadsafe, self._loop.stop)
-            self._proxy = self._run(FaultProxy(cluster).__aenter__())
+            self._proxy = (SparseProxy if self._wide else FaultProxy)(cluster)
+            self._run(self._proxy.__aenter__())
             stack.callback(lambda: self._run(self._proxy.__aexit__()))
+            if self._wide:
+                self._proxy.default_token = cluster.token
+                self._flags = (*self._flags, f"--kubeconfig={self._proxy.kubeconfig}")
 
             settings = {"grpcListen": socket, **self._settings}
             name = f"{self._name}-muxd"
@@ -44,6 +53,12 @@ class Replica:
     def __exit__(self, *exc_info):
         self._cleanup.close()
         assert not self.muxd.first_traceback()
+
+    async def enter(self, stack):
+        """Without holding up the caller's event loop."""
+        await asyncio.to_thread(self.__enter__)
+        stack.push_async_callback(asyncio.to_thread, self.__exit__)
+        return self
 
     def await_ready(self):
         self._run(until(lambda: asyncio.to_thread(self.server.is_ready), 90, "the views"))

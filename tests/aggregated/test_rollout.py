@@ -25,12 +25,8 @@ class Scene:
         self._cluster, self._namespace, self._stack = cluster, namespace, stack
         self._service, self.informers = service, []
 
-    async def start(self, name, *flags, **settings):
-        replica = await asyncio.to_thread(
-            Replica(self._cluster, name, *flags, **settings).__enter__
-        )
-        self._stack.push_async_callback(asyncio.to_thread, replica.__exit__)
-        return replica
+    def start(self, name, *flags, **settings):
+        return Replica(self._cluster, name, *flags, **settings).enter(self._stack)
 
     def route(self, *replicas):
         self._service.route(*(f"127.0.0.1:{replica.server.port}" for replica in replicas))

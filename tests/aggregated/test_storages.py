@@ -103,19 +103,38 @@ async def plain(api):
         await until(lambda: allowed(api.list("databases.plain.example")))
 
 
-@pytest.mark.parametrize("reads", ["fresh", "own-writes"])
-async def test_writes_get_the_answers_of_a_custom_resource(api, own, plain, namespace, reads):
-    theirs = Side(api, "plain.example", namespace)
-    ours = Side(api if reads == "fresh" else own, "apps.example", namespace)
-    rng, outcomes = random.Random(reads), set()
-    for step in range(250):
+async def compare(api, client, namespace, seed, steps):
+    """Returns each kind of request with each status that it got."""
+    theirs, ours = Side(api, "plain.example", namespace), Side(client, "apps.example", namespace)
+    rng, outcomes = random.Random(seed), set()
+    for step in range(steps):
         description, request = differential.random_request(rng)
         expected, got = await request(theirs), await request(ours)
         assert got == expected, (step, description)
         outcomes.add((description[0], got[0]))
-
     assert {status for _, status in outcomes} == {200, 201, 404, 409, 422}
-    assert len(outcomes) >= 30
+    return outcomes
+
+
+@pytest.mark.parametrize("reads", ["fresh", "own-writes"])
+async def test_writes_get_the_answers_of_a_custom_resource(api, own, plain, namespace, reads):
+    assert len(await compare(api, api if reads == "fresh" else own, namespace, reads, 250)) >= 30
+
+
+async def test_so_they_do_with_19_digit_revisions(cluster, api, plain, namespace, stack):
+    replica = await Replica(cluster, "wide", wide=True).enter(stack)
+    client = await stack.enter_async_context(replica.api())
+    await compare(api, client, namespace, "wide", 100)
+
+    listed = await client.list(DATABASES, namespace)
+    assert revision_of(listed) > 10**26
+    await create(client, namespace, "late")
+    watch = client.watch(DATABASES, namespace, resourceVersion=revision_of(listed))
+    async with contextlib.aclosing(watch):
+        event = await anext(watch)
+    assert (event["type"], event["object"]["metadata"]["name"]) == ("ADDED", "late")
+    exact = {"resourceVersion": revision_of(listed), "resourceVersionMatch": "Exact"}
+    assert await client.list(DATABASES, namespace, **exact) == listed
 
 
 async def test_kubectl_pages_as_for_a_custom_resource(api, plain, namespace, kubectl):

@@ -82,7 +82,7 @@ class Pod:
 def run_pod(
     cluster: ControlPlane, objects: list[dict], root: Path, authority: Authority | None = None
 ) -> Iterator[Pod]:
-    """Apply the RBAC, and run muxd until its readiness probe passes.
+    """Apply the RBAC, and run muxd until it is ready.
 
     Only mount paths and listen addresses differ from the manifest. $KUBECONFIG carries the service
     account's token.
@@ -127,7 +127,11 @@ def run_pod(
     pod.server = server = Server(
         ["env", f"KUBECONFIG={kubeconfig}", sys.executable, "-m", "muxd", *args],
         log_file=root / "muxd.log",
-        probe=lambda: pod.probe("readinessProbe"),
+        probe=lambda: (
+            pod.probe("readinessProbe")
+            if "readinessProbe" in container
+            else get(f"http://{addresses['admin']}/readyz")
+        ),
     )
     try:
         server.start(timeout=40)

@@ -6,10 +6,29 @@ import yaml
 from muxd import __version__
 from muxd_client import Client
 from tests.deploy.manifests import DEPLOY, apply, of_kind, run_pod
+from tests.harness.api import Api
+from tests.harness.example import AggregatedServer
+from tests.harness.wait import until
+
+
+async def serves_with_the_pods_rights(cluster, pod):
+    flags = f"--muxd=unix:{pod.root}/sockets/grpc.sock", f"--kubeconfig={pod.kubeconfig}"
+    async with (
+        AggregatedServer(cluster, *flags, name="server").running() as server,
+        Api(server.url, token=cluster.token, ca_file=server.ca_file) as api,
+    ):
+        await until(server.is_ready, 60)
+        await api.create("wikis.apps.example", {"metadata": {"name": "w"}})
+        await api.patch("wikis.apps.example", "w", {"spec": {"version": "2"}})
+        await api.request("DELETE", "/apis/apps.example/v1/namespaces/default/wikis")
+        assert (await api.list("projects.apps.example"))["items"]
+        assert (await api.list("credentials.apps.example"))["items"] == []
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_muxd_is_ready_before_the_server_exists(target, tmp_path, tmp_path_factory, stored):
+async def test_the_pod_starts_before_its_api_is_available(
+    target, tmp_path, tmp_path_factory, stored
+):
     file = shutil.copytree(DEPLOY / "sidecar", tmp_path / "sidecar") / "kustomization.yaml"
     if stored:
         file.write_text(file.read_text().replace("# components:", "components:"))
@@ -27,6 +46,8 @@ def test_muxd_is_ready_before_the_server_exists(target, tmp_path, tmp_path_facto
             with Client(f"unix:{pod.root}/sockets/grpc.sock") as client:
                 assert client.progress("releases.deploy.example", "monitors.deploy.example") > 0
                 assert bool(client.status().store) is stored
+            if not stored:
+                await serves_with_the_pods_rights(target, pod)
             assert pod.server.terminate() == 0
             assert (pod.root / "state/state/muxd.db").exists() is stored
     finally:

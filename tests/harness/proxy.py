@@ -112,6 +112,7 @@ class FaultProxy:
         self.requests: list[Request] = []
         self.throttled = False  # Answer each new request with 429.
         self.expired_token: str | None = None  # Answer each new request that bears it with 401.
+        self.default_token: str | None = None  # For each request that has none.
         self._observe = observe
         self._control_plane = control_plane
         self._exchanges: set[_Exchange] = set()
@@ -232,8 +233,10 @@ class FaultProxy:
         return web.Response()
 
     async def _forward(self, incoming: web.BaseRequest, exchange: _Exchange) -> web.StreamResponse:
-        body = await incoming.content.read()
+        body = self._sent(await incoming.content.read())
         headers = [(k, self._header(k, value)) for k, value in _end_to_end(incoming.headers)]
+        if self.default_token and "Authorization" not in incoming.headers:
+            headers.append(("Authorization", f"Bearer {self.default_token}"))
         if exchange.request.is_watch:
             # A compressed stream cannot be split into events.
             headers = [pair for pair in headers if pair[0].lower() != "accept-encoding"]
@@ -277,6 +280,9 @@ class FaultProxy:
 
     def _header(self, name: str, value: str) -> str:
         return value
+
+    def _sent(self, body: bytes) -> bytes:
+        return body
 
     def _body(self, request: Request, content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         return content.iter_any()

@@ -25,7 +25,7 @@ def _narrow(wide: int) -> int:
 
 
 class SparseProxy(FaultProxy):
-    """It answers only in plain JSON, and leaves the bodies of writes alone."""
+    """It answers only in plain JSON."""
 
     def _query(self, request: Request) -> dict[str, str]:
         query = super()._query(request)
@@ -38,6 +38,13 @@ class SparseProxy(FaultProxy):
         if name.lower() == "accept":
             return ",".join(part for part in value.split(",") if "protobuf" not in part)
         return "identity" if name.lower() == "accept-encoding" else value
+
+    def _sent(self, body: bytes) -> bytes:
+        def narrow(found: re.Match[bytes]) -> bytes:
+            revision = int(found[2])
+            return b"%s%d" % (found[1], _narrow(revision) if revision > _FIRST else revision)
+
+        return _REVISION.sub(narrow, body)
 
     async def _lines(self, request: Request, content: StreamReader) -> AsyncIterator[bytes]:
         async for line in super()._lines(request, content):
