@@ -72,10 +72,12 @@ class Listing:
     """A list, with its pages joined."""
 
     query: dict[str, str]
+    table: bool = False  # Asked for as kubectl get does. Its items are only metadata.
     began: float = field(default_factory=time.monotonic)
     ended: float = 0.0
     items: dict[str, Item] = field(default_factory=dict)
     page_versions: list[str] = field(default_factory=list)
+    size: int = 0  # Also counts rows that name no object.
     repeated: str = ""  # A key that came twice.
     whole: bool = False  # The server said that no page follows.
     error: UpstreamError | None = None
@@ -93,7 +95,7 @@ class Listing:
         asked = "&".join(f"{key}={value}" for key, value in self.query.items() if key != "limit")
         pages = len(self.page_versions)
         return (
-            "a list"
+            ("a Table" if self.table else "a list")
             + (f" with {asked}" if asked else "")
             + (f" in {pages} pages" if pages > 1 else "")
         )
@@ -111,6 +113,7 @@ class Watch:
     by_key: dict[str, list[Event]] = field(default_factory=dict)
     error: UpstreamError | None = None
     malformed: str = ""  # What was wrong with the line that ended it.
+    foreign: bool = False  # That line was sound, but for its object's kind.
     abandoned: bool = False  # It had more to say than is worth reading.
 
     def add(self, event: Event) -> None:

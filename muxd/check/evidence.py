@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from muxd.api.resource import Resource
 from muxd.check.answers import Item, Listing, Watch
+from muxd.check.attempts import Attempts, Deletion
 
 TICK = 0.05
 
@@ -63,11 +64,16 @@ class Evidence:
     last: Listing | None = None  # After all writes.
     lists: list[Listing] = field(default_factory=list)  # Every ordinary one.
     impossible: list[Listing] = field(default_factory=list)  # Those that ought to be errors.
+    tables: list[Listing] = field(default_factory=list)  # The tries with a limit.
+    unpaged_table: Listing | None = None
 
     initial: list[Watch] = field(default_factory=list)  # Without a resourceVersion.
     watch_lists: list[Watch] = field(default_factory=list)
     resumes: list[Resume] = field(default_factory=list)  # The first is `live`.
 
+    wrote: bool = False
+    attempts: Attempts = field(default_factory=Attempts)
+    deletion: Deletion = field(default_factory=Deletion)
     written: list[Sighting] = field(default_factory=list)
     fetched: list[Sighting] = field(default_factory=list)
 

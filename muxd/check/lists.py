@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from muxd.check.answers import Item, Listing
 from muxd.check.evidence import Evidence, Sighting
-from muxd.check.probe import is_busy
-from muxd.check.report import Verdict, count, failed, passed, skipped
+from muxd.check.probe import PAGE, is_busy
+from muxd.check.report import Verdict, count, failed, passed, skipped, unclear
 
 
 def answered(evidence: Evidence) -> Verdict:
@@ -34,10 +34,7 @@ def whole(evidence: Evidence) -> Verdict:
             stamp = f"at {listing.version}" if listing.version else "with no resourceVersion"
             size = count(len(listing.items), "object")
             seen = f"{listing} answered 200 and {size} {stamp}, without {item.key}, {proof}"
-            if 0 < listing.revision < item.revision and listing in evidence.lists:
-                return failed("a list that has to be current is stale", seen)
-            shown = "a partial list is shown as whole" if listing.items else ""
-            return failed(shown or "a failed list is shown as empty", seen)
+            return _why_missing(item, listing, seen, evidence)
 
     if not any(evidence.lasting()):
         reason = "no object lasted through the run, so an empty list proves nothing"
@@ -47,6 +44,22 @@ def whole(evidence: Evidence) -> Verdict:
     if not errors:
         return skipped(f"{sound} left nothing out, but no list could be made to fail")
     return passed(f"{sound} left nothing out, and {errors} that could not be answered said so")
+
+
+def _why_missing(item: Item, listing: Listing, seen: str, evidence: Evidence) -> Verdict:
+    if listing not in evidence.lists:
+        return failed("a failed list is shown as empty", seen)
+    if 0 < listing.revision < item.revision:
+        return failed("a list that has to be current is stale", seen)
+    if not listing.items:
+        whether = "a failed list is shown as empty, or it is read from the wrong place"
+        return unclear("a list is empty while objects exist", whether, seen, "tables")
+    partial = "a partial list is shown as whole"
+    if len(listing.page_versions) > 1:
+        return failed(f"{partial}: its later pages lose objects", seen, "tables")
+    if listing.size == int(listing.query.get("limit", PAGE)):
+        return failed(f"{partial}: it stops at its limit, with no continue token", seen, "tables")
+    return unclear(partial, "a part of it failed, or it is filtered", seen, "tables")
 
 
 def are_sound(evidence: Evidence) -> bool:
@@ -59,10 +72,10 @@ def paging(evidence: Evidence) -> Verdict:
     paged = [listing for listing in evidence.lists if len(listing.page_versions) > 1]
     for listing in paged:
         if listing.repeated:
-            return failed("pages overlap", f"{listing} had {listing.repeated} twice")
+            return failed("pages overlap", f"{listing} had {listing.repeated} twice", "tables")
         if len(versions := dict.fromkeys(listing.page_versions)) > 1:
             seen = f"{listing} was read at {' and '.join([*versions][:2])}"
-            return failed("pages come from different revisions", seen)
+            return failed("pages come from different revisions", seen, "tables")
     if paged:
         return passed(f"{paged[0]} had one resourceVersion, and no object twice")
     for listing in evidence.lists:
@@ -83,18 +96,22 @@ class _Witnesses:
         for key in evidence.deleted_keys():
             self._sightings.pop(key, None)
         self._changed = evidence.live.watch.by_key if evidence.live else {}
+        self._created = {s.item.key: s.latest for s in reversed(evidence.written)}  # By us.
+        self._beginning = evidence.first.revision if evidence.first else 0
 
     def missing_from(self, listing: Listing) -> Iterator[tuple[Item, str]]:
         for key in sorted(self._sightings.keys() - listing.items.keys()) if listing.whole else ():
             sightings = self._sightings[key]
             after = next((s for s in sightings if s.earliest > listing.ended), None)
-            if after is None:
+            if after is None or self._created.get(key, 0) > listing.began:
                 continue
             item = after.item
             is_older = 0 < item.revision <= listing.revision
             if listing.query.get("resourceVersion") == "0" and listing.revision and not is_older:
                 continue  # It was allowed to be stale.
             for before in sightings:
+                if self._may_lag(listing, before):
+                    continue
                 if before.latest < listing.began and before.item.is_same_object(item):
                     yield (
                         before.item,
@@ -104,6 +121,12 @@ class _Witnesses:
             else:
                 if is_older and key not in self._changed:
                     yield item, f"which {after.source} then had, unchanged since {item.version}"
+
+    def _may_lag(self, listing: Listing, sighting: Sighting) -> bool:
+        """A server that reads from a cache owes only its own writes at once."""
+        is_newer = sighting.item.revision > max(listing.revision, self._beginning)
+        is_ours = sighting.item.key in self._created
+        return bool(listing.revision) and is_newer and not is_ours
 
 
 def _sightings(evidence: Evidence) -> Iterator[Sighting]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from muxd.check.answers import Event, Watch, revision_of
 from muxd.check.evidence import Evidence
-from muxd.check.report import Verdict, count, failed, passed, skipped
+from muxd.check.report import Verdict, count, failed, passed, skipped, unclear
 from muxd.check.shapes import answered_from_state, opening_state, repeats
 
 
@@ -20,7 +20,7 @@ def order(evidence: Evidence) -> Verdict:
                 seen = (
                     f"{watch} sent {highest}, then {event}" if highest else f"{watch} sent {event}"
                 )
-                return failed(_cause(event, highest, evidence), seen)
+                return _why(event, highest, seen, evidence)
             if event.item.revision >= floor:
                 floor, highest = event.item.revision, event
         if len(changes := [event for event in events if event.type != "BOOKMARK"]) > 1:
@@ -44,15 +44,19 @@ def _streams(evidence: Evidence) -> Iterator[tuple[Watch, int, list[Event]]]:
             yield watch, 0, watch.events[watch.events.index(end) :]
 
 
-def _cause(late: Event, highest: Event | None, evidence: Evidence) -> str:
+def _why(late: Event, highest: Event | None, seen: str, evidence: Evidence) -> Verdict:
     key = late.item.key
     states = [listing.items[key] for listing in evidence.lists if key in listing.items]
     for watch in evidence.watches:
         states += [event.item for event in watch.by_key.get(key, ()) if event.type != "DELETED"]
     if late.type == "DELETED" and any(item.version == late.item.version for item in states):
-        return "a deletion carries the object's old resourceVersion, and so is out of order"
+        cause = "a deletion carries the object's old resourceVersion, and so is out of order"
+        return failed(cause, seen, "resumed-deletions")
     if highest is None:
-        return "an event is out of order: it is older than the start of its watch"
+        whether = "the watch began too early, or the event has the wrong resourceVersion"
+        return unclear("an event is older than the start of its watch", whether, seen)
     if highest.type == "BOOKMARK":
-        return "a bookmark overtakes an event, as when several watches are merged by arrival"
-    return "events are out of order, as when several watches are merged by arrival"
+        whether = "watches are merged by arrival, or the bookmark has the wrong resourceVersion"
+        return unclear("a bookmark overtakes an event", whether, seen)
+    whether = "watches are merged by arrival, or the events of one are reordered or misnumbered"
+    return unclear("events are out of order", whether, seen)

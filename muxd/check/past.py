@@ -6,7 +6,7 @@ import re
 from muxd.check.answers import Listing, Watch
 from muxd.check.debts import dated
 
-_OLDEST = re.compile(r"too old resource version: \d+ \((\d{1,20})\)")
+_OLDEST = re.compile(r"too old resource version: \d+ \((\d{1,39})\)")
 
 
 def first_revisions(listing: Listing) -> list[int]:

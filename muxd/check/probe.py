@@ -18,6 +18,8 @@ MAX_PAGES = 10
 _MAX_EVENTS = 2 * PAGE * MAX_PAGES
 _TRIES = 4
 _TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")
+_JSON = "application/json"
+_TABLE = f"{_JSON};as=Table;v=v1;g=meta.k8s.io,{_JSON}"
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
@@ -26,15 +28,24 @@ class _ListMetadata(msgspec.Struct):
     token: str | None = msgspec.field(default=None, name="continue")
 
 
+class _Row(msgspec.Struct):
+    object: dict[str, Any] | None = None
+
+
 class _List(msgspec.Struct):
     kind: str = ""
     metadata: _ListMetadata | None = None
     items: list[dict[str, Any]] | None = None
+    rows: list[_Row] | None = None
 
 
 class _Frame(msgspec.Struct):
     type: str
     object: dict[str, Any]
+
+
+class _ForeignKind(msgspec.ValidationError):
+    pass
 
 
 def is_busy(error: UpstreamError | None) -> bool:
@@ -49,12 +60,14 @@ class Probe:
     namespace: str
     timeout: float
 
-    async def list(self, query: dict[str, str], *, pages: int = MAX_PAGES) -> Listing:
-        listing = Listing(query)
+    async def list(
+        self, query: dict[str, str], *, pages: int = MAX_PAGES, table: bool = False
+    ) -> Listing:
+        listing, accept = Listing(query, table), _TABLE if table else _JSON
         query = {"limit": str(PAGE)} | query
         try:
             while not listing.whole and len(listing.page_versions) < pages:
-                token = self._read_page(await self._get(self._path, query), listing)
+                token = self._read_page(await self._get(self._path, query, accept), listing)
                 query = {"limit": query["limit"], "continue": token}
                 listing.whole = not token
         except UpstreamError as error:
@@ -92,23 +105,29 @@ class Probe:
     def _path(self) -> str:
         return self.resource.path(self.namespace)
 
-    async def _get(self, path: str, query: dict[str, str]) -> bytes:
+    async def _get(self, path: str, query: dict[str, str], accept: str = _JSON) -> bytes:
         for _ in range(_TRIES - 1):
             try:
-                return await self.client.get(path, query, timeout=self.timeout)
+                return await self.client.get(path, query, accept=accept, timeout=self.timeout)
             except UpstreamError as error:
                 if not is_busy(error) or (error.retry_after or 0) > self.timeout:
                     raise
                 await asyncio.sleep(error.retry_after or 1)
-        return await self.client.get(path, query, timeout=self.timeout)
+        return await self.client.get(path, query, accept=accept, timeout=self.timeout)
 
     def _read_page(self, body: bytes, listing: Listing) -> str:
         page = msgspec.json.decode(body, type=_List)
         if page.kind == "Status":
             raise UpstreamError.from_status(body)
+        if listing.table and page.kind != "Table":
+            raise UpstreamError("it answers with a plain list", status=406)
         metadata = page.metadata or _ListMetadata()
         listing.page_versions.append(metadata.version or "")
-        for item in map(self._item, page.items or ()):
+        objects = [row.object or {} for row in page.rows or ()] if listing.table else page.items
+        listing.size += len(objects or ())
+        for item in map(self._item, objects or ()):
+            if listing.table and not item.name:
+                continue
             if item.key in listing.items:
                 listing.repeated = item.key
             listing.items[item.key] = item
@@ -128,6 +147,7 @@ class Probe:
                         watch.add(self._event(line))
                 except UNREADABLE as error:
                     watch.malformed = str(error)
+                    watch.foreign = isinstance(error, _ForeignKind)
                     return
                 if len(watch.events) > _MAX_EVENTS:
                     watch.abandoned = True
@@ -141,7 +161,7 @@ class Probe:
         if frame.type not in _TYPES:
             raise msgspec.ValidationError(f"its type is {frame.type[:40]!r}")
         if (kind := frame.object.get("kind")) != self.resource.kind:
-            raise msgspec.ValidationError(f"its kind is {kind!r:.40}, not {self.resource.kind}")
+            raise _ForeignKind(f"its kind is {kind!r:.40}, not {self.resource.kind}")
         item = self._item(frame.object)
         match frame.type, frame.object:
             case "BOOKMARK", {"metadata": {"annotations": {"k8s.io/initial-events-end": "true"}}}:

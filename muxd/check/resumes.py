@@ -1,11 +1,21 @@
 """The checks of watches that start from a resourceVersion."""
 
+from muxd.check.answers import Event, revision_of
 from muxd.check.debts import account, is_overdue
 from muxd.check.evidence import Evidence, Origin, Resume
 from muxd.check.probe import is_busy
-from muxd.check.report import Verdict, count, failed, passed, skipped
-from muxd.check.shapes import answered_from_state, repeats
+from muxd.check.report import Verdict, count, failed, passed, skipped, unclear
+from muxd.check.shapes import (
+    answered_from_state,
+    folds_history,
+    repeats,
+    replays,
+    replays_from_before,
+)
 
+_IGNORES = "the server ignores the resourceVersion on resume"
+_FROM_STATE = "a resume is answered from current state, which has no deletions"
+_DELETIONS = ("deletions", "resumed-deletions")
 _RECENT: dict[Origin, str] = {
     "fresh": "a list that had just returned",
     "list": "a list some seconds old",
@@ -20,7 +30,10 @@ def accepted(evidence: Evidence) -> Verdict:
         tries = evidence.resumed(origin)
         if len(tries) > 1 and all(map(_is_refused, tries)):
             seen = f"all {len(tries)} watches from {source} were refused: {tries[0].watch.refusal}"
-            return failed("the server refuses every resume", seen)
+            cause = "the server refuses every resume"
+            if any(resume.watch.accepted for resume in evidence.resumed("fresh")):
+                cause += " but from its current resourceVersion: it keeps no history"
+            return failed(cause, seen, "resumed-deletions")
         if any(watch.accepted and watch.ended for watch in earliest):
             break  # The server may have restarted, or lost its history, since the run began.
     current = evidence.last.version if evidence.last else ""
@@ -31,12 +44,9 @@ def accepted(evidence: Evidence) -> Verdict:
 
 
 def position(evidence: Evidence) -> Verdict:
-    cause = "the server ignores the resourceVersion on resume"
     for resume in evidence.resumes:
         if again := repeats(resume):
-            size = count(len(again), "object")
-            seen = f"{resume.watch} sent {size} that had not changed since, such as {again[0]}"
-            return failed(f"{cause}, and starts over", seen)
+            return _why_repeated(resume, again, evidence)
 
     resumes = evidence.resumed("past", "list", "event")
     accounts = [account(resume) for resume in resumes]
@@ -49,11 +59,14 @@ def position(evidence: Evidence) -> Verdict:
                 f"{resume.watch} was accepted, but never sent {lost[0].key} at {lost[0].version} "
                 f"({count(len(lost), 'changed object')} missing)"
             )
-            if any(map(_replays, resumes)):
+            if any(map(replays, resumes)):
                 return failed("a resumed watch leaves out some changes", seen)
-            return failed(f"{cause}, and starts from now", seen)
+            if any(other.watch.by_key for other in evidence.resumes):
+                return failed(f"{_IGNORES}, and starts from now", seen, *_DELETIONS)
+            whether = "it starts from now, or sends no changes at all"
+            return unclear("a resumed watch is silent", whether, seen, *_DELETIONS)
     exact = sum(bool(a.changes_paid) and not a.changes_owed for a in accounts)
-    if exact and any(map(_replays, resumes)):
+    if exact and any(map(replays, resumes)):
         return passed(f"{count(exact, 'resumed watch')} caught up on {count(paid, 'change')}")
     if any(a.changes_owed for a in accounts):
         return skipped("the watches, or the run, ended before they had caught up")
@@ -69,14 +82,13 @@ def deletions(evidence: Evidence) -> Verdict:
                 f"{owed[0].key} existed at {owed[0].version} and is gone from the list at "
                 f"{resume.target.version}, but {resume.watch} never sent DELETED for it"
             )
-            kind = "a watch" if resume is evidence.live else "a resumed watch"
-            return failed(f"{kind} leaves out deletions", seen)
+            return _why_kept(resume, seen, evidence)
     if stateless := answered_from_state(evidence):
         seen = (
             f"{stateless.watch} began with objects as they are now, not sorted by revision, "
             "and no watch replayed a deletion or an earlier state"
         )
-        return failed("a resume is answered from current state, which has no deletions", seen)
+        return failed(_FROM_STATE, seen, "resumed-deletions")
     if told := sum(bool(account(resume).deletions_paid) for resume in resumes):
         return passed(f"{count(told, 'resumed watch')} reported deletions from the gap")
     return skipped(f"no deletion is known to lie within the server's history; {evidence.hint}")
@@ -92,6 +104,9 @@ def changes(evidence: Evidence) -> Verdict:
             f"{lost.key} is listed at {lost.version}, but {live.watch}, open throughout, sent "
             f"{count(len(live.watch.changes), 'change')} and never that one"
         )
+        if _is_dead(evidence):
+            cause = "an open watch loses changes: one from a resourceVersion sends none at all"
+            return failed(cause, seen, *_DELETIONS)
         return failed("an open watch loses changes", seen)
     if owed.changes_owed:
         return skipped("the watch, or the run, ended before it had caught up")
@@ -100,19 +115,35 @@ def changes(evidence: Evidence) -> Verdict:
     return skipped(f"nothing changed during the run; {evidence.hint}")
 
 
+def _why_repeated(resume: Resume, again: list[Event], evidence: Evidence) -> Verdict:
+    size = count(len(again), "object")
+    seen = f"{resume.watch} sent {size} that had not changed since, such as {again[0]}"
+    start, base = revision_of(resume.watch.start), resume.base or {}
+    if start and all(e.item == base.get(e.item.key) and e.item.revision > start for e in again):
+        return failed("a list's resourceVersion is older than the objects in it", seen)
+    if any(map(replays_from_before, evidence.resumes)):
+        cause = "a resumed watch starts over from an earlier point of the history"
+        return failed(cause, seen, "order")
+    watch_list = evidence.watch_lists[-1]
+    if watch_list.accepted and len(watch_list.changes) == len(watch_list.events):
+        cause = f"{_IGNORES}, as it does sendInitialEvents: every watch just starts over"
+        return failed(cause, seen, "watch-list", *_DELETIONS)
+    return failed(f"{_IGNORES}, and starts over", seen, *_DELETIONS)
+
+
+def _why_kept(resume: Resume, seen: str, evidence: Evidence) -> Verdict:
+    if resume is evidence.live:
+        return failed("a watch leaves out deletions", seen, "resumed-deletions")
+    symptom = "a resumed watch leaves out deletions"
+    if folds_history(evidence) or answered_from_state(evidence):
+        return failed(f"{symptom}: it is answered from current state", seen, "resumed-deletions")
+    if any(event.type == "DELETED" for watch in evidence.watches for event in watch.events):
+        return failed(symptom, seen, "resumed-deletions")
+    return unclear(symptom, "an open watch does too", seen, "resumed-deletions")
+
+
 def _is_refused(resume: Resume) -> bool:
     return bool(resume.watch.refusal) and not is_busy(resume.watch.error)
-
-
-def _replays(resume: Resume) -> bool:
-    """Whether it sent anything that had happened before it was opened."""
-    target = resume.target
-    return target is not None and any(
-        0 < event.item.revision <= target.revision
-        or (key in target.items and target.items[key].version == event.item.version)
-        for key, events in resume.watch.by_key.items()
-        for event in events
-    )
 
 
 def _lost_live(evidence: Evidence) -> set[str]:

@@ -1,4 +1,4 @@
-"""One run: find the resource, survey it, clean up, and judge."""
+"""One run: find the resource, survey it, try its writes, clean up, and judge."""
 
 import asyncio
 import contextlib
@@ -9,12 +9,14 @@ from muxd import __version__
 from muxd.aio.tasks import Supervisor
 from muxd.api.resource import Resource
 from muxd.api.upstream import CredentialsError, UpstreamError
+from muxd.check.deleting import delete_and_resume
 from muxd.check.evidence import Evidence, Pace
 from muxd.check.judge import judge
 from muxd.check.manifest import read_manifest
 from muxd.check.probe import Probe
 from muxd.check.report import Report
 from muxd.check.survey import Survey
+from muxd.check.trials import Trials
 from muxd.check.writer import Writer
 from muxd.config import ConfigError
 from muxd.kube.client import Client
@@ -55,21 +57,28 @@ async def check(
         writer = Writer(client, resource, template, namespace) if template else None
         notes: list[str] = []
         try:
-            wrote = writer is not None and await _seed(writer, notes)
+            wrote = evidence.wrote = writer is not None and await _seed(writer, notes)
             if writer:
                 evidence.written = writer.sightings
                 evidence.hint = "the writes did not help" if wrote else "try while it changes"
-                deadline = loop.time() + 2 * pace.limit
+                deadline = loop.time() + (3 if wrote else 2) * pace.limit
             probe = Probe(client, resource, namespace, timeout=pace.limit / 2)
             try:
                 async with asyncio.timeout_at(deadline):
                     await Survey(probe, evidence, writer if wrote else None).run()
+                    if writer and wrote and evidence.first:
+                        # Afterwards, so that what a wrong write does cannot mislead the survey.
+                        await Trials(writer, evidence.attempts, pace).run()
+                        if resource.watchable:
+                            await delete_and_resume(writer, probe, evidence.deletion, pace)
             except TimeoutError:
                 notes.append("Time ran out. A longer --timeout may let more be checked.")
         finally:
             if writer:
                 await _clean_up(writer, on_leftover)
 
+    if evidence.attempts.reads_lag:
+        notes.append("A GET did not show a finished write at once. The write checks waited for it.")
     if evidence.first and not evidence.first.whole:
         notes.append("Only the first pages were read. With -n, more can be checked.")
     return Report(

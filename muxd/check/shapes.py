@@ -13,6 +13,8 @@ def repeats(resume: Resume) -> list[Event]:
     for key, (event, *_) in resume.watch.by_key.items():
         item, known = event.item, base.get(key)
         is_known = known is not None and known.content == item.content
+        if known and known.version == resume.watch.start and item.revision > start:
+            continue  # The answer to a write may be stamped a little lower than its event.
         if event.type == "ADDED":
             if is_known or 0 < item.revision <= start:
                 found.append(event)
@@ -52,6 +54,42 @@ def answered_from_state(evidence: Evidence) -> Resume | None:
         if order == sorted(order) and any(a.namespace == b.namespace for a, b in falls):
             return resume
     return None
+
+
+def folds_history(evidence: Evidence) -> bool:
+    """Whether resumes got only each object's last state, where the open watch had got them all."""
+    resumes, live = evidence.resumed("list", "event", "past"), evidence.live
+    if live is None or any(map(_shows_history, resumes)):
+        return False
+    return any(
+        resume.watch.start == live.watch.start
+        and sum(0 < e.item.revision <= resume.target.revision for e in events) > 1
+        and key in resume.watch.by_key
+        for resume in resumes
+        if resume.target
+        for key, events in live.watch.by_key.items()
+    )
+
+
+def replays_from_before(resume: Resume) -> bool:
+    """Whether it sent history from before its start, as opposed to a state."""
+    start = revision_of(resume.watch.start)
+    return any(
+        (event.type == "DELETED" or earlier) and 0 < event.item.revision < start
+        for events in resume.watch.by_key.values()
+        for earlier, event in enumerate(events)
+    )
+
+
+def replays(resume: Resume) -> bool:
+    """Whether it sent anything that had happened before it was opened."""
+    target = resume.target
+    return target is not None and any(
+        0 < event.item.revision <= target.revision
+        or (key in target.items and target.items[key].version == event.item.version)
+        for key, events in resume.watch.by_key.items()
+        for event in events
+    )
 
 
 def _shows_history(resume: Resume) -> bool:

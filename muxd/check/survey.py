@@ -8,11 +8,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any
 
 from muxd.check.answers import Item, Listing, Watch
+from muxd.check.crew import Crew
 from muxd.check.debts import account
 from muxd.check.evidence import TICK, Evidence, Origin, Resume, Sighting
 from muxd.check.past import first_revisions, next_revision
@@ -21,6 +20,7 @@ from muxd.check.writer import Writer
 
 _REPEATS = 8
 _STEPS = 4
+_MAX_INT64 = 2**63 - 1
 _BOOKMARKS = {"allowWatchBookmarks": "true"}
 _WATCH_LIST = {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan"} | _BOOKMARKS
 
@@ -30,37 +30,35 @@ class Survey:
         self._probe = probe
         self._evidence = evidence
         self._writer = writer
-        self._tasks: list[asyncio.Task[None]] = []
+        self._crew = Crew(evidence.ticks)
 
     async def run(self) -> None:
         """If this is cancelled, the evidence so far is still sound."""
-        try:
-            await self._run()
-        finally:
-            self._evidence.ended = time.monotonic()
-            for task in self._tasks:
-                task.cancel()
-            for outcome in await asyncio.gather(*self._tasks, return_exceptions=True):
-                if isinstance(outcome, Exception):
-                    raise outcome
+        async with self._crew:
+            try:
+                await self._run()
+            finally:
+                self._evidence.ended = time.monotonic()
 
     async def _run(self) -> None:
         evidence, pace = self._evidence, self._evidence.pace
-        self._spawn(self._tick())
         first = evidence.first = await self._list_for_use(evidence.opening)
         if first is None:
             return
         self._open_watches(first)
         chores = [
             *self._ask_the_impossible(first),
-            self._spawn(self._list_in_other_ways(first)),
-            self._spawn(self._explore_history(first)),
+            self._crew.spawn(self._list_in_other_ways(first)),
+            self._crew.spawn(self._list_tables(first)),
+            self._crew.spawn(self._explore_history(first)),
         ]
         if self._writer:
-            await self._wait(pace.patience / 5, until=self._all_answered)
+            await self._crew.wait(pace.patience / 5, until=self._all_answered)
             await self._writer.churn()
-        await self._wait(pace.listen)
-        await self._wait(pace.patience / 3, until=lambda: all(chore.done() for chore in chores))
+        await self._crew.wait(pace.listen)
+        await self._crew.wait(
+            pace.patience / 3, until=lambda: all(chore.done() for chore in chores)
+        )
         await self._look_up_strays(first)
 
         evidence.closing_began = time.monotonic()
@@ -68,9 +66,9 @@ class Survey:
         if last is None or not evidence.resource.watchable:
             return
         self._reconnect(first, last)
-        await self._wait(pace.patience / 2, until=self._all_answered)
-        await self._wait(pace.listen / 4)  # For refusals, and events that should not come.
-        await self._wait(pace.patience - pace.listen / 4 + 4 * TICK, until=self._is_settled)
+        await self._crew.wait(pace.patience / 2, until=self._all_answered)
+        await self._crew.wait(pace.listen / 4)  # For refusals, and events that should not come.
+        await self._crew.wait(pace.patience - pace.listen / 4 + 4 * TICK, until=self._is_settled)
 
     # Lists.
 
@@ -92,19 +90,28 @@ class Survey:
     async def _list_in_other_ways(self, first: Listing) -> None:
         if _is_small(first):
             await self._list({"resourceVersion": "0"})  # As informers do. It ignores `limit`.
-            await self._list({"limit": str(len(first.items) // 3 + 1)})
+            await self._list(_paged(first))
         for repeat in range(_REPEATS):
             await asyncio.sleep(self._evidence.pace.listen / 2 / _REPEATS)
             listing = await self._list({}, pages=1)
             if repeat == 0 and not listing.error:
                 self._resume("fresh", listing.version, _state(listing))
 
+    async def _list_tables(self, first: Listing) -> None:
+        evidence = self._evidence
+        for _ in range(2):  # One error may be chance.
+            evidence.tables.append(await self._probe.list(_paged(first), table=True))
+            if not evidence.tables[-1].error:
+                break
+        if _is_small(first) and not evidence.tables[-1].error:
+            evidence.unpaged_table = await self._probe.list({"limit": "0"}, pages=1, table=True)
+
     async def _explore_history(self, first: Listing) -> None:
         """Find about how far back the server remembers, since most is to be seen from there."""
         evidence = self._evidence
         for step in range(_STEPS + 1):
             watches = [resume.watch for resume in evidence.resumed("past")]
-            await self._wait(evidence.pace.listen / 8, until=partial(_have_spoken, watches))
+            await self._crew.wait(evidence.pace.listen / 8, until=partial(_have_spoken, watches))
             if step < _STEPS and (revision := next_revision(first, watches)):
                 self._resume("past", str(revision), None, first)
         if _is_small(first):
@@ -119,9 +126,11 @@ class Survey:
         queries = [{"continue": "!"}]  # As a key, it would sort before every name.
         if first.revision:
             queries += [_at("!", "NotOlderThan"), _at("1", "Exact")]
-            future = min(first.revision * 1000 + 10**9, 2**63 - 1)
-            self._spawn(ask(_at(str(future), "NotOlderThan")))
-        return [self._spawn(ask(query)) for query in queries]
+            future = first.revision * 1000 + 10**9
+            if first.revision < _MAX_INT64:  # A server with wider ones can read wider ones.
+                future = min(future, _MAX_INT64)
+            self._crew.spawn(ask(_at(str(future), "NotOlderThan")))
+        return [self._crew.spawn(ask(query)) for query in queries]
 
     async def _learn_base(self, resume: Resume) -> None:
         """An old state, where the server keeps those, shows deletions from before the run."""
@@ -146,9 +155,9 @@ class Survey:
 
         if self._writer:
             strays = {i.key: i for i in self._writer.alive if i.key not in first.items} | strays
-        lookups = [self._spawn(look_up(item)) for item in [*strays.values()][:3]]
+        lookups = [self._crew.spawn(look_up(item)) for item in [*strays.values()][:3]]
         patience = self._evidence.pace.patience
-        await self._wait(patience / 5, until=lambda: all(task.done() for task in lookups))
+        await self._crew.wait(patience / 5, until=lambda: all(task.done() for task in lookups))
 
     # Watches.
 
@@ -201,7 +210,7 @@ class Survey:
 
     def _watch(self, start: str, query: dict[str, str]) -> Watch:
         watch = Watch(start)
-        self._spawn(self._probe.watch(watch, query))
+        self._crew.spawn(self._probe.watch(watch, query))
         return watch
 
     # Waiting.
@@ -219,24 +228,14 @@ class Survey:
             and all(r.watch.ended or account(r).is_settled for r in evidence.resumes)
         )
 
-    async def _wait(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
-        ticks = self._evidence.ticks
-        end = len(ticks) + seconds / TICK
-        while len(ticks) < end and not until():
-            await asyncio.sleep(2 * TICK)
-
-    async def _tick(self) -> None:
-        while True:
-            await asyncio.sleep(TICK)
-            self._evidence.ticks.append(time.monotonic())
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.append(asyncio.create_task(work))
-        return self._tasks[-1]
-
 
 def _at(version: str, match: str) -> dict[str, str]:
     return {"resourceVersion": version, "resourceVersionMatch": match}
+
+
+def _paged(listing: Listing) -> dict[str, str]:
+    """A limit at which even two objects take two pages."""
+    return {"limit": str(min(PAGE, len(listing.items) // 3 + 1))}
 
 
 def _have_spoken(watches: list[Watch]) -> bool:

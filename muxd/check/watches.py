@@ -1,16 +1,19 @@
 """The checks of how a watch begins, and of what its events look like."""
 
 from muxd.check.answers import Item, Watch
+from muxd.check.debts import account, is_overdue
 from muxd.check.evidence import Evidence
 from muxd.check.probe import is_busy
-from muxd.check.report import Verdict, count, failed, passed, skipped
+from muxd.check.report import Verdict, count, failed, passed, skipped, unclear
+from muxd.check.shapes import replays
 
 
 def answered(evidence: Evidence) -> Verdict:
     watches = evidence.watches
     for watch in watches:
         if watch.malformed:
-            return failed("a watch sends a line that is no event", f"{watch}: {watch.malformed}")
+            what = "objects of another kind" if watch.foreign else "a line that is no event"
+            return failed(f"a watch sends {what}", f"{watch}: {watch.malformed}")
     if accepted := [watch for watch in watches if watch.accepted]:
         events = count(sum(len(watch.events) for watch in accepted), "well-formed event")
         return passed(f"{count(len(accepted), 'watch')} opened, and sent {events}")
@@ -38,21 +41,25 @@ def versions(evidence: Evidence) -> Verdict:
     has_versions = any(x.version for x in lists) or any(x.version for x in (*items, *watched))
     for listing in lists:
         if not listing.version and (listing.items or not has_versions):
-            size = count(len(listing.items), "object")
-            doubt = "" if listing.items else ", which is also how a swallowed error looks"
-            return failed(cause, f"a list of {size} has no resourceVersion{doubt}")
+            seen = f"a list of {count(len(listing.items), 'object')} has no resourceVersion"
+            if not listing.items:
+                whether = "lists never have one, or a failed list is shown as empty"
+                return unclear(cause, whether, seen)
+            return failed(f"{cause} from lists" if has_versions else cause, seen)
     for item in items:
         if item.version in ("", "0"):
-            return failed(cause, f"the listed object {item.key} has no resourceVersion")
+            return failed(
+                f"{cause} from objects", f"the listed object {item.key} has no resourceVersion"
+            )
     for event in events:
         if event.item.version in ("", "0"):
-            return failed(cause, f"a {event.type} event has no resourceVersion")
+            return failed(f"{cause} from events", f"a {event.type} event has no resourceVersion")
 
     states: dict[tuple[str, str], Item] = {}
     for item in (sighting.item for sighting in evidence.written):
         if item.version and states.setdefault((item.key, item.version), item) != item:
             seen = f"{item.key} was modified, and still has resourceVersion {item.version}"
-            return failed("resourceVersions do not change", seen)
+            return failed("resourceVersions do not change", seen, "conflicts")
     if not any(listing.version for listing in lists):
         return skipped("the lists were empty, and had none")
     checked = f"{count(len(lists), 'list')}, their objects and {count(len(events), 'event')}"
@@ -68,11 +75,14 @@ def initial_state(evidence: Evidence) -> Verdict:
     lasting = [item.key for item in evidence.lasting()]
     if not lasting:
         return skipped(f"no object lasted through the run; {evidence.hint}")
-    if not (missing := [key for key in lasting if key not in watch.by_key]):
+    # Of an object that we changed after it opened, any watch speaks. That is no beginning.
+    changed = {s.item.key for s in evidence.written if s.earliest > watch.opened}
+    begun = _added(watch) | (watch.by_key.keys() - changed) | _unchanged(watch, evidence)
+    if not (missing := [key for key in lasting if key not in begun]):
         return passed(f"{watch} began with {count(len(lasting), 'listed object')}")
     if watch.is_open and evidence.has_waited(_last_initial_event(watch, evidence)):
         seen = f"{watch} never sent {missing[0]} ({len(missing)} of {len(lasting)} missing)"
-        return failed("a watch does not begin with the objects that exist", seen)
+        return _why_absent(seen, evidence)
     return skipped("the watch, or the run, ended before all objects had come")
 
 
@@ -95,11 +105,51 @@ def watch_list(evidence: Evidence) -> Verdict:
         f"sendInitialEvents=true was not refused and brought {count(len(watch.changes), 'event')}, "
         "but no bookmark annotated k8s.io/initial-events-end"
     )
+    if len(watch.changes) < len(watch.events):
+        cause += ": its bookmarks lack the annotation"
     if sum(bool(w.ended and not (w.error or w.abandoned)) for w in evidence.watch_lists) > 1:
-        return failed(cause, f"{seen} before the server closed it, twice")
+        return failed(
+            f"{cause}, and the server closes it", f"{seen} before the server closed it, twice"
+        )
     if not watch.ended and evidence.has_waited(_last_initial_event(watch, evidence)):
         return failed(cause, f"{seen} in {evidence.ended - watch.began:.0f} s")
     return skipped("its initial events were still coming; try a smaller collection, with -n")
+
+
+def _why_absent(seen: str, evidence: Evidence) -> Verdict:
+    """Other watches show whether this is a fault of the initial state, or of every watch."""
+    symptom = "a watch does not begin with the objects that exist"
+    lasting = {item.key for item in evidence.lasting()}
+    watch_list = evidence.watch_lists[-1]
+    lacks_them_too = not lasting <= _added(watch_list)
+    resumes = evidence.resumed("list", "event", "past")
+    is_owed = any(account(r).changes_owed and is_overdue(r, evidence) for r in resumes)
+    if not is_owed or any(map(replays, resumes)) or lasting & _added(evidence.initial[0]):
+        shared = ("watch-list",) if lacks_them_too and watch_list.end_bookmark else ()
+        return failed(symptom, seen, *shared)
+
+    explains = ["resume-position", "deletions", "resumed-deletions"]
+    explains += ["watch-list"] if lacks_them_too else []
+    if any(watch.by_key for watch in (evidence.initial[0], *(r.watch for r in evidence.resumes))):
+        return failed("a watch starts from now, whatever its resourceVersion", seen, *explains)
+    if evidence.live and account(evidence.live).changes_owed:
+        return failed("watches open, but send nothing", seen, "changes", *explains)
+    whether = "they start from now, or send nothing at all"
+    return unclear("watches are silent about what exists", whether, seen, *explains)
+
+
+def _unchanged(watch: Watch, evidence: Evidence) -> set[str]:
+    """The objects that it began with in their first listed state, under whatever type."""
+    listed = evidence.first.items if evidence.first else {}
+    return {
+        key
+        for key, (event, *_) in watch.by_key.items()
+        if key in listed and listed[key].content == event.item.content
+    }
+
+
+def _added(watch: Watch) -> set[str]:
+    return {key for key, events in watch.by_key.items() if events[0].type == "ADDED"}
 
 
 def _last_initial_event(watch: Watch, evidence: Evidence) -> float:

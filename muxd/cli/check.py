@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     "--write",
     metavar="MANIFEST",
     type=Path,
-    help="Also create, change and delete copies of this object, under names of their own.",
+    help="Also check writes, on copies of this object under names of their own.",
 )
 @click.option(
     "--timeout",
@@ -123,11 +123,13 @@ def _sections(report: Report) -> Iterator[str]:
     ]
     yield render.table(("CHECK", "RESULT", "DETAIL"), rows)
     for failure in report.failures:
+        explained = [c.name for c in report.checks if c.caused_by == failure.name]
         yield "\n".join(
             (
                 f"{failure.name}: {failure.cause}",
                 _paragraph("Evidence:", failure.evidence),
                 _paragraph("Effect:", failure.consequence),
+                *([_paragraph("Explains:", ", ".join(explained))] if explained else ()),
             )
         )
     if report.notes:

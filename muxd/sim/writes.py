@@ -23,6 +23,7 @@ class _Metadata(msgspec.Struct, rename="camel"):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
+    uid: str = ""
     resource_version: str = ""
     labels: dict[str, str] | None = None
 
@@ -34,6 +35,8 @@ async def write(
     if unscoped or bool(request.name) == (request.verb == "create"):
         raise StatusError(405, "the server does not allow this method on the requested resource")
     if request.verb == "delete":
+        options = await _read(http, ("application/json",)) if http.body_exists else {}
+        _require(endpoint, request.name, _metadata(endpoint, options, "preconditions"))
         return _delete(cluster, endpoint, request.name)
     if request.verb == "create":
         return _create(cluster, endpoint, await _read(http, ("application/json",)))
@@ -63,13 +66,20 @@ def _update(cluster: Cluster, endpoint: Endpoint, name: str, manifest: Manifest)
     metadata = _metadata(endpoint, manifest)
     if metadata.name != name:
         raise StatusError(400, f"the object is named {metadata.name!r}, but the URL says {name!r}")
+    _require(endpoint, name, metadata)
     stored = endpoint.find(name)
-    if metadata.resource_version not in ("", resource.format_revision(stored.revision)):
-        raise object_error(409, resource, name, "has been modified since that resourceVersion")
     manifest["metadata"]["namespace"] = endpoint.namespace
     if _authored(manifest) != _authored(stored.decode()):
         stored = cluster.put(resource.name, manifest)
     return json_response(endpoint.encode(stored))
+
+
+def _require(endpoint: Endpoint, name: str, expected: _Metadata) -> None:
+    resource, stored = endpoint.resource, endpoint.find(name)
+    if expected.uid not in ("", stored.uid):
+        raise object_error(409, resource, name, "has another UID")
+    if expected.resource_version not in ("", resource.format_revision(stored.revision)):
+        raise object_error(409, resource, name, "has been modified since that resourceVersion")
 
 
 def _delete(cluster: Cluster, endpoint: Endpoint, name: str) -> web.Response:
@@ -92,11 +102,11 @@ async def _read(http: web.BaseRequest, content_types: tuple[str, ...]) -> Manife
         raise StatusError(400, f"the body is not a JSON object: {error}") from None
 
 
-def _metadata(endpoint: Endpoint, manifest: Manifest) -> _Metadata:
+def _metadata(endpoint: Endpoint, manifest: Manifest, key: str = "metadata") -> _Metadata:
     try:
-        metadata = msgspec.convert(manifest.get("metadata", {}), _Metadata)
+        metadata = msgspec.convert(manifest.get(key) or {}, _Metadata)
     except msgspec.ValidationError as error:
-        raise StatusError(400, f"invalid metadata: {error}") from None
+        raise StatusError(400, f"invalid {key}: {error}") from None
     if endpoint.namespace and metadata.namespace not in ("", endpoint.namespace):
         raise StatusError(400, "the object's namespace differs from the URL's")
     return metadata

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import copy
+import functools
 import itertools
 import json
 import zlib
@@ -27,10 +29,14 @@ def start_of(query):
 
 
 class Front:
-    """Faithful. Subclasses override `list` and `watch`, and may raise ApiError from either."""
+    """Faithful, and adds what the simulator lacks: Tables, JSON patches and apply.
+
+    Subclasses override `list`, `table`, `watch` and the verbs, and may raise ApiError from any.
+    """
 
     def __init__(self, upstream):
         self._upstream = upstream
+        self._applied = {}  # The annotations that the last apply of each object set.
 
     async def list(self, query):
         return await self.api.list(RESOURCE, **query)
@@ -38,11 +44,70 @@ class Front:
     def watch(self, query):
         return self.api.watch(RESOURCE, **query)
 
+    async def table(self, query):
+        listed = await self.list(query)
+        rows = [
+            {"cells": [item["metadata"]["name"]], "object": {"metadata": item["metadata"]}}
+            for item in listed["items"] or ()
+        ]
+        return {"kind": "Table", "metadata": listed["metadata"], "rows": rows}
+
     async def forward(self, request):
-        headers = {"Content-Type": request.headers.get("Content-Type", "application/json")}
-        body = await request.read()
-        answer = await self.api.request(request.method, request.path, data=body, headers=headers)
-        return web.json_response(answer)
+        if RESOURCE not in request.path:
+            return web.json_response(await self.api.request(request.method, request.path))
+        verb = {
+            "GET": self.get,
+            "POST": self.create,
+            "PUT": self.update,
+            "DELETE": self.delete,
+            "PATCH": {
+                "application/merge-patch+json": self.merge,
+                "application/json-patch+json": self.json_patch,
+                "application/apply-patch+yaml": self.apply,
+            }.get(request.content_type),
+        }[request.method]
+        body = [await request.json()] if request.method != "GET" else []
+        return web.json_response(await verb(request.path, *body))
+
+    async def get(self, path):
+        return await self.api.request("GET", path)
+
+    async def create(self, path, obj):
+        return await self.api.request("POST", path, json=obj)
+
+    async def update(self, path, obj):
+        return await self.api.request("PUT", path, json=obj)
+
+    async def delete(self, path, options):
+        return await self.api.request("DELETE", path, json=options)
+
+    async def merge(self, path, patch):
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return await self.api.request("PATCH", path, json=patch, headers=headers)
+
+    async def json_patch(self, path, steps):
+        obj = await Front.get(self, path)
+        for step in steps:
+            *parents, key = step["path"].split("/")[1:]
+            parent = functools.reduce(dict.get, parents, obj)
+            if step["op"] == "add":
+                parent[key] = step["value"]
+            elif parent.get(key) != step["value"]:
+                raise ApiError(422, "a test failed", "")
+        return await Front.update(self, path, obj)
+
+    async def apply(self, path, obj):
+        annotations = obj["metadata"].get("annotations", {})
+        dropped = dict.fromkeys(self._applied.get(path, ()))
+        self._applied[path] = list(annotations)
+        patch = copy.deepcopy(obj)
+        patch["metadata"]["annotations"] = dropped | annotations
+        try:
+            return await Front.merge(self, path, patch)
+        except ApiError as refusal:
+            if refusal.status != 404:
+                raise
+        return await self.create(path.rpartition("/")[0], obj)
 
     @contextlib.asynccontextmanager
     async def serving(self, kubeconfig):
@@ -65,6 +130,8 @@ class Front:
         try:
             if request.method != "GET" or not request.path.endswith(RESOURCE):
                 return await self.forward(request)
+            if "as=Table" in request.headers["Accept"]:
+                return web.json_response(await self.table(query))
             if not query.pop("watch", None):
                 return web.json_response(await self.list(query))
             events = self.watch(query)
@@ -257,6 +324,83 @@ class PagesAtSeveralRevisions(Front):
         return page
 
 
+class DropsContinue(Front):
+    async def list(self, query):
+        page = await super().list(query)
+        page["metadata"].pop("continue", None)
+        return page
+
+
+class StampsListsOld(Front):
+    """Takes the list's resourceVersion from its oldest object."""
+
+    async def list(self, query):
+        listed = await super().list({})
+        oldest = min(map(revision_of, listed["items"]), default=revision_of(listed))
+        return listed | {"metadata": {"resourceVersion": str(oldest)}}
+
+
+# Tables.
+
+
+class TableDropsContinue(Front):
+    """As a ConvertToTable that copies only the list's resourceVersion."""
+
+    async def table(self, query):
+        table = await super().table(query)
+        return table | {"metadata": {"resourceVersion": table["metadata"]["resourceVersion"]}}
+
+
+class BareTableDropsContinue(TableDropsContinue):
+    async def table(self, query):
+        table = await super().table(query)
+        return table | {"rows": [{"cells": row["cells"]} for row in table["rows"]]}
+
+
+class TableSkipsARow(Front):
+    async def table(self, query):
+        table = await super().table(query)
+        return table | {"rows": table["rows"][1:]}
+
+
+class TableIgnoresContinue(Front):
+    async def table(self, query):
+        return await super().table({"limit": query["limit"]})
+
+
+class TableGarblesContinue(Front):
+    async def table(self, query):
+        return await super().table(query | ({"continue": "!"} if "continue" in query else {}))
+
+
+class TableFails(Front):
+    async def table(self, query):
+        raise ApiError(500, "cannot convert", "")
+
+
+# Every kind of watch at once.
+
+
+class DropsWatchOptions(Front):
+    def watch(self, query):
+        return super().watch({})
+
+
+class AlwaysWatchesFromNow(Front):
+    def watch(self, query):
+        return super().watch({"sendInitialEvents": False, "resourceVersionMatch": "NotOlderThan"})
+
+
+class WatchesInSilence(Edits):
+    def edit(self, event, query):
+        return None
+
+
+class SendsNoInitialEvents(Edits):
+    def edit(self, event, query):
+        return None if not start_of(query) and event["type"] == "ADDED" else event
+
+
 # Resuming.
 
 
@@ -329,6 +473,43 @@ class ReplaysNoDeletions(Front):
 class SendsNoDeletions(Edits):
     def edit(self, event, query):
         return None if event["type"] == "DELETED" else event
+
+
+class ReplaysNoLastDeletion(Front):
+    """Skips the replay if no object is newer than the client's revision."""
+
+    async def watch(self, query):
+        now = await super().list({})
+        if all(revision_of(item) <= start_of(query) for item in now["items"]) and start_of(query):
+            query = query | {"resourceVersion": revision_of(now)}
+        async for event in super().watch(query):
+            yield event
+
+
+class RefusesToResumeFromDeletions(Edits):
+    """Looks for the object that has the client's revision."""
+
+    def __init__(self, upstream):
+        super().__init__(upstream)
+        self._deletions = set()
+
+    def edit(self, event, query):
+        if event["type"] == "DELETED":
+            self._deletions.add(revision_of(event["object"]))
+        return error(500) if start_of(query) in self._deletions else event
+
+
+class StampsLastDeletionAhead(Edits):
+    """Shows only for the copy that is marked for deletion, since `order` would see the others."""
+
+    def edit(self, event, query):
+        if event["type"] == "DELETED" and "doomed" in json.dumps(event):
+            event["object"]["metadata"]["resourceVersion"] = str(revision_of(event["object"]) + 1)
+        return event
+
+
+class MergesShardsAndReplaysNoDeletions(ReplaysNoDeletions, MergesShards):
+    pass
 
 
 class SendsNoChanges(Edits):
@@ -411,6 +592,28 @@ class CallsCreationsModified(Edits):
 class EndsWatchesSoon(Front):
     def watch(self, query):
         return super().watch(query | {"timeoutSeconds": 2})
+
+
+class HasNoTables(Front):
+    async def table(self, query):
+        return await self.list(query)
+
+
+class ListsFromASlowCache(Front):
+    """Its first eight plain lists are all of one state, though someone else adds an object."""
+
+    def __init__(self, upstream, cluster):
+        super().__init__(upstream)
+        self._cluster = cluster
+        self._cached = []
+
+    async def list(self, query):
+        if query != {"limit": "500"} or len(self._cached) == 8:
+            return await super().list(query)
+        if len(self._cached) == 1:
+            self._cluster.apply("configmaps", "late")
+        self._cached.append(await super().list(query))
+        return self._cached[0]
 
 
 class HasNoPatch(Front):

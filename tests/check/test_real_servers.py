@@ -12,6 +12,8 @@ from tests.views.apps import APPS, working
 
 CLUSTER_ROLE = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
 SPECIMEN = {"apiVersion": "check.example/v1", "kind": "Specimen", "spec": {"size": 1}}
+WITH_WRITES = {"order", "resume-position", "deletions", "resumed-deletions", "tables"}
+WITH_WRITES |= {"merge-patch", "json-patch", "apply", "conflicts"}
 
 
 def event_in(namespace):
@@ -73,7 +75,8 @@ async def test_kube_apiserver_and_the_shim(cluster, addon_cluster, api, tmp_path
 
     assert_none_failed(reports)
     for case in ("written", "custom", "events", "cluster-scoped", "forwarding shim"):
-        assert named(reports[case], "passed") >= {"order", "resume-position", "deletions"}, case
+        assert named(reports[case], "passed") >= WITH_WRITES, (case, reports[case])
+    assert "tables" in named(reports["quiet"], "passed")
     assert named(reports["empty"], "skipped") >= {"whole-lists", "order", "deletions"}
     assert "watch" in named(reports["unwatchable"], "skipped")
     assert not reports["shim"].wrote
@@ -99,7 +102,7 @@ async def test_etcd_3_4(old_cluster, tmp_path):
 
     assert_none_failed(reports)
     assert "watch-list" in named(reports["written"], "skipped")
-    assert named(reports["written"], "passed") >= {"order", "resume-position", "deletions"}
+    assert named(reports["written"], "passed") >= WITH_WRITES
 
 
 async def test_a_view(sim, muxd, tmp_path):

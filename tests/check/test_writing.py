@@ -6,7 +6,10 @@ import pytest
 
 from muxd.api.resource import Resource
 from muxd.api.upstream import UpstreamError
+from muxd.check import Pace
+from muxd.check.attempts import Attempts
 from muxd.check.manifest import Template
+from muxd.check.trials import Trials
 from muxd.check.writer import Writer
 from muxd.config import ConfigError
 from muxd.kube.client import Client
@@ -14,6 +17,8 @@ from muxd.kube.credentials import Credentials
 from tests.check.fronts import Front
 from tests.check.runs import CONFIGMAP, run
 from tests.harness.api import ApiError
+
+HASTY = Pace(limit=150, patience=60, listen=0.2)
 
 
 async def test_a_failure_half_way_through_creating_leaves_nothing(sim, tmp_path):
@@ -54,6 +59,30 @@ async def test_an_interruption_waits_for_a_creation_in_flight(sim, tmp_path):
     assert [change.type for change in sim.cluster.history("configmaps")] == ["ADDED", "DELETED"]
 
 
+async def test_an_interruption_waits_for_an_apply_that_creates(sim, tmp_path):
+    arrived, go_on = asyncio.Event(), asyncio.Event()
+
+    class IsSlowToApply(Front):
+        async def apply(self, path, obj):
+            if "data" in obj:
+                arrived.set()
+                await go_on.wait()
+            return await super().apply(path, obj)
+
+    async with IsSlowToApply(sim.url).serving(tmp_path / "kubeconfig") as kubeconfig:
+        task = asyncio.create_task(run("cm", kubeconfig, manifest=CONFIGMAP, pace=HASTY))
+        await arrived.wait()
+        for _ in range(20):
+            task.cancel()
+            await asyncio.sleep(0)
+        go_on.set()
+        await asyncio.wait([task])
+
+    assert task.cancelled()
+    assert [change.type for change in sim.cluster.history("configmaps")].count("ADDED") == 6
+    assert sim.cluster.state("configmaps") == {}
+
+
 async def test_a_name_that_is_taken_is_not_deleted(sim, tmp_path):
     sim.faults.fail("configmaps", 409, verb="create")
     with pytest.raises(UpstreamError, match="409"):
@@ -73,12 +102,16 @@ async def test_an_object_that_someone_replaced_is_left_alone(cluster, api, names
     async with Client(await Credentials.load(cluster.kubeconfig), user_agent="test") as client:
         writer = Writer(client, resource, template, "")
         await writer.seed()
-        name = writer.alive[0].name
-        await api.delete("configmaps", name, namespace)
-        theirs = await api.apply("configmaps", name, namespace, data={})
+        theirs = []
+        for item in writer.alive:
+            await api.delete("configmaps", item.name, namespace)
+            theirs.append(
+                (await api.apply("configmaps", item.name, namespace, data={}))["metadata"]
+            )
 
         await writer.churn()
+        await Trials(writer, Attempts(), HASTY).run()
         assert await writer.clean_up() == []
 
-    [left] = (await api.list("configmaps", namespace))["items"]
-    assert left["metadata"] == theirs["metadata"]
+    left = (await api.list("configmaps", namespace))["items"]
+    assert [obj["metadata"] for obj in left] == theirs

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import re
 import signal
 
 import pytest
 
 from muxd.sim import Simulator
-from tests.check.runs import CONFIGMAP
+from tests.check.fronts import DropsContinue
+from tests.check.runs import CONFIGMAP, populate
 from tests.harness.wait import until
 
 
@@ -34,7 +36,8 @@ async def test_a_correct_server_and_an_object_with_the_manifests_name(sim, check
     report = json.loads(await (await check(sim, "--write", manifest, "-o", "json")).output())
 
     assert (report["resource"], report["wrote"]) == ("configmaps", True)
-    assert {result["status"] for result in report["checks"]} == {"passed"}
+    rest = {r["name"]: r["status"] for r in report["checks"] if r["status"] != "passed"}
+    assert rest == dict.fromkeys(("tables", "json-patch", "apply"), "skipped")  # Not simulated.
     assert all(result["evidence"] and result["consequence"] for result in report["checks"])
     assert {k: v.revision for k, v in sim.cluster.state("configmaps").items()} == {
         "default/a": revision
@@ -50,7 +53,19 @@ async def test_a_failure_exits_1_and_the_servers_words_stay_text(sim, check):
     assert "bad [2J luck" in out
     assert "Informers never sync" in out
     assert out.replace("\n", "").isprintable()
-    assert out.endswith("0 passed, 1 failed, 11 skipped.\n")
+    assert out.endswith("0 passed, 1 failed, 17 skipped.\n")
+
+
+async def test_a_consequence_is_shown_under_its_cause(sim, muxd, tmp_path):
+    populate(sim.cluster)
+    async with DropsContinue(sim.url).serving(tmp_path / "kubeconfig") as kubeconfig:
+        command = await muxd("check", "cm", "--kubeconfig", kubeconfig, "--timeout", "3m")
+        code, out, err = await command.finish()
+
+    assert code == 1
+    assert re.fullmatch(r"muxd: whole-lists failed: [^;]* no continue token\n", err)
+    assert re.search(r"^tables +skipped +a consequence of whole-lists: a Table", out, re.MULTILINE)
+    assert "  Explains: tables\n" in out
 
 
 async def test_a_server_that_hangs_does_not_hang_the_command(sim, check):
