@@ -89,6 +89,8 @@ class Attempt:
         answer = f"got {self.error}" if self.error else "was accepted"
         if self.answer not in (None, self.after):
             answer += f" with {_shown(self.answer)}"
+        if self.error and self.before is None:
+            return f"{self.step} {answer}"
         if self.after == self.before:
             return f"{self.step} {answer}, and a GET then showed no change"
         return f"{self.step} {answer}, and turned {_shown(self.before)} into {_shown(self.after)}"

@@ -48,7 +48,7 @@ def command(
     timeout: float,
     output: str,
 ) -> None:
-    """Check that a server lists and watches as Kubernetes clients expect.
+    """Check that a server lists, watches and writes as Kubernetes clients expect.
 
     Works on any Kubernetes API, such as an aggregated one, and needs no daemon. It only reads,
     unless given --write. Exits 1 if a check fails.
