@@ -29,10 +29,12 @@ async def _run(writer: Writer, probe: Probe, deletion: Deletion, pace: Pace, cre
         crew.spawn(probe.watch(opened, {"resourceVersion": start}))
         return opened
 
-    async def hear(watches: Collection[Watch], enough: Callable[[Watch], object]) -> None:
+    async def hear(
+        watches: Collection[Watch], enough: Callable[[Watch], object], share: float = 1
+    ) -> None:
         """The time that an event is given begins once its watch is open."""
         await crew.wait(pace.patience, until=lambda: all(w.opened or w.ended for w in watches))
-        await crew.wait(pace.patience, until=lambda: all(w.ended or enough(w) for w in watches))
+        await crew.wait(share * pace.patience, lambda: all(w.ended or enough(w) for w in watches))
 
     item = deletion.item = await _choose(writer)
     witness = deletion.witness = watch(item.version)
@@ -41,8 +43,8 @@ async def _run(writer: Writer, probe: Probe, deletion: Deletion, pace: Pace, cre
     await _until_gone(writer, item.name, pace)
 
     # First while the deletion is the last change, and then with another after it.
-    deletion.resumes.append(prompt := watch(item.version))
-    await crew.wait(pace.patience / 4, until=lambda: bool(prompt.ended or deletion.told(prompt)))
+    deletion.resumes.append(watch(item.version))
+    await hear(deletion.resumes, deletion.told, share=0.25)
     deletion.sequel = key_of(item.namespace, await writer.create())
     deletion.resumes.append(watch(item.version))
     await hear((witness, *deletion.resumes), deletion.told)

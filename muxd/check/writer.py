@@ -162,8 +162,10 @@ class Writer:
         except UpstreamError as error:
             if error.status not in (400, 409, 422, 500) or not self.identity(name):
                 raise
-        # It is someone else's now, or else the server mishandles preconditions.
-        return await self.delete(name, {}) if await self.read(name) else {}
+        obj = await self.read(name)  # This raises if the refusal was right.
+        if obj is None or obj["metadata"].get("deletionTimestamp"):
+            return obj or {}
+        return await self.delete(name, {})  # The server mishandles preconditions.
 
     def identity(self, name: str) -> Object:
         """A UID cannot be changed, and so keeps a write from another object of this name."""

@@ -35,7 +35,9 @@ async def write(
     if unscoped or bool(request.name) == (request.verb == "create"):
         raise StatusError(405, "the server does not allow this method on the requested resource")
     if request.verb == "delete":
-        options = await _read(http, ("application/json",)) if http.body_exists else {}
+        # Options in protobuf, as typed clients send them, go unread.
+        is_readable = http.content_length and http.content_type == "application/json"
+        options = await _read(http, ("application/json",)) if is_readable else {}
         _require(endpoint, request.name, _metadata(endpoint, options, "preconditions"))
         return _delete(cluster, endpoint, request.name)
     if request.verb == "create":

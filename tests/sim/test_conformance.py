@@ -287,6 +287,11 @@ async def test_writes(compare):
             await side.ask("PUT", f"{side.path}/a", json=outdated),
             await side.ask("PUT", f"{side.path}/b", json=a),
             await side.ask("PUT", f"{side.path}/a", json=a | {"data": {"k": "3"}}),
+            await side.ask("PUT", f"{side.path}/a", json={"metadata": {"name": "a", "uid": "x"}}),
+            await side.ask("DELETE", f"{side.path}/a", json={"preconditions": {"uid": "x"}}),
+            await side.ask(
+                "DELETE", f"{side.path}/a", json={"preconditions": {"resourceVersion": "1"}}
+            ),
             await side.ask("DELETE", f"{side.path}/a"),
             await side.ask("DELETE", f"{side.path}/a"),
         ]
