@@ -1,6 +1,7 @@
 """POST, PUT, merge PATCH and DELETE: enough for a client to put objects in and take them out."""
 
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from aiohttp import web
 from muxd.sim.cluster import Cluster
 from muxd.sim.endpoint import Endpoint
 from muxd.sim.request import Request
+from muxd.sim.resources import ResourceType
 from muxd.sim.status import StatusError, json_response, object_error
 
 Manifest = dict[str, Any]
@@ -38,7 +40,10 @@ async def write(
         # Options in protobuf, as typed clients send them, go unread.
         is_readable = http.content_length and http.content_type == "application/json"
         options = await _read(http, ("application/json",)) if is_readable else {}
-        _require(endpoint, request.name, _metadata(endpoint, options, "preconditions"))
+        expected = _metadata(endpoint, options, "preconditions")
+        # In this one error, kube-apiserver names the kind in place of the resource.
+        named = replace(endpoint.resource, plural=endpoint.resource.kind)
+        _require(endpoint, named, request.name, expected)
         return _delete(cluster, endpoint, request.name)
     if request.verb == "create":
         return _create(cluster, endpoint, await _read(http, ("application/json",)))
@@ -68,7 +73,7 @@ def _update(cluster: Cluster, endpoint: Endpoint, name: str, manifest: Manifest)
     metadata = _metadata(endpoint, manifest)
     if metadata.name != name:
         raise StatusError(400, f"the object is named {metadata.name!r}, but the URL says {name!r}")
-    _require(endpoint, name, metadata)
+    _require(endpoint, resource, name, metadata)
     stored = endpoint.find(name)
     manifest["metadata"]["namespace"] = endpoint.namespace
     if _authored(manifest) != _authored(stored.decode()):
@@ -76,8 +81,8 @@ def _update(cluster: Cluster, endpoint: Endpoint, name: str, manifest: Manifest)
     return json_response(endpoint.encode(stored))
 
 
-def _require(endpoint: Endpoint, name: str, expected: _Metadata) -> None:
-    resource, stored = endpoint.resource, endpoint.find(name)
+def _require(endpoint: Endpoint, resource: ResourceType, name: str, expected: _Metadata) -> None:
+    stored = endpoint.find(name)
     if expected.uid not in ("", stored.uid):
         raise object_error(409, resource, name, "has another UID")
     if expected.resource_version not in ("", resource.format_revision(stored.revision)):
