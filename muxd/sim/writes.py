@@ -1,6 +1,7 @@
 """POST, PUT, merge PATCH and DELETE: enough for a client to put objects in and take them out."""
 
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from aiohttp import web
 from muxd.sim.cluster import Cluster
 from muxd.sim.endpoint import Endpoint
 from muxd.sim.request import Request
+from muxd.sim.resources import ResourceType
 from muxd.sim.status import StatusError, json_response, object_error
 
 Manifest = dict[str, Any]
@@ -23,6 +25,7 @@ class _Metadata(msgspec.Struct, rename="camel"):
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
+    uid: str = ""
     resource_version: str = ""
     labels: dict[str, str] | None = None
 
@@ -34,6 +37,13 @@ async def write(
     if unscoped or bool(request.name) == (request.verb == "create"):
         raise StatusError(405, "the server does not allow this method on the requested resource")
     if request.verb == "delete":
+        # Options in protobuf, as typed clients send them, go unread.
+        is_readable = http.content_length and http.content_type == "application/json"
+        options = await _read(http, ("application/json",)) if is_readable else {}
+        expected = _metadata(endpoint, options, "preconditions")
+        # In this one error, kube-apiserver names the kind in place of the resource.
+        named = replace(endpoint.resource, plural=endpoint.resource.kind)
+        _require(endpoint, named, request.name, expected)
         return _delete(cluster, endpoint, request.name)
     if request.verb == "create":
         return _create(cluster, endpoint, await _read(http, ("application/json",)))
@@ -63,13 +73,20 @@ def _update(cluster: Cluster, endpoint: Endpoint, name: str, manifest: Manifest)
     metadata = _metadata(endpoint, manifest)
     if metadata.name != name:
         raise StatusError(400, f"the object is named {metadata.name!r}, but the URL says {name!r}")
+    _require(endpoint, resource, name, metadata)
     stored = endpoint.find(name)
-    if metadata.resource_version not in ("", resource.format_revision(stored.revision)):
-        raise object_error(409, resource, name, "has been modified since that resourceVersion")
     manifest["metadata"]["namespace"] = endpoint.namespace
     if _authored(manifest) != _authored(stored.decode()):
         stored = cluster.put(resource.name, manifest)
     return json_response(endpoint.encode(stored))
+
+
+def _require(endpoint: Endpoint, resource: ResourceType, name: str, expected: _Metadata) -> None:
+    stored = endpoint.find(name)
+    if expected.uid not in ("", stored.uid):
+        raise object_error(409, resource, name, "has another UID")
+    if expected.resource_version not in ("", resource.format_revision(stored.revision)):
+        raise object_error(409, resource, name, "has been modified since that resourceVersion")
 
 
 def _delete(cluster: Cluster, endpoint: Endpoint, name: str) -> web.Response:
@@ -92,11 +109,11 @@ async def _read(http: web.BaseRequest, content_types: tuple[str, ...]) -> Manife
         raise StatusError(400, f"the body is not a JSON object: {error}") from None
 
 
-def _metadata(endpoint: Endpoint, manifest: Manifest) -> _Metadata:
+def _metadata(endpoint: Endpoint, manifest: Manifest, key: str = "metadata") -> _Metadata:
     try:
-        metadata = msgspec.convert(manifest.get("metadata", {}), _Metadata)
+        metadata = msgspec.convert(manifest.get(key) or {}, _Metadata)
     except msgspec.ValidationError as error:
-        raise StatusError(400, f"invalid metadata: {error}") from None
+        raise StatusError(400, f"invalid {key}: {error}") from None
     if endpoint.namespace and metadata.namespace not in ("", endpoint.namespace):
         raise StatusError(400, "the object's namespace differs from the URL's")
     return metadata
