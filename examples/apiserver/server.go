@@ -12,12 +12,16 @@ import (
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/apiserver/pkg/util/feature"
 
 	"muxd.example/go/viewrest"
 )
 
 // newServer leaves authentication, authorization and admission to the cluster.
 func newServer(f flags, scheme *runtime.Scheme, storages []viewrest.REST) (*server.GenericAPIServer, error) {
+	if err := feature.DefaultMutableFeatureGate.Set("WatchList=true"); err != nil { // It is off in 0.33.
+		return nil, err
+	}
 	metav1.AddToGroupVersion(scheme, metav1.Unversioned)
 	codecs := serializer.NewCodecFactory(scheme)
 	config := server.NewRecommendedConfig(codecs)

@@ -276,6 +276,7 @@ async def test_muxd_check_passes_the_example_and_fails_a_merge_by_arrival(
     )
 
     assert reports["example"].failures == []
-    assert named(reports["example"], "passed") >= {"order", "resume-position", "deletions"}
+    assert named(reports["example"], "skipped") == set()
+    assert named(reports["example"], "passed") >= {"order", "tables", "apply", "conflicts"}
     assert named(reports["merged"], "failed") == {"order"}, reports["merged"]
     assert "merged by arrival" in reports["merged"].failures[0].cause
