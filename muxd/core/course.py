@@ -59,6 +59,10 @@ class Differs(Exception):
     """The outputs are not those that were served at the same revision."""
 
 
+class Upset(Exception):
+    """The view or an input has begun another epoch since the route was chosen."""
+
+
 class Course:
     """Of one build. `keep` gets each new checkpoint, and `built` the revision of each new start."""
 
@@ -166,6 +170,8 @@ class Course:
         if past and way is not Way.AFRESH and not self._now:
             self._now = replace(past, changed=origin, through=revision, outputs=outputs)
             if way is Way.CONTINUE:
+                if not self._view.serving:
+                    raise Upset
                 self._now = replace(self._now, changed=past.changed)
                 self._check(outputs)
                 self._view.inputs = self._inputs

@@ -148,6 +148,7 @@ class Demand(Machine):
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
         view = self._view
+        view.progress.reached(view_revision(max(s.known for s in view.inputs), view.tag))
         match state, answer:
             case Idle(), None:
                 # The view is certain when its inputs are, and nothing tells its readers of that.
@@ -157,7 +158,7 @@ class Demand(Machine):
                 unsure = any(n.revision > view.progress.head or self._is_lost(n) for _, n in unmet)
                 if unsure and now >= self._not_before:
                     return Reading(unmet, now, request=ask.Revision(view))
-                self._pass_on([need for _, need in unmet if need.revision <= view.progress.head])
+                self._pass_on(unmet)
                 reminder = now + _REMINDER_SECONDS if unmet else math.inf
                 state.until = self._not_before if unsure else reminder
             case Reading(unmet=unmet, sent=sent), int() as current:
@@ -175,6 +176,8 @@ class Demand(Machine):
                 return State(until=now + self._backoff.delay(error.retry_after))
             case _, None if now >= state.until:
                 return Idle()
+            case _, None:  # Those who need no read do not wait for another's.
+                self._pass_on(unmet_needs(view, self._waiters))
         return state
 
     def _is_lost(self, need: Need) -> bool:
@@ -184,8 +187,9 @@ class Demand(Machine):
             return False
         return any(not s.is_certain(at) and s.is_unlistable(at) for s in view.inputs)
 
-    def _pass_on(self, needs: list[Need]) -> None:
-        inputs = self._view.inputs
+    def _pass_on(self, unmet: Unmet) -> None:
+        inputs, head = self._view.inputs, self._view.progress.head
+        needs = [need for _, need in unmet if need.revision <= head]
         move = max((need.revision for need in needs if need.want is not Want.CERTAIN), default=0)
         if move > self._view.committing:
             self._owe_bookmark(inputs[0], input_revision(move))

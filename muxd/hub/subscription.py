@@ -130,6 +130,7 @@ class Subscription(SourceLease):
         self.queued: Queued | None = None  # Until its first snapshot has been read.
         self._behind = _BEHIND
         self.bookmark_interval: float | None = all.config.bookmark_interval
+        self.shows_progress = False  # Whether bookmarks short of one that it is owed are of use.
         self.payer = hash(key := feed.key)  # A crowd that asks for one thing has one share.
         self._order = order
         self._all = all
@@ -208,7 +209,7 @@ class Subscription(SourceLease):
             self._recovered = [s for s in self._told if self._condition(s)[0] is State.LIVE]
             if self._recovered:
                 self.wake()
-        if batch is None and self._bookmark_due:
+        if batch is None and (self._bookmark_due or (self.shows_progress and self.owes_bookmark)):
             self._bookmark_due = False
             batch = self.reader.bookmarks()
         if batch is None:

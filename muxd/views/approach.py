@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from muxd.api.errors import Unavailable
 from muxd.api.events import EventType
 from muxd.api.work import pieces
-from muxd.core.course import Course, Way
+from muxd.core.course import Course, Upset, Way
 from muxd.core.cursor import Place
 from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Batch, Notice, ObjectEvent
 from muxd.core.need import Need, Want
@@ -17,10 +17,6 @@ from muxd.hub import ClusterSession, SourceLease, Subscription
 
 # For the history that a replay would like, and then again for what it must have.
 _BACKFILL_SECONDS = 10.0
-
-
-class Upset(Exception):
-    """An input began another epoch, before the subscription could notice that by itself."""
 
 
 class _Recovery(SourceLease):
@@ -62,7 +58,7 @@ class Approach:
             yield Batch([Notice(type=EventType.SYNCED, revision=start)])
             while True:
                 batch = await subscription.next()
-                if feed.epochs != epochs:
+                if feed.epochs != epochs:  # The reader goes by those that it first sees.
                     raise Upset
                 yield batch
                 if batch.events[0].type is not EventType.STATUS:

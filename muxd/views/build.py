@@ -17,11 +17,11 @@ from muxd.api.events import EventType, Reason, State
 from muxd.api.record import Record
 from muxd.api.upstream import one_line
 from muxd.api.work import Work
-from muxd.core.course import Checkpoint, Course, Differs
+from muxd.core.course import Checkpoint, Course, Differs, Upset
 from muxd.core.derived import DerivedSource, make_tag
 from muxd.core.feed import Batch, Notice, ObjectEvent
 from muxd.hub import ClusterSession, Subscription
-from muxd.views.approach import Approach, Upset
+from muxd.views.approach import Approach
 from muxd.views.condition import Trouble, of_input
 from muxd.views.definition import Built, Definition, Failure, Related, Worker
 from muxd.views.outputs import OutputReader
@@ -121,7 +121,7 @@ class Build:
             why = "its outputs have changed, but its code version has not"
             raise Restart(why, self.absent, discard=Reason.REBUILT) from None
         except* Upset:
-            raise Restart("an input was listed again", self.absent) from None
+            raise Restart("what it started from has been discarded", self.absent) from None
         finally:
             # The traceback keeps this in a cycle, which must not hold the whole join.
             self.planner.clear()

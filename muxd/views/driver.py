@@ -175,6 +175,7 @@ class ViewDriver(SourceDriver):
             AtLeast(input_revision(self.source.progress.frontier)),
             caller=_caller(self.definition),
         )
+        subscription.shows_progress = True  # Or every read would wait for the latest one's proof.
         secret = any(resource.storage == "secrets" for resource in subscription.resources)
         build = self._build = Build(
             self.definition,
