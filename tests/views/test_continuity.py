@@ -161,10 +161,11 @@ async def story(seed, hardship=""):
             await asyncio.sleep(chance.choice((0, 3)))
 
     blind = any(link.overlooked for link in (calm.link, *links))
+    assert blind or short or not witness.resets  # A compaction can overtake its watches too.
     for client in clients:
         assert client.state == witness.state, "a client is left with other outputs"
         assert blind or hardship or not client.resets, "a client is reset"
-        for synced, events in () if blind or forgetful else client.runs:
+        for synced, events in () if blind or forgetful or witness.resets else client.runs:
             due = [event for event in witness.runs[0][1] if event[0] > synced]
             ended = events is not client.runs[-1][1]
             assert events == due[: len(events) if ended else None], "a client gets other events"
