@@ -19,8 +19,8 @@ class Replica:
     With `wide`, the server does too, and both see 19-digit revisions.
     """
 
-    def __init__(self, cluster, name, *flags, wide=False, **settings):
-        self._wide = wide
+    def __init__(self, cluster, name, *flags, wide=False, deps=None, **settings):
+        self._wide, self._deps = wide, deps
         self._cluster, self._name, self._flags, self._settings = cluster, name, flags, settings
 
     def __enter__(self):
@@ -41,7 +41,7 @@ class Replica:
             name = f"{self._name}-muxd"
             self.muxd = MuxdServer(cluster.directory, self._proxy.kubeconfig, settings, name=name)
             self.server = AggregatedServer(
-                cluster, f"--muxd={socket}", *self._flags, name=self._name
+                cluster, f"--muxd={socket}", *self._flags, name=self._name, deps=self._deps
             )
             for process in self.muxd, self.server:
                 stack.callback(process.stop)

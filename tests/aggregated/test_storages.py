@@ -15,10 +15,12 @@ from aiohttp.test_utils import RawTestServer
 from tests.aggregated import differential
 from tests.aggregated.differential import APPLY, JSON, Side
 from tests.aggregated.replicas import Replica, foreign_writer
+from tests.harness import tools
 from tests.harness.api import Api, ApiError, revision_of
 from tests.harness.example import register
 from tests.harness.pki import Authority
 from tests.harness.wait import until
+from tests.shim.clients.programs import Program
 
 pytestmark = pytest.mark.timeout(150, func_only=True)  # Fixtures may have to compile.
 
@@ -30,10 +32,10 @@ TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
 
 @pytest.fixture(scope="module")
 def replicas(cluster):
-    """The aggregator uses the first, whose reads are fresh."""
+    """The aggregator uses the first, whose reads are fresh. The second has the oldest libraries."""
     with (
         Replica(cluster, "fresh") as fresh,
-        Replica(cluster, "own", "--reads=own-writes") as own,
+        Replica(cluster, "own", "--reads=own-writes", deps="floor") as own,
     ):
         register(cluster, fresh.server.port)
         yield fresh, own
@@ -266,6 +268,42 @@ async def test_a_webhook_mutates_every_kind_of_write(api, namespace, tmp_path):
         assert await chart("PATCH", "b", "4", APPLY) == "Wiki.UPDATE.4"
     finally:
         await server.close()
+
+
+async def test_nobody_comes_to_own_the_status(api, namespace):
+    body = {"apiVersion": "apps.example/v1", "kind": "Database", "metadata": {"name": "db"}}
+    for manager in "one", "two":
+        path, applied = path_of(namespace, "db"), body | {"status": {"phase": manager}}
+        options = {"headers": {"Content-Type": APPLY}, "params": {"fieldManager": manager}}
+        assert "phase" not in (await api.request("PATCH", path, json=applied, **options))["status"]
+
+
+async def test_the_garbage_collector_follows_each_policy(cluster, api, namespace, stack):
+    for policy in "Orphan", "Foreground", "Background":
+        owner = await create(api, namespace, name := policy.lower())
+        reference = {key: owner[key] for key in ("apiVersion", "kind")}
+        reference |= {"name": name, "uid": owner["metadata"]["uid"], "blockOwnerDeletion": True}
+        await api.apply("configmaps", name, namespace, metadata={"ownerReferences": [reference]})
+        await api.request("DELETE", path_of(namespace, name), json={"propagationPolicy": policy})
+
+    # The collector may finish with the primary first, and the object must outlast that.
+    finalizers = (await api.get("releases", "database-orphan", namespace))["metadata"]["finalizers"]
+    finalizers.remove("orphan")
+    await api.patch("releases", "database-orphan", {"metadata": {"finalizers": finalizers}}, namespace)
+    left = [item["metadata"]["finalizers"] for item in (await api.list(DATABASES, namespace))["items"]]
+    assert left == [["foregroundDeletion"], ["orphan"]]
+
+    program = tools.find("kube-apiserver").with_name("kube-controller-manager")
+    flags = "--secure-port=0", "--leader-elect=false", "--controllers=garbagecollector"
+    flags += f"--kubeconfig={cluster.kubeconfig}", "--kube-api-qps=200"
+    await stack.enter_async_context(Program.running(program, *flags))
+
+    async def collected():
+        dependents = names(await api.list("configmaps", namespace))
+        return not names(await api.list("releases", namespace)) and dependents == ["orphan"]
+
+    await until(collected, 90)
+    assert "ownerReferences" not in (await api.get("configmaps", "orphan", namespace))["metadata"]
 
 
 async def test_concurrent_patches_all_land(api, namespace):

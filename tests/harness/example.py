@@ -30,7 +30,7 @@ class AggregatedServer(Server):
     """Counts as started once it is alive, since it is not ready without muxd."""
 
     def __init__(
-        self, cluster: ControlPlane, *flags: str, name: str, package: str = "examples/apiserver"
+        self, cluster: ControlPlane, *flags: str, name: str, package: str = "examples/apiserver", deps: str | None = None
     ) -> None:
         [self.port] = free_ports(1)
         self.url = f"https://127.0.0.1:{self.port}"
@@ -40,7 +40,7 @@ class AggregatedServer(Server):
         self._direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
         super().__init__(
             [
-                go.build(package),
+                go.build(package, deps),
                 f"--kubeconfig={cluster.kubeconfig}",
                 "--bind-address=127.0.0.1",
                 f"--secure-port={self.port}",

@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -69,6 +70,9 @@ func (v *View[P, O]) callOnError(data []byte, failure error) (_ []*muxdv1.Output
 		if err := recode(&head, primary); err != nil {
 			return nil, err
 		}
+	}
+	if v.PrimaryName != nil && v.ClusterScoped != (nameOf(data).Namespace == "") {
+		return nil, errors.New("a view with PrimaryName must be ClusterScoped exactly if its primary is")
 	}
 	encoded, err := encode(v.OnError(primary, failure))
 	// Anyone who can write a primary can misname it, and that must not stop the view either.

@@ -85,13 +85,13 @@ func (w *Worker[P, O]) Preview(ctx context.Context) (*Preview[P, O], error) {
 //
 // The related objects may be older than the primary. So if there are any, the resourceVersion comes
 // just before the primary's change, and a watch from it gets what the view really made of that.
-func (p *Preview[P, O]) Render(primary []byte, written uint64) (_ []Output[O], resourceVersion string, _ error) {
+func (p *Preview[P, O]) Render(primary []byte, written uint64) (_ Result[O], resourceVersion string, _ error) {
 	result, err := p.view.Evaluate(primary, p.held.find, p.built.absent)
 	switch {
 	case err != nil || written == 0:
-		return result.Outputs, "", err
+		return result, "", err
 	case len(p.held.started) > 0 && p.held.through < written:
-		return result.Outputs, p.built.revision.Before(written).String(), nil
+		return result, p.built.revision.Before(written).String(), nil
 	}
-	return result.Outputs, p.built.revision.After(written).String(), nil
+	return result, p.built.revision.After(written).String(), nil
 }

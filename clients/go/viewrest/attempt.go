@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
@@ -33,9 +31,15 @@ type attempt[P, O any] struct {
 	// stored is the primary as the API server has it, or only its kind and name if there is none.
 	stored *unstructured.Unstructured
 	// current is nil if there is no object that the caller may see.
-	current *view.Output[O]
+	current *rendered[O]
 	// known is a revision that the cluster has certainly reached.
 	known uint64
+}
+
+type rendered[O any] struct {
+	*view.Output[O]
+	// failed means that it comes from OnError.
+	failed bool
 }
 
 func (w *writable[P, O]) begin(ctx context.Context, name string, dryRun []string) (*attempt[P, O], error) {
@@ -92,8 +96,6 @@ func (a *attempt[P, O]) read() error {
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil
-	case apierrors.IsForbidden(err): // The caller has been authorized. The server has not.
-		return apierrors.NewInternalError(err)
 	case err != nil:
 		return a.reword(err, a.name)
 	}
@@ -103,7 +105,10 @@ func (a *attempt[P, O]) read() error {
 		return err
 	}
 	held, at, err := a.find(a.ctx, a.name, muxd.AnyRevision())
-	if err != nil || output == nil || !a.sees(a.ctx, output.Audience) {
+	if err != nil || output == nil {
+		return err
+	}
+	if visible, err := a.isVisible(output); !visible {
 		return err
 	}
 	a.own.reached(at)
@@ -115,89 +120,39 @@ func (a *attempt[P, O]) read() error {
 	return nil
 }
 
+// isVisible lets fresh reads decide where related objects do, since those that muxd holds may be
+// behind a grant or a revocation.
+func (a *attempt[P, O]) isVisible(output *rendered[O]) (bool, error) {
+	visible := a.sees(a.ctx, output.Audience)
+	if a.Visible == nil || a.config.Reads != Fresh || a.Worker.View.Related == nil {
+		return visible, nil
+	}
+	if data, err := json.Marshal(a.stored.Object); visible && err == nil {
+		alone, _ := a.Worker.View.Evaluate(data, func(muxd.Selection, view.Lookup) ([][]byte, error) { return nil, nil }, nil)
+		if output := a.pick(a.ctx, alone.Outputs, a.name, ""); output != nil && a.sees(a.ctx, output.Audience) {
+			return true, nil
+		}
+	}
+	object, err := a.findFresh(a.ctx, a.name)
+	return err == nil && object != nil && a.sees(a.ctx, object.Audience), err
+}
+
 func (a *attempt[P, O]) object() Object { return any(a.current.Object).(Object) }
 
 // render returns nil if the view would not have the object.
-func (a *attempt[P, O]) render(primary *unstructured.Unstructured) (*view.Output[O], error) {
+func (a *attempt[P, O]) render(primary *unstructured.Unstructured) (*rendered[O], error) {
 	data, err := json.Marshal(primary.Object)
 	if err != nil {
 		return nil, err
 	}
-	outputs, version, err := a.preview.Render(data, revisionOf(primary))
+	result, version, err := a.preview.Render(data, revisionOf(primary))
 	if err != nil {
 		return nil, translate(err)
 	}
-	return a.pick(a.ctx, outputs, a.name, version), nil
-}
-
-// checkVersion fails with 409 if the primary has had a conflicting change since a resourceVersion.
-// The write that follows carries the primary's own, so that the API server closes the gap.
-func (a *attempt[P, O]) checkVersion(resourceVersion string) error {
-	given, err := parseRevision(resourceVersion)
-	written := revisionOf(a.stored)
-	switch {
-	case err != nil || given.Input >= written && given.Input <= a.known:
-		return err
-	case given.Input > a.known: // From a replica that is ahead, or else made up.
-		_, err = a.readPrimary(a.ctx, a.name, muxd.AtLeast(given.Input))
-	case a.Conflicts == nil || given.Input == 0:
-		err = errModified
-	default:
-		err = a.checkChanges(given.Input)
+	if output := a.pick(a.ctx, result.Outputs, a.name, version); output != nil {
+		return &rendered[O]{output, result.Failure != nil}, nil
 	}
-	if err == nil {
-		return nil
-	} else if errors.Is(err, errModified) || apierrors.IsResourceExpired(err) {
-		return apierrors.NewConflict(a.GroupResource(), a.name, errModified)
-	}
-	return translate(err)
-}
-
-// checkChanges counts it as a conflict if muxd no longer knows what the primary was.
-func (a *attempt[P, O]) checkChanges(since uint64) error {
-	listing, err := a.readPrimary(a.ctx, a.name, muxd.Earliest(since))
-	if err != nil {
-		return err
-	}
-	if then := listing.Objects; len(then) == 1 && then[0].Revision <= since && then[0].UID == a.stored.GetUID() {
-		before, errBefore := muxd.Decode[P](then[0])
-		after, errAfter := decodePrimary[P](a.stored)
-		if errBefore == nil && errAfter == nil && !a.Conflicts(before, after) {
-			return nil
-		}
-	}
-	return errModified
-}
-
-// prepare converts the desired object, and refuses it if the view would not give it back.
-func (a *attempt[P, O]) prepare(desired Object) (*unstructured.Unstructured, error) {
-	next, err := a.convert(desired, a.stored)
-	if err != nil {
-		return nil, err
-	}
-	output, err := a.render(next)
-	if err != nil {
-		return nil, err
-	} else if output == nil {
-		return nil, a.outside(a.name)
-	}
-	// Whoever sets these relies on what the cluster will do about them.
-	kept, dropped := any(output.Object).(Object), ""
-	if !containsAll(kept.GetFinalizers(), desired.GetFinalizers(), func(f string) string { return f }) {
-		dropped = "finalizers"
-	} else if !containsAll(kept.GetOwnerReferences(), desired.GetOwnerReferences(), func(o metav1.OwnerReference) string { return string(o.UID) }) {
-		dropped = "ownerReferences"
-	} else {
-		return next, nil
-	}
-	cause := field.Forbidden(field.NewPath("metadata", dropped), "this API does not keep them")
-	return nil, apierrors.NewInvalid(a.Kind.GroupKind(), a.name, field.ErrorList{cause})
-}
-
-func containsAll[T any](all, some []T, id func(T) string) bool {
-	return !slices.ContainsFunc(some, func(wanted T) bool {
-		return !slices.ContainsFunc(all, func(have T) bool { return id(have) == id(wanted) })
-	})
+	return nil, nil
 }
 
 // answer renders a primary that the API server has returned. The writer gets it whatever its audience.
@@ -218,7 +173,7 @@ func (a *attempt[P, O]) answer(written *unstructured.Unstructured) (Object, erro
 	if written.GetDeletionTimestamp() != nil && len(written.GetFinalizers()) == 0 && ptr.Deref(written.GetDeletionGracePeriodSeconds(), 0) == 0 {
 		a.noteDeletion()
 	} else if a.notesWrites() {
-		encoded, err := encode(output, object.GetResourceVersion())
+		encoded, err := encode(output.Output, object.GetResourceVersion())
 		if err != nil {
 			return nil, err
 		}

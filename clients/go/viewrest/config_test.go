@@ -78,15 +78,15 @@ func TestAConfigurationThatCannotWorkFailsAtOnce(t *testing.T) {
 func TestNewRegistersFieldsAndHasOnlyTheVerbsAsked(t *testing.T) {
 	c := sound(t, &standIn{})
 	c.View.SelectableFields = []string{"spec.size"}
-	_, writable := start(t, c).(rest.Creater)
-	expect(t, writable, false)
+	_, canWrite := start(t, c).(rest.Creater)
+	expect(t, canWrite, false)
 	for label, want := range map[string]bool{"spec.size": true, "metadata.name": true, "spec.color": false} {
 		_, _, err := c.Scheme.ConvertFieldLabel(c.Kind, label, "")
 		expect(t, err == nil, want)
 	}
 	c.Writes = writes()
-	_, writable = start(t, c).(rest.StandardStorage)
-	expect(t, writable, true)
+	_, canWrite = start(t, c).(rest.StandardStorage)
+	expect(t, canWrite, true)
 }
 
 func TestOnlyAWatchThatCanResumeIsToldToRetry(t *testing.T) {

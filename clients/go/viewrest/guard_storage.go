@@ -27,8 +27,13 @@ type Guardable interface {
 }
 
 // GuardStorage is Guard for a whole storage. The result has the same verbs, names and kind.
+// If the kind is neither the name of the Go type nor set by New, the storage must be a
+// rest.GroupVersionKindProvider. A rest.NamedCreater, as for a subresource, needs no guard.
 func GuardStorage(storage Guardable) rest.Storage {
-	g := guarded{Guard{storage}, storage, resetFieldsOf(storage, rest.ResetFieldsStrategy.GetResetFields)}
+	g := guarded{Guard{storage}, storage, resetting(schema.GroupVersion{})}
+	if strategy, ok := storage.(rest.ResetFieldsStrategy); ok {
+		g.ResetFieldsStrategy = strategy
+	}
 	creater, creates := storage.(rest.Creater)
 	updater, updates := storage.(rest.Updater)
 	deleter, deletes := storage.(rest.GracefulDeleter)
@@ -174,18 +179,6 @@ func (g guarded) GroupVersionKind(version schema.GroupVersion) schema.GroupVersi
 	object := g.New()
 	return version.WithKind(cmp.Or(object.GetObjectKind().GroupVersionKind().Kind, reflect.TypeOf(object).Elem().Name()))
 }
-
-// resetFieldsOf infers T, whose import path differs between Kubernetes versions.
-func resetFieldsOf[T any](storage any, _ func(rest.ResetFieldsStrategy) T) rest.ResetFieldsStrategy {
-	if strategy, ok := storage.(rest.ResetFieldsStrategy); ok {
-		return strategy
-	}
-	return any(noResetFields[T]{}).(rest.ResetFieldsStrategy)
-}
-
-type noResetFields[T any] struct{}
-
-func (noResetFields[T]) GetResetFields() (none T) { return none }
 
 type creating struct{ creater rest.Creater }
 

@@ -41,7 +41,8 @@ func TestAGuardedStorageKeepsItsVerbsAndNames(t *testing.T) {
 		expect(t, verbs(guarded), verbs(storage))
 		expect(t, guarded.(rest.GroupVersionKindProvider).GroupVersionKind(public), public.WithKind("Thing"))
 		expect(t, guarded.(rest.SingularNameProvider).GetSingularName(), "thing")
-		expect(t, len(guarded.(rest.ResetFieldsStrategy).GetResetFields()), 0)
+		_, resets := storage.(rest.ResetFieldsStrategy)
+		expect(t, len(guarded.(rest.ResetFieldsStrategy).GetResetFields()) > 0, resets)
 	}
 	expect(t, fmt.Sprint(viewrest.GuardStorage(updatable{reader}).(rest.ShortNamesProvider).ShortNames()), "[th]")
 }

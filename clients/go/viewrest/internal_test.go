@@ -15,6 +15,9 @@ import (
 )
 
 func TestAWriteKeepsWhatThePrimarysTypeLacks(t *testing.T) {
+	type part struct {
+		Known int `json:"known,omitempty"`
+	}
 	type partial struct {
 		metav1.ObjectMeta `json:"metadata"`
 		Spec              struct {
@@ -23,16 +26,20 @@ func TestAWriteKeepsWhatThePrimarysTypeLacks(t *testing.T) {
 			Absent bool   `json:"absent"`
 			Values any    `json:"values"`
 		} `json:"spec"`
+		Emptied part  `json:"emptied,omitzero"`
+		Removed *part `json:"removed,omitempty"`
 	}
 	w := &writable[partial, metav1.PartialObjectMetadata]{}
 	w.ToPrimary = func(_ *metav1.PartialObjectMetadata, p *partial) field.ErrorList {
 		p.ObjectMeta = metav1.ObjectMeta{} // It must not turn the write into a blind one.
 		p.Spec.Size, p.Spec.Old, p.Spec.Values = 1<<53+1, "", map[string]any{"unset": nil}
+		p.Emptied, p.Removed = part{}, nil
 		return nil
 	}
-	const head = `{"apiVersion":"v1","kind":"P","metadata":{"name":"p","resourceVersion":"7","uid":"u"},`
+	const head = `"kind":"P","metadata":{"name":"p","resourceVersion":"7","uid":"u"},`
+	const parts = `{"apiVersion":"v1","emptied":{"known":1,"other":2},"removed":{"known":1,"other":2},`
 	stored := &unstructured.Unstructured{}
-	if err := stored.UnmarshalJSON([]byte(head + `"spec":{"big":9007199254740995,"old":"x","size":1},"status":{"a":[1]}}`)); err != nil {
+	if err := stored.UnmarshalJSON([]byte(parts + head + `"spec":{"big":9007199254740995,"old":"x","size":1},"status":{"a":[1]}}`)); err != nil {
 		t.Fatal(err)
 	}
 
@@ -41,7 +48,7 @@ func TestAWriteKeepsWhatThePrimarysTypeLacks(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, _ := json.Marshal(next.Object)
-	if want := head + `"spec":{"big":9007199254740995,"size":9007199254740993,"values":{"unset":null}},"status":{"a":[1]}}`; string(got) != want {
+	if want := `{"apiVersion":"v1","emptied":{"other":2},` + head + `"spec":{"big":9007199254740995,"size":9007199254740993,"values":{"unset":null}},"status":{"a":[1]}}`; string(got) != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -49,7 +56,7 @@ func TestAWriteKeepsWhatThePrimarysTypeLacks(t *testing.T) {
 func TestOwnWrites(t *testing.T) {
 	key, everything := types.NamespacedName{Namespace: "a", Name: "x"}, types.NamespacedName{}
 	written := func(at uint64) ownWrite { return ownWrite{object: &muxd.Object{}, at: revision.View{Input: at}} }
-	describe := func(p pending) string { return fmt.Sprint(p.at.Input, p.object != nil, p.uncertain) }
+	describe := func(p pending) string { return fmt.Sprint(p.at.Input, p.object != nil, p.deletions || p.lost) }
 	o := &ownWrites{}
 	check := func(key types.NamespacedName, builds uint64, want string) {
 		t.Helper()
@@ -73,11 +80,13 @@ func TestOwnWrites(t *testing.T) {
 	check(everything, 1, "0 false false")
 
 	check(key, 2, "0 false true")
-	o.forget(o.pending(key, 2))
+	o.forget(o.pending(key, 2)) // One namespace does not stand for all.
+	check(key, 2, "0 false true")
+	o.forget(o.pending(everything, 2))
 	for i := range maxOwnWrites {
 		o.note(types.NamespacedName{Namespace: "b", Name: fmt.Sprint(i)}, written(10), 2)
 	}
 	check(key, 2, "0 false false")
 	o.note(key, written(11), 2)
-	check(key, 2, "0 false true")
+	check(key, 2, "11 true true")
 }

@@ -3,6 +3,7 @@ package viewrest
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,8 +18,9 @@ import (
 const managedFieldsAnnotation = "views.muxd.example/managed-fields"
 
 // CopyMetadata copies what a user may write of an object's metadata: labels, annotations,
-// finalizers and owner references. Call it in both Build and ToPrimary.
+// finalizers, owner references and generateName. Call it in both Build and ToPrimary.
 func CopyMetadata(to, from metav1.Object) {
+	to.SetGenerateName(from.GetGenerateName())
 	to.SetLabels(maps.Clone(from.GetLabels()))
 	to.SetAnnotations(maps.Clone(from.GetAnnotations()))
 	to.SetFinalizers(from.GetFinalizers())
@@ -59,12 +61,14 @@ func takeSystemFields[O any](primary metav1.Object) func([]view.Output[O]) []vie
 	if json.Unmarshal([]byte(takeManagedFields(primary)), &managed) != nil {
 		managed = nil // The next apply starts afresh.
 	}
+	cascade, _ := takeCascade(primary)
 	generation, deletion, grace := primary.GetGeneration(), primary.GetDeletionTimestamp(), primary.GetDeletionGracePeriodSeconds()
 	return func(outputs []view.Output[O]) []view.Output[O] {
 		for _, output := range outputs {
 			if output.Object != nil {
 				object := any(output.Object).(Object)
 				object.SetManagedFields(managed)
+				object.SetFinalizers(slices.Concat(object.GetFinalizers(), cascade))
 				object.SetGeneration(generation)
 				object.SetDeletionTimestamp(deletion)
 				object.SetDeletionGracePeriodSeconds(grace)

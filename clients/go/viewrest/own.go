@@ -76,8 +76,8 @@ func (o *ownWrites) follow(builds uint64) {
 // pending is what a read has to reflect.
 type pending struct {
 	ownWrite // The newest.
-	// uncertain means that the view cannot be asked for a revision that has it all.
-	uncertain bool
+	// deletions and lost each mean that no revision of the view is known to have it all.
+	deletions, lost bool
 	// The scope that was looked at, and when.
 	namespace string
 	serial    uint64
@@ -88,14 +88,11 @@ func (o *ownWrites) pending(key types.NamespacedName, builds uint64) pending {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.follow(builds)
-	if o.lost != 0 {
-		return pending{uncertain: true, serial: o.serial}
-	}
-	found := pending{ownWrite: o.writes[key], namespace: key.Namespace, serial: o.serial}
+	found := pending{ownWrite: o.writes[key], lost: o.lost != 0, namespace: key.Namespace, serial: o.serial}
 	if key.Name == "" {
 		for other, write := range o.writes {
 			if key.Namespace == "" || other.Namespace == key.Namespace {
-				found.uncertain = found.uncertain || write.object == nil
+				found.deletions = found.deletions || write.object == nil
 				if write.at.Input > found.at.Input {
 					found.ownWrite = write
 				}
@@ -112,7 +109,7 @@ func (o *ownWrites) forget(p pending) {
 	maps.DeleteFunc(o.writes, func(key types.NamespacedName, write ownWrite) bool {
 		return write.serial <= p.serial && (p.namespace == "" || key.Namespace == p.namespace)
 	})
-	if p.uncertain && p.namespace == "" && o.lost <= p.serial {
+	if p.lost && p.namespace == "" && o.lost <= p.serial {
 		o.lost = 0
 	}
 }
@@ -129,10 +126,9 @@ func (o *ownWrites) reached(at revision.View) {
 // findAfterOwnWrites repeats the answer to a write until the view has it.
 func (r *readable[P, O]) findAfterOwnWrites(ctx context.Context, name string) (*muxd.Object, error) {
 	p := r.own.pending(keyOf(ctx, name), r.Worker.Builds())
-	if p.uncertain {
-		if _, err := r.afterOwnWrites(ctx, ""); err != nil {
-			return nil, err
-		}
+	if p.lost {
+		r.regainTrack()
+		return r.findFresh(ctx, name)
 	}
 	held, at, err := r.find(ctx, name, muxd.AnyRevision())
 	if err == nil && !p.isIn(held, at) {
@@ -145,8 +141,11 @@ func (r *readable[P, O]) findAfterOwnWrites(ctx context.Context, name string) (*
 func (r *readable[P, O]) afterOwnWrites(ctx context.Context, namespace string) (_ muxd.Consistency, err error) {
 	p := r.own.pending(types.NamespacedName{Namespace: namespace}, r.Worker.Builds())
 	switch {
-	case p.uncertain:
-		_, err = r.Worker.CatchUp(ctx, p.namespace)
+	case p.lost && namespace != "":
+		r.regainTrack()
+		fallthrough
+	case p.lost || p.deletions:
+		_, err = r.Worker.CatchUp(ctx, namespace)
 	case p.object != nil:
 		_, err = r.Worker.Reach(ctx, muxd.AtLeastVersion(p.at.After(p.at.Input).String()))
 	default:
@@ -157,4 +156,14 @@ func (r *readable[P, O]) afterOwnWrites(ctx context.Context, namespace string) (
 	}
 	r.own.forget(p)
 	return muxd.AnyRevision(), nil
+}
+
+// regainTrack proves the whole view once, which no request for a part of it should have to wait for.
+func (r *readable[P, O]) regainTrack() {
+	if !r.regaining.Swap(true) {
+		go func() {
+			defer r.regaining.Store(false)
+			_, _ = r.afterOwnWrites(r.life, "") // If it fails, the next read tries again.
+		}()
+	}
 }

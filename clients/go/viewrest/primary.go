@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -60,7 +58,10 @@ func (w *writable[P, O]) convert(desired Object, stored *unstructured.Unstructur
 		before = nil // A new primary gets even the zero values.
 	}
 	takeManagedFields(any(primary).(metav1.Object))
-	if causes := w.ToPrimary(any(desired.DeepCopyObject()).(*O), primary); len(causes) > 0 {
+	_, collectors := takeCascade(any(primary).(metav1.Object))
+	given := desired.DeepCopyObject().(Object)
+	_, cascade := takeCascade(given)
+	if causes := w.ToPrimary(any(given).(*O), primary); len(causes) > 0 {
 		return nil, apierrors.NewInvalid(w.Kind.GroupKind(), desired.GetName(), causes)
 	}
 	after, err := toMap(primary)
@@ -68,38 +69,14 @@ func (w *writable[P, O]) convert(desired Object, stored *unstructured.Unstructur
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the object cannot be stored: %v", err))
 	}
 
-	next := &unstructured.Unstructured{Object: merge(stored.Object, before, after)}
+	next := &unstructured.Unstructured{Object: merge[P](stored.Object, before, after)}
+	putCascade(next, cascade, collectors)
 	next.SetGroupVersionKind(stored.GroupVersionKind())
 	next.SetNamespace(stored.GetNamespace())
 	next.SetName(stored.GetName())
 	next.SetUID(stored.GetUID())
 	next.SetResourceVersion(stored.GetResourceVersion())
 	return next, putManagedFields(next, desired.GetManagedFields())
-}
-
-// merge applies to stored what differs between before and after, which may both lack part of it.
-// A JSON merge patch would do, but it rounds large numbers and cannot set a null.
-func merge(stored, before, after map[string]any) map[string]any {
-	result := map[string]any{}
-	maps.Copy(result, runtime.DeepCopyJSON(stored))
-	for key := range before {
-		if _, kept := after[key]; !kept {
-			delete(result, key)
-		}
-	}
-	for key, value := range after {
-		old, existed := before[key]
-		if existed && reflect.DeepEqual(old, value) {
-			continue
-		}
-		if below, isMap := value.(map[string]any); isMap {
-			storedBelow, _ := stored[key].(map[string]any)
-			oldBelow, _ := old.(map[string]any)
-			value = merge(storedBelow, oldBelow, below)
-		}
-		result[key] = value
-	}
-	return result
 }
 
 func decodePrimary[P any](stored *unstructured.Unstructured) (*P, error) {
@@ -133,6 +110,9 @@ func (w *writable[P, O]) reword(err error, name string) error {
 		return apierrors.NewAlreadyExists(w.GroupResource(), name)
 	case apierrors.IsUnauthorized(err): // It is not the caller who has to sign in.
 		return apierrors.NewServiceUnavailable("the API server does not accept this server's credentials")
+	// Unlike a quota or a policy, the authorizer has refused the server, and not the caller.
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `):
+		return apierrors.NewInternalError(err)
 	case apierrors.IsInvalid(err) && refusal.ErrStatus.Details != nil && len(refusal.ErrStatus.Details.Causes) > 0:
 		invalid := apierrors.NewInvalid(w.Kind.GroupKind(), name, field.ErrorList{})
 		invalid.ErrStatus.Details.Causes = refusal.ErrStatus.Details.Causes

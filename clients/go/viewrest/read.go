@@ -15,6 +15,9 @@ import (
 	"muxd.example/go/internal/revision"
 )
 
+// How many objects to read at once, at least, in search of those that a caller may see.
+const scanSize = 500
+
 // Get reads from the view. Without a resourceVersion, it reflects every write that has finished.
 func (s *Storage[P, O]) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
 	consistency, _, err := notOlderThan(options.ResourceVersion, muxd.Consistency{})
@@ -69,28 +72,40 @@ func (s *Storage[P, O]) list(ctx context.Context, options *internalversion.ListO
 		consistency, explain = muxd.ExactlyVersion(at), translate
 	}
 
+	next := muxd.ListOptions{Consistency: consistency, Limit: limit, Continue: options.Continue}
+	if s.Visible != nil && limit > 0 {
+		next.Limit = max(limit+1, scanSize)
+	}
 	var items []runtime.Object
-	page := &muxd.Listing{Continue: options.Continue}
-	// Asking only for what is still missing ends the page on a visible object. The continue token
-	// names that object, so it gives no hidden name away.
-	for {
-		next := muxd.ListOptions{Consistency: consistency, Limit: max(limit-len(items), 0), Continue: page.Continue}
-		if page, err = s.Worker.Client.List(ctx, s.selections(ctx, options), next); err != nil {
+	var throughLast muxd.ListOptions // A request whose page ends on the last item.
+	for ; ; explain = translate {
+		page, err := s.Worker.Client.List(ctx, s.selections(ctx, options), next)
+		if err != nil {
 			return nil, explain(err)
 		}
-		for _, object := range page.Objects {
-			if s.sees(ctx, object.Audience) {
-				item, err := s.decode(object.JSON, object.ResourceVersion())
-				if err != nil {
-					return nil, err
-				}
-				items = append(items, item)
+		for i, object := range page.Objects {
+			if !s.sees(ctx, object.Audience) {
+				continue
 			}
+			// A continue token names the object before it, and says that another follows. So both
+			// must be visible.
+			if limit > 0 && len(items) == limit {
+				if page, err = s.Worker.Client.List(ctx, s.selections(ctx, options), throughLast); err != nil {
+					return nil, translate(err)
+				}
+				return s.listOf(items, page)
+			}
+			item, err := s.decode(object.JSON, object.ResourceVersion())
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, item)
+			throughLast = muxd.ListOptions{Consistency: muxd.ExactlyVersion(page.ResourceVersion()), Limit: i + 1, Continue: next.Continue, MetadataOnly: true}
 		}
-		if page.Continue == "" || len(items) >= limit {
+		if page.Continue == "" || s.Visible == nil {
 			return s.listOf(items, page)
 		}
-		explain = translate
+		next.Continue = page.Continue
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -53,12 +54,11 @@ func New[P, O any](c Config[P, O]) (REST, error) {
 	var storage REST = r
 	if c.Writes != nil {
 		keepSystemFields(worker.View)
-		storage = &writable[P, O]{readable: r, Writes: *c.Writes}
+		storage = &writable[P, O]{readable: r, Writes: *c.Writes, ResetFieldsStrategy: resetting(c.Kind.GroupVersion(), "status")}
 	}
 	// Not the server's context: requests that are being drained still need the worker.
-	ctx, stop := context.WithCancel(context.Background())
-	r.stop = stop
-	go worker.Run(ctx) // It logs why it ends, and its condition says so too.
+	r.life, r.stop = context.WithCancel(context.Background())
+	go worker.Run(r.life) // It logs why it ends, and its condition says so too.
 	return storage, nil
 }
 
@@ -66,8 +66,11 @@ func New[P, O any](c Config[P, O]) (REST, error) {
 type readable[P, O any] struct {
 	*Storage[P, O]
 	config Config[P, O]
-	own    ownWrites
+	life   context.Context
 	stop   context.CancelFunc
+
+	own       ownWrites
+	regaining atomic.Bool
 }
 
 var _ interface {

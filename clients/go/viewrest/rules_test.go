@@ -121,6 +121,17 @@ func TestPagesEndOnAVisibleObject(t *testing.T) {
 	expect(t, fmt.Sprint(pages), "[ad@500 e@500]")
 }
 
+func TestAContinueTokenDoesNotBetrayAHiddenObject(t *testing.T) {
+	m := &standIn{objects: []*muxdv1.Object{{Object: body("a")}}}
+	for range 900 {
+		m.objects = append(m.objects, &muxdv1.Object{Object: body("hidden"), Audience: bob})
+	}
+	s, ctx := serve(t, m)
+	list, _ := s.List(ctx, &options{Limit: 1})
+	expect(t, list.(*metav1.PartialObjectMetadataList).Continue, "")
+	expect(t, len(m.lists), 2)
+}
+
 func TestWatchStarts(t *testing.T) {
 	m := &standIn{}
 	s, ctx := serve(t, m)

@@ -65,9 +65,7 @@ func (m *standIn) Derive(stream muxdv1.MuxdService_DeriveServer) error {
 	return err
 }
 
-// serve returns a storage on the stand-in, and the context of a request by alice.
-func serve(t *testing.T, m *standIn) (*viewrest.Storage[thing, thing], context.Context) {
-	m.lists, m.watches = make(chan *muxdv1.ListRequest, 100), make(chan *muxdv1.WatchRequest, 100)
+func connect(t *testing.T, m muxdv1.MuxdServiceServer) *muxd.Client {
 	socket := filepath.Join(t.TempDir(), "s")
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
@@ -82,6 +80,13 @@ func serve(t *testing.T, m *standIn) (*viewrest.Storage[thing, thing], context.C
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
+	return client
+}
+
+// serve returns a storage on the stand-in, and the context of a request by alice.
+func serve(t *testing.T, m *standIn) (*viewrest.Storage[thing, thing], context.Context) {
+	m.lists, m.watches = make(chan *muxdv1.ListRequest, 100), make(chan *muxdv1.WatchRequest, 100)
+	client := connect(t, m)
 	return &viewrest.Storage[thing, thing]{
 		Worker:    &view.Worker[thing, thing]{Client: client, View: &view.View[thing, thing]{Writable: true}},
 		Kind:      schema.GroupVersionKind{Group: "public.example", Version: "v1", Kind: "Thing"},

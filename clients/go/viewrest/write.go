@@ -6,16 +6,13 @@ import (
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
 	pathrules "k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 
 	muxd "muxd.example/go"
 )
@@ -28,6 +25,7 @@ var metadataPath = field.NewPath("metadata")
 type writable[P, O any] struct {
 	*readable[P, O]
 	Writes[P, O]
+	rest.ResetFieldsStrategy
 	resolved atomic.Pointer[muxd.Resource]
 }
 
@@ -107,6 +105,9 @@ func (w *writable[P, O]) Update(ctx context.Context, name string, change rest.Up
 
 func (a *attempt[P, O]) update(change rest.UpdatedObjectInfo, admit rest.ValidateObjectUpdateFunc) (runtime.Object, error) {
 	current := a.object()
+	if err := a.checkWhole(); err != nil {
+		return nil, err
+	}
 	if preconditions := change.Preconditions(); preconditions != nil {
 		if err := a.checkUID(preconditions.UID, current); err != nil {
 			return nil, err
@@ -177,91 +178,4 @@ func (w *writable[P, O]) validate(desired, current Object) error {
 		return apierrors.NewInvalid(w.Kind.GroupKind(), desired.GetName(), causes)
 	}
 	return nil
-}
-
-func (w *writable[P, O]) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (result runtime.Object, gone bool, err error) {
-	options = ptr.To(ptr.Deref(options, metav1.DeleteOptions{}))
-	err = w.retrying(ctx, name, options.DryRun, func(a *attempt[P, O]) (err error) {
-		if a.current == nil {
-			return apierrors.NewNotFound(w.GroupResource(), name)
-		}
-		if result, err = a.delete(*options, admit); err == nil && result == nil {
-			details := &metav1.StatusDetails{Name: name, Group: w.Kind.Group, Kind: w.Resource, UID: a.object().GetUID()}
-			result, gone = &metav1.Status{Status: metav1.StatusSuccess, Details: details}, true
-		}
-		return err
-	})
-	return result, gone, err
-}
-
-// delete returns the object if it is still there.
-func (a *attempt[P, O]) delete(options metav1.DeleteOptions, admit rest.ValidateObjectFunc) (runtime.Object, error) {
-	if preconditions := options.Preconditions; preconditions != nil {
-		if err := a.checkUID(preconditions.UID, a.object()); err != nil {
-			return nil, err
-		}
-		if version := preconditions.ResourceVersion; version != nil {
-			if err := a.checkVersion(*version); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if admit != nil {
-		if err := admit(a.ctx, a.object().DeepCopyObject()); err != nil {
-			return nil, err
-		}
-	}
-	options.TypeMeta = metav1.TypeMeta{}
-	options.Preconditions = &metav1.Preconditions{UID: ptr.To(a.stored.GetUID()), ResourceVersion: ptr.To(a.stored.GetResourceVersion())}
-	if err := a.client.Delete(a.ctx, a.stored.GetName(), options); err != nil {
-		return nil, a.refused(err)
-	}
-
-	if len(a.dryRun) > 0 {
-		policy := ptr.Deref(options.PropagationPolicy, metav1.DeletePropagationBackground)
-		if len(a.stored.GetFinalizers()) == 0 && policy == metav1.DeletePropagationBackground {
-			return nil, nil
-		}
-		left := a.object()
-		if left.GetDeletionTimestamp() == nil {
-			left.SetDeletionTimestamp(ptr.To(metav1.Now()))
-			left.SetDeletionGracePeriodSeconds(ptr.To[int64](0))
-			if generation := left.GetGeneration(); generation > 0 {
-				left.SetGeneration(generation + 1)
-			}
-		}
-		return left, nil
-	}
-	// The client does not say whether a finalizer or a grace period has kept it.
-	left, err := a.client.Get(a.ctx, a.stored.GetName(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && left.GetUID() != a.stored.GetUID() {
-		a.noteDeletion()
-		return nil, nil
-	} else if err != nil {
-		return nil, a.reword(err, a.name)
-	}
-	return a.answer(left)
-}
-
-// DeleteCollection deletes what a fresh List would show the caller, one by one.
-func (w *writable[P, O]) DeleteCollection(ctx context.Context, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions, selection *internalversion.ListOptions) (runtime.Object, error) {
-	selection = ptr.To(ptr.Deref(selection, internalversion.ListOptions{}))
-	unset, err := w.consistency(ctx, selection, Fresh)
-	if err != nil {
-		return nil, err
-	}
-	list, err := w.list(ctx, selection, unset)
-	if err != nil {
-		return nil, err
-	}
-	err = meta.EachListItem(list, func(item runtime.Object) error {
-		if _, _, err := w.Delete(ctx, item.(Object).GetName(), admit, options); !apierrors.IsNotFound(err) {
-			return err
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return list, nil
 }
