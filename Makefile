@@ -33,11 +33,15 @@ robustness: $(TEST)/installed ## Check clients' histories against etcd's, under 
 	$(TEST)/bin/python -m tests.robustness $(ARGS)
 
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# Without --upgrade, a pin would stay above a floor that has been lowered.
+LOWEST = $(COMPILE) --resolution lowest-direct --upgrade
 
 lock: ## Pin the dependencies in pyproject.toml, with uv. ARGS=--upgrade moves existing pins
 	$(COMPILE) $(ARGS) pyproject.toml --output-file requirements/run.txt
 	$(COMPILE) $(ARGS) pyproject.toml --group dev --constraints requirements/run.txt \
 		--output-file requirements/test.txt
+	$(LOWEST) pyproject.toml --output-file requirements/floor.txt
+	$(LOWEST) clients/python/pyproject.toml --output-file requirements/client-floor.txt
 
 $(DEMO)/installed: requirements/run.txt pyproject.toml
 	@hack/venv.sh "$(PYTHON)" $(@D) $<

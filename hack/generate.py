@@ -1,6 +1,7 @@
 """Generate the code for proto/, or with --check, fail if what is committed differs."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,18 @@ PYTHON = ROOT / "clients/python/muxd_client/v1"
 GO = ROOT / "clients/go"
 LEDGER = "muxd/ledger/v1"
 
+# What makes a generated module refuse any runtime older than its compiler, by the file's ending.
+VERSION_CHECKS = {
+    "_pb2.py": (
+        r"from google.protobuf import runtime_version .*\n",
+        r"_runtime_version.ValidateProtobufRuntimeVersion\(\n(    .*\n)+\)\n",
+    ),
+    "_pb2_grpc.py": (
+        r"import warnings\n",
+        r"GRPC_GENERATED_VERSION = (.*\n)+?    \)\n\n",
+    ),
+}
+
 
 def compile_proto(
     kinds: tuple[str, ...], *flags: str, file: str = "muxd/v1/muxd.proto"
@@ -26,19 +39,33 @@ def compile_proto(
         return {path.name: path.read_text() for path in Path(out).rglob("*") if path.is_file()}
 
 
+def for_older_runtimes(name: str, text: str) -> str:
+    """Remove the version checks, which are all that ties the code to its compiler's release.
+
+    tests/floors runs what is left on the oldest runtimes that we allow. A compiler as old as those
+    would do too, but has no wheels for a recent Python and conflicts with a recent protobuf.
+    """
+    for ending, checks in VERSION_CHECKS.items():
+        for check in checks if name.endswith(ending) else ():
+            text, found = re.subn(f"(?m)^{check}", "", text)
+            if found != 1:
+                sys.exit(f"{name} checks versions in a new way: update VERSION_CHECKS")
+    return text
+
+
 def python_code() -> dict[Path, str]:
     # protoc names modules after the proto package, but the client must not import the daemon.
     return {
-        PYTHON / name: text.replace("from muxd.v1 import", "from muxd_client.v1 import").replace(
-            "'muxd.v1.muxd_pb2'", "'muxd_client.v1.muxd_pb2'"
-        )
+        PYTHON / name: for_older_runtimes(name, text)
+        .replace("from muxd.v1 import", "from muxd_client.v1 import")
+        .replace("'muxd.v1.muxd_pb2'", "'muxd_client.v1.muxd_pb2'")
         for name, text in compile_proto(("python", "pyi", "grpc_python")).items()
     }
 
 
 def ledger_code() -> dict[Path, str]:
     return {
-        ROOT / LEDGER / name: text
+        ROOT / LEDGER / name: for_older_runtimes(name, text)
         for file in ("etcd.proto", "ledger.proto")
         for name, text in compile_proto(("python", "pyi"), file=f"{LEDGER}/{file}").items()
     }
