@@ -39,7 +39,10 @@ fi
 if command -v go >/dev/null; then
 	for module in $(find . -name '.?*' -prune -o -name go.mod -exec dirname {} \;); do
 		check gofmt_clean "$module"
-		check go vet -C "$module" ./...
+		# With the newest dependencies, vet shares what it compiles with the tests' programs.
+		workspace=$PWD/hack/newest/go.work
+		[ "$module" != ./hack/etcd ] || workspace=off
+		check env GOWORK="$workspace" go vet -C "$module" ./...
 	done
 else
 	skip "gofmt and go vet: install Go"

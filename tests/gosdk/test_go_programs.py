@@ -12,8 +12,13 @@ from tests.harness.wait import until
 from tests.shim.clients.programs import Program
 
 
-def running(package, muxd, *flags, **env):
-    return Program.running(go.build(package), f"-server={muxd.daemon.grpc_address}", *flags, **env)
+@pytest.fixture(params=["floor", "newest"])
+def running(request):
+    def run(package, muxd, *flags, **env):
+        program = go.build(package, request.param)
+        return Program.running(program, f"-server={muxd.daemon.grpc_address}", *flags, **env)
+
+    return run
 
 
 async def prints(program, line, times=1):
@@ -21,7 +26,7 @@ async def prints(program, line, times=1):
 
 
 async def test_two_informers_see_a_state_that_never_was_and_a_mirror_does_not(
-    start, cluster, proxy, api, namespace
+    running, start, cluster, proxy, api, namespace
 ):
     async def write(name):
         await api.apply("secrets", name, namespace)
@@ -55,7 +60,7 @@ async def test_two_informers_see_a_state_that_never_was_and_a_mirror_does_not(
     ("form", "watch_list"),
     [("typed", True), ("typed", False), ("unstructured", True), ("metadata", True)],
 )
-async def test_a_stock_informer(sim, muxd, form, watch_list):
+async def test_a_stock_informer(running, sim, muxd, form, watch_list):
     cluster = sim.cluster
     kept, doomed = cluster.apply("configmaps", "kept"), cluster.apply("configmaps", "doomed")
     env = {
@@ -83,7 +88,7 @@ async def test_a_stock_informer(sim, muxd, form, watch_list):
     assert lists == ["list match=Exact" if watch_list else "list match="] * 2
 
 
-async def test_the_example_controller(sim, muxd):
+async def test_the_example_controller(running, sim, muxd):
     sim.cluster.apply("configmaps", "app", data={"secret": "key"})
     async with running("examples/controller-go", muxd) as controller:
         await prints(controller, "configmaps/default/app: secret key is missing")
@@ -95,7 +100,7 @@ async def test_the_example_controller(sim, muxd):
         assert await controller.finish() == 0
 
 
-async def test_the_tour(sim, muxd):
+async def test_the_tour(running, sim, muxd):
     sim.cluster.apply("configmaps", "app", labels={"tier": "web"}, data={"secret": "key"})
     sim.cluster.apply("configmaps", "other")
     written = sim.cluster.apply("secrets", "key")
@@ -126,7 +131,7 @@ def test_each_snippet_of_the_manual_is_part_of_a_program_that_is_run():
     assert [snippet for snippet in snippets if unindented(snippet) not in code] == []
 
 
-async def test_the_benchmark_counts_the_events_after_its_cursor(sim, muxd):
+async def test_the_benchmark_counts_the_events_after_its_cursor(running, sim, muxd):
     sim.cluster.apply("configmaps", "before")
     cursor = await (await muxd.subscribe("configmaps").synced()).close()
     last = max(sim.cluster.apply("configmaps", f"c{i % 5}") for i in range(20))

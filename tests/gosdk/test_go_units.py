@@ -1,4 +1,4 @@
-"""The Go tests. The SDK's run under the race detector."""
+"""The Go tests. On the floor they run under the race detector."""
 
 import subprocess
 
@@ -7,9 +7,11 @@ import pytest
 from tests.harness import go, tools
 
 
-@pytest.mark.parametrize("package", go.tested())
-def test_go_package(package):
-    command = [go.build_tests(package), "-test.v", "-test.timeout=150s"]
+@pytest.mark.parametrize(
+    ("package", "deps"), [(p, deps) for p in go.tested() for deps in go.dependency_sets(p)]
+)
+def test_go_package(package, deps):
+    command = [go.build_tests(package, deps), "-test.v", "-test.timeout=150s"]
     done = subprocess.run(command, cwd=tools.ROOT / package, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "--- PASS" in done.stdout

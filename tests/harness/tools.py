@@ -2,7 +2,8 @@
 
 `python -m tests.harness.tools [NAME...]` does so ahead of time and prints their paths, which
 keeps downloads and builds out of the tests' time limits. A NAME is a tool, the directory of one
-of this tree's Go programs, or that of a Go package followed by `.test`.
+of this tree's Go programs, or that of a Go package followed by `.test`. Those print one path for
+each set of dependencies. `go-floor` is all that is built against the oldest set.
 """
 
 import fcntl
@@ -248,16 +249,27 @@ def _checked(tool: _Tool, path: Path) -> Path:
 
 
 def main(names: list[str]) -> int:
-    known = dict.fromkeys(_TOOLS, find) | dict.fromkeys(go.programs(), go.build)
-    for package in go.tested():
-        known[f"{package}.test"] = lambda name: go.build_tests(name.removesuffix(".test"))
+    known = {name: [functools.partial(find, name)] for name in _TOOLS}
+    known["go-floor"] = []
+    for packages, suffix, build in (
+        (go.programs(), "", go.build),
+        (go.tested(), ".test", go.build_tests),
+    ):
+        for package in packages:
+            builds = {d: functools.partial(build, package, d) for d in go.dependency_sets(package)}
+            known[package + suffix] = list(builds.values())
+            if "floor" in builds:
+                known["go-floor"].append(builds["floor"])
     if unknown := [name for name in names if name not in known]:
         print(f"unknown tool {unknown[0]}: choose from {', '.join(known)}", file=sys.stderr)
         return 2
     status = 0
-    for name in names or known:
+    # The floor comes last, since CI builds it in the background meanwhile.
+    floor = known["go-floor"]
+    gets = dict.fromkeys(get for name in names or known for get in known[name])
+    for get in gets if names else sorted(gets, key=floor.__contains__):
         try:
-            print(known[name](name), flush=True)
+            print(get(), flush=True)
         except (unittest.SkipTest, go.BuildError) as error:
             print(error, file=sys.stderr)
             status = 1
