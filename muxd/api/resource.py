@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from muxd.api.fields import BUILT_IN, Field
+from muxd.api.record import Record
 from muxd.api.selectors import LabelSelector
 
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -88,13 +89,30 @@ class Scope:
 
 
 class Part(NamedTuple):
-    """Of a source: a namespace or one object, which can be listed, and so proved, by itself."""
+    """Of a source: a namespace or one object, which can be listed, and so proved, by itself.
+
+    With labels it can be listed, but that shows only its state: see `Source.compare`.
+    """
 
     namespace: str = ""
     name: str = ""
+    labels: LabelSelector | None = None
+
+    def covers(self, record: Record) -> bool:
+        return (
+            self.namespace in ("", record.namespace)
+            and (not self.name or self.name == record.name)
+            and (not self.labels or self.labels.matches(record.labels))
+        )
+
+    @property
+    def unlabelled(self) -> "Part":
+        return Part(self.namespace, self.name)
 
     @property
     def wider(self) -> "Part":
+        if self.labels:
+            return self.unlabelled
         return Part(self.namespace) if self.name else WHOLE
 
     @property

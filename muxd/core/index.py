@@ -49,7 +49,7 @@ class LaneIndex:
     def add(self, lane: "Lane", terms: list[Term]) -> tuple[Term | None, list[Group]]:
         """Under the term that the fewest others share: in `app=shop,shard=7`, the second."""
         self._lanes[lane] = None
-        if term := min(terms, key=self._crowd, default=None):
+        if term := min(terms, key=self._crowd) if len(terms) > 1 else next(iter(terms), None):
             by_value = self._dimensions(term).setdefault(term.dimension.name, {})
             groups = [by_value.setdefault(value, Group()) for value in term.values]
         else:

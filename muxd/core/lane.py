@@ -8,6 +8,7 @@ from muxd.api.events import EventType
 from muxd.api.record import Record
 from muxd.api.request import Filter
 from muxd.api.resource import NAMESPACE_NAME, OBJECT_NAME, Part
+from muxd.api.selectors import LabelSelector
 from muxd.api.work import BigList, Work
 from muxd.core.cache import Cause, Change
 from muxd.core.cursor import Place
@@ -87,6 +88,12 @@ class Lane:
     def frontier(self) -> int:
         return self.source.progress.frontier_of(self.part)
 
+    @property
+    def labelled_part(self) -> Part:
+        """A list of this much shows its state at the list's revision."""
+        part, labels = self.part, self.filter.labels
+        return part._replace(labels=labels) if labels and not part.name else part
+
     def newest_of(self, cause: Cause, place: Place) -> int:
         """The revision of its last change after a place with that cause or a better, or zero."""
         log, marks = self.source.log, self._marks_after(place.complete)
@@ -145,7 +152,7 @@ class Lane:
     def select(self, moment: Moment, after: str = "", limit: int = 0) -> Work[list[Record]]:
         """In key order, its objects after a key: all, or the first few."""
         records, matches = BigList[Record](), self.filter.matches
-        for run in self._candidates(moment, after):
+        for run in self._candidates(moment, after, self.filter.labels):
             if not self.is_selective:
                 records += run
             for record in run if self.is_selective else ():
@@ -161,8 +168,12 @@ class Lane:
     def extent(self) -> tuple[int, int]:
         """How many objects `select` would look at, and about how many bytes they have."""
         cache, node = self.source.cache, self.filter.fields.exact(NODE)
-        objects, size = cache.size(self._reach)
-        few = min(objects, cache.store.count("", None, node)) if node else objects
+        reach, labels = self._reach, self.filter.labels
+        few, _ = objects, size = cache.size(reach)
+        if node:
+            few = min(objects, cache.store.count("", None, node))
+        elif labels:
+            few = min(objects, cache.store.count_labelled(reach.namespace, labels))
         return few, size * few // (objects or 1)
 
     def estimate(self, sample: int) -> int:
@@ -181,8 +192,11 @@ class Lane:
         keyed = namespace or not self.source.resource.namespaced
         return Part(namespace, (exact("metadata.name") or "") if keyed else "")
 
-    def _candidates(self, moment: Moment, after: str) -> Iterator[list[Record]]:
-        return moment.runs(self._reach, after, self.filter.fields.exact(NODE) or "")
+    def _candidates(
+        self, moment: Moment, after: str, labels: LabelSelector | None = None
+    ) -> Iterator[list[Record]]:
+        part = self._reach._replace(labels=labels) if labels else self._reach
+        return moment.runs(part, after, self.filter.fields.exact(NODE) or "")
 
     @property
     def _owed_after(self) -> int | None:

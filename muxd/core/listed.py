@@ -59,8 +59,9 @@ class Identities:
             record = change.record
             if change.revision > self.revision:
                 self._trail = None
-            elif self.part == WHOLE or self.part in Part(record.namespace, record.name).within:
-                held = None if change.deleted else (record.uid, record.revision)
+            else:
+                gone = change.deleted or not self.part.covers(record)
+                held = None if gone else (record.uid, record.revision)
                 if self.by_key.get(record.key) == held:
                     self._differing.pop(record.key, None)
                 else:
@@ -70,14 +71,16 @@ class Identities:
     def _compare(self, cache: Cache) -> Work[None]:
         moment, listed, count = cache.at(self.revision), self.by_key.get, 0
         differing = self._differing = BigDict()
-        for run in moment.runs(self.part):
+        for candidates in moment.runs(part := self.part):
+            run = list(filter(part.covers, candidates)) if part.labels else candidates
             differing |= {r.key: None for r in run if listed(r.key) != (r.uid, r.revision)}
             count += len(run)
             yield
         if differing or count != len(self.by_key):
             for piece in pieces(self.by_key.items(), RUN):
                 for key, (_, revision) in piece:
-                    if key in differing or not (yield from moment.get(key)):
+                    held = None if key in differing else (yield from moment.get(key))
+                    if not held or (part.labels and not part.covers(held)):
                         differing[key] = None
                         self.oldest = min(self.oldest, revision)
                         self.newest = max(self.newest, revision)

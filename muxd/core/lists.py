@@ -30,17 +30,26 @@ class Lister(Effort):
     def __init__(self, part: Part, intake: Intake, share: Share, rules: Rules) -> None:
         super().__init__(intake, share, rules)
         self.durations = Durations()
-        self._part, self._ends = part, math.inf
+        self.part, self._ends = part, math.inf
         self._exact_backoff = Backoff(rules.chance)
         self._exact_not_before = 0.0
         self._exact_is_next = False  # They alternate, so that neither starves the other.
 
     def interval(self, now: float) -> float:
-        size = self._source.cache.size(self._part)
+        size = self._source.cache.size(self.part)
         return self._rules.costs.interval(*size, self.durations.usual(now))
 
+    def lend(self, now: float) -> bool:
+        """Whether another may make its next list just now. If so, that counts towards its pace."""
+        due = max(self._not_before, self._intake.useless_until(self.part))
+        if now < due or not isinstance(self.state, Idle) or self._share(self, now):
+            return False
+        self._not_before, self._ends = now + self.interval(now), math.inf
+        self.wake()
+        return True
+
     def _attempt(self, idle: State, unmet: Unmet, now: float) -> State:
-        if unmet and now < (until := self._intake.useless_until(self._part)):
+        if unmet and now < (until := self._intake.useless_until(self.part)):
             idle.until = until
             return idle
         # Where lists prove nothing, one may still show what the state at a revision is.
@@ -53,13 +62,13 @@ class Lister(Effort):
         elif exact:
             idle.until = self._exact_not_before
             return idle
-        elif self._part == WHOLE:
+        elif self.part == WHOLE:
             return idle
         else:
             idle.until = self._ends = min(self._ends, now + _LINGER)
             return Finished() if now >= self._ends else idle
         self._exact_is_next, self._ends = not at, math.inf
-        return Listing(self._intake.mark(now), at, request=ask.ListIdentities(at, self._part))
+        return Listing(self._intake.mark(now), at, request=ask.ListIdentities(at, self.part))
 
     def _continue(self, state: State, answer: Answer | None, now: float) -> State:
         if isinstance(state, Listing) and isinstance(answer, Identities | UpstreamError):
@@ -73,7 +82,7 @@ class Lister(Effort):
         if not exactly:
             self.durations.add(ticket.seconds, now)
         seconds = ticket.seconds if exactly else self.durations.usual(now)
-        pace = self._rules.costs.interval(*source.cache.size(self._part), seconds)
+        pace = self._rules.costs.interval(*source.cache.size(self.part), seconds)
         self._not_before = min(ticket.began, now) + pace
         if isinstance(answer, UpstreamError):
             return (

@@ -40,18 +40,27 @@ class Moment:
         return self._then[key] if key in self._then else self._store.get(key)
 
     def runs(self, part: Part = WHOLE, after: str = "", node: str = "") -> Iterator[list[Record]]:
-        """Its objects in key order, a few or none at a time. Only one node's, if that is given."""
+        """Its objects in key order, a few or none at a time. Only one node's, if that is given.
+
+        The part's labels only leave out what is cheap to: the caller must still test them.
+        """
         if part.name:
             yield from ([] for _ in self._catch_up())
-            key = key_of(*part)
+            key = key_of(part.namespace, part.name)
             record = self._then[key] if key in self._then else self._store.get(key)
             yield [record] if record and key > after else []
             return
+        if labels := None if node else part.labels:
+            yield from ([] for _ in self._store.index(part.namespace, labels))
         low: str | None
         low, high = bounds(part.namespace, after)
         while low is not None:
             yield from ([] for _ in self._catch_up())
-            run, low = self._run(low, high, node)
+            if labels:
+                current = self._store.labelled(part.namespace, labels, low)
+            else:
+                current = self._store.between(low, high, node)
+            run, low = self._run(current, low, high, node)
             yield run
 
     def collect(self) -> Work[list[Record]]:
@@ -70,9 +79,11 @@ class Moment:
             yield
         return count
 
-    def _run(self, low: str, high: str | None, node: str) -> tuple[list[Record], str | None]:
+    def _run(
+        self, current: Iterator[Record], low: str, high: str | None, node: str
+    ) -> tuple[list[Record], str | None]:
         """With the key that it reaches to, unless it is the last."""
-        then, run = self._then, list(islice(self._store.between(low, high, node), RUN))
+        then, run = self._then, list(islice(current, RUN))
         end = run[-1].key if len(run) == RUN else None
         span = self._changed.irange(low, end or high, (False, end is not None)) if then else ()
         if not (changed := list(islice(span, RUN))):

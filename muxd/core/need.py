@@ -148,6 +148,23 @@ def frontier_needs(lanes: Sequence[Lane], want: Want, revision: int) -> list[Nee
     ]
 
 
+def read_needs(lanes: Sequence[Lane], revision: int) -> list[Need]:
+    """What stands in the way of reading the lanes as of a revision."""
+    needs = frontier_needs(lanes, Want.READ, revision)
+    if len(lanes) == 1 and needs and needs[0].want is Want.READ:
+        need = needs[0]._replace(part=lanes[0].labelled_part)
+        return [] if need.met else [need]
+    return needs
+
+
+def read_revision(lanes: Sequence[Lane], minimum: int) -> int:
+    """For a read that will take any from a minimum on. It may have yet to be proved."""
+    least = floor(lanes, minimum)
+    if len(lanes) == 1 and lanes[0].frontier < least:
+        return lanes[0].source.readable_from(least, lanes[0].labelled_part)
+    return max(least, watermark(lanes))
+
+
 def snapshot_needs(lanes: Sequence[Lane], minimum: int) -> list[Need]:
     """What stands in the way of a snapshot at `snapshot_revision`."""
     lanes = _for_snapshot(lanes)

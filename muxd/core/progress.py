@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from muxd.api.resource import WHOLE, Part
+from muxd.core.cache import Change
 
 # A frontier further behind than this needs another proof anyway.
 REMEMBERED_REVISIONS = 4096
@@ -180,6 +181,17 @@ class Progress:
         if part == WHOLE:
             self.frontier = max(self.frontier, revision)
         self.reached(revision)
+
+    def unsettle(self, change: Change) -> None:
+        """Forget where a change alters what was readable, and what the stream has passed."""
+        states = [state for state in (change.previous, change.record) if state]
+        kept = [
+            (part, at)
+            for part, at in self.readable
+            if at >= change.revision and not any(map(part.covers, states))
+        ]
+        self.readable.clear()
+        self.readable += kept
 
     def lists_of(self, part: Part) -> list[Lists]:
         """Those that cover a part."""

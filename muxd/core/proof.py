@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from muxd.api.resource import WHOLE, Part
+from muxd.api.work import Work
 from muxd.core.account import Account
 from muxd.core.ask import Answer
 from muxd.core.cache import Cause
@@ -21,12 +22,15 @@ from muxd.core.need import Need, Unmet, Want, unmet_needs
 from muxd.core.outlook import Means, is_cheap
 from muxd.core.solicit import Scout, Solicitor
 
-_MOST_LISTERS = 32
+_FEW_FRESH_LISTS, _MOST_LISTERS = 8, 32
 # One bookmark settles every resumed subscriber, where each would need its own list.
 _MOST_EXACT_LISTS = 3
 # In requests' worth of objects: a fresh read lists up to the first, and is better left to the
 # API server if its proof would list more than the second.
 _SMALL, _LARGE = 4, 20
+# The API server tests the labels of all in range, which costs about a fiftieth of listing them.
+_MOST_TESTED = 50 * _SMALL
+_LONGEST_SELECTOR = 1024  # It must fit into a URL, through any proxy.
 _SAMPLE = 250
 _REVIEW_SECONDS, _ROUTING_SECONDS = 0.5, 0.05
 
@@ -94,21 +98,62 @@ class Prover(Machine):
         family = self._family
         return family if family and family.interval and family.is_usable(now) else self
 
-    def fresh_list(self, part: Part) -> Part | None:
-        """What to list in place of reading the revision, since it costs about the same."""
-        source, request = self._source, self._rules.costs.request
-        if source.unchecked or not (
-            self._rules.lists and source.serving and source.progress.has_room()
+    def narrow(self, part: Part) -> Work[Part]:
+        """For a fresh read: the part, if it is best listed by its labels, or else without them."""
+        source, costs, plain = self._source, self._rules.costs, part.unlabelled
+        semantics, (tested, _) = source.semantics, source.cache.size(plain)
+        if (
+            not (self._may_list and semantics.exclusive)
+            or semantics.shared  # Events have no watch cache, so all in range would be read.
+            or (self._account and self._account.is_usable)
+            or not costs.request < tested <= _MOST_TESTED * costs.request
+            or len(str(part.labels)) > _LONGEST_SELECTOR
         ):
-            return None
-        part = WHOLE if len(source.cache.store) <= request else self._listable(part)
-        size = source.cache.size(part)
-        small = size[0] <= _SMALL * request and self._rules.costs.is_light(*size)
-        return part if small else None
+            return plain
+        objects = size = 0
+        for run in source.cache.at(source.log.newest).runs(part):
+            for record in run:
+                if part.covers(record):
+                    objects, size = objects + 1, size + len(record.body)
+                    if not self._is_small(objects, size):
+                        return plain
+                yield
+            yield
+        saves = objects + costs.request <= tested or not self._is_small(*source.cache.size(plain))
+        return part if saves else plain
 
-    def take_fresh_list(self, sent: Mark, answer: Identities, now: float) -> None:
+    def fresh_list(self, part: Part, now: float, *, eager: bool) -> Part | None:
+        """What to list in place of reading the revision, since it costs about the same.
+
+        A caller that is `eager` would have it listed next in any case. So a larger part will do,
+        if its pace allows a list just now.
+        """
+        source = self._source
+        if not self._may_list:
+            return None
+        if part.labels:
+            return part
+        part = WHOLE if len(source.cache.store) <= self._rules.costs.request else part
+        if self._is_small(*source.cache.size(part := self._listable(part))):
+            return part
+        if not eager or self.marker.is_usable:
+            return None
+        lister = self._lister_of(part, now)
+        return lister.part if is_cheap(lister.interval(now)) and lister.lend(now) else None
+
+    @property
+    def most_fresh_lists(self) -> int:
+        """At once. Readers of more parts share one read of the revision, and then a wider list."""
+        worth = len(self._source.cache.store) // self._rules.costs.request
+        return max(_FEW_FRESH_LISTS, min(_MOST_LISTERS, worth))
+
+    def take_fresh_list(self, sent: Mark, answer: Identities, took: float, now: float) -> None:
         """Beside a marker it serves only the read, so no subscriber meets the blind spot."""
-        self._intake.take_list(sent, answer, now, as_proof=not self.marker.is_usable)
+        source, part = self._source, answer.part
+        if part in self._listers and not self._is_small(*source.cache.size(part)):
+            self._listers[part].durations.add(took, now)
+        proves = not (part.labels or self.marker.is_usable) and source.progress.has_room()
+        self._intake.take_list(sent, answer, now, as_proof=proves)
         if self._intake.keeps_lists:
             self.wake()
 
@@ -121,6 +166,14 @@ class Prover(Machine):
         if proved <= _LARGE * self._rules.costs.request:
             return False
         return lane.estimate(_SAMPLE) * 10 < proved
+
+    @property
+    def _may_list(self) -> bool:
+        return self._rules.lists and self._source.serving and not self._source.unchecked
+
+    def _is_small(self, objects: int, size: int) -> bool:
+        costs = self._rules.costs
+        return objects <= _SMALL * costs.request and costs.is_light(objects, size)
 
     def _next(self, state: State, answer: Answer | None, now: float) -> State:
         intake, source, account = self._intake, self._source, self._account
@@ -209,6 +262,9 @@ class Prover(Machine):
             return self._lister_of(need.part, now) if listable else None
         if self._account and self._account.covers(need, now):
             return self._account
+        kept = need.part != WHOLE and now < self._intake.useless_until(need.part)
+        if need.want is Want.READ and kept:
+            return self  # Its own list only lacks some events, and a wider one would too.
         if marker.is_usable:
             bookmark = None if self.solicitor.is_hopeless else bookmark
             if need.cause is Cause.NEWS or (need.cause is Cause.MARK and not bookmark):
@@ -247,7 +303,8 @@ class Prover(Machine):
         return self._listers.get(part.wider, self._whole)
 
     def _listable(self, part: Part) -> Part:
-        """Only kube-apiserver is known to list by name."""
+        """As a proof. Only kube-apiserver is known to list by name."""
+        part = part.unlabelled
         return part.wider if part.name and not self._source.semantics.exclusive else part
 
     def _add_lister(self, part: Part) -> Lister:

@@ -209,7 +209,8 @@ class Source:
             raise self._contradict(Reason.DIVERGED, why)
 
         self._take(change)
-        progress.readable.clear()
+        if progress.readable:
+            progress.unsettle(change)
         self.reached(revision)
         self.bookmark(revision - 1 if self.semantics.shared else revision)
         if self.semantics.exclusive:
@@ -251,7 +252,11 @@ class Source:
             self.domain.head = revision
 
     def compare(self, listed: Identities, *, as_proof: bool = True) -> bool:
-        """Take a metadata list. If it matches, it proves its revision."""
+        """Take a metadata list. If it matches, it proves its revision.
+
+        One by labels only confirms the state there. It is blind to any object that passed through
+        the selection, and such late events could not be told from a watch's errors.
+        """
         revision, part = listed.revision, listed.part
         self.reached(revision)
         if not self.serving or revision < self.log.start:
@@ -262,7 +267,7 @@ class Source:
             self.observer.changed()
             return not differences
         if not differences:
-            if as_proof:
+            if as_proof and not part.labels:
                 self.progress.listed(revision, part)
             else:
                 self.progress.readable.append((part, revision))
@@ -334,6 +339,12 @@ class Source:
         return revision <= self.frontier_of(part) or any(
             (wider, revision) in self.progress.readable for wider in part.within
         )
+
+    def readable_from(self, minimum: int, part: Part) -> int:
+        """The last revision at which a part is readable, or the minimum if that is later."""
+        within = part.within if self.progress.readable else ()
+        confirmed = (at for wider, at in self.progress.readable if wider in within)
+        return max(minimum, self.frontier_of(part), *confirmed)
 
     def may_recover(self, revision: int) -> bool:
         """Whether to wait for the log to reach back to a revision. A full one has no room."""

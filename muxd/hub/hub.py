@@ -10,7 +10,7 @@ from muxd.aio.slices import stopwatch
 from muxd.api.errors import HubError, Invalid, Unavailable, require_size
 from muxd.api.record import key_of
 from muxd.api.request import AtLeast, Caller, Consistency, Cursor, Earliest, Order, Selection, Start
-from muxd.api.resource import Resource
+from muxd.api.resource import WHOLE, Resource
 from muxd.api.selectors import FieldSelector, LabelSelector
 from muxd.api.store import StoreStatus
 from muxd.api.upstream import UpstreamError
@@ -18,6 +18,7 @@ from muxd.api.work import Work
 from muxd.core.cursor import CursorError
 from muxd.core.feed import Feed
 from muxd.core.lane import Lane
+from muxd.core.need import Want
 from muxd.core.past import last_change
 from muxd.hub import status
 from muxd.hub.pinned import PinnedSources
@@ -229,7 +230,10 @@ class Hub:
             await read.serving()
             read.require_revisions()
             lanes = read.feed.lanes
-            revisions = [revision] * len(lanes) if revision else await read.current()
+            # A whole source is often proved for nothing, by its own events or for its subscribers.
+            scoped = changed_since or any(lane.part != WHOLE for lane in lanes)
+            want = Want.FRONTIER if scoped else None
+            revisions = [revision] * len(lanes) if revision else await read.current(want)
             await read.prove(revisions)
             frontier = min(lane.frontier for lane in lanes)
             if changed_since:

@@ -11,18 +11,17 @@ from muxd.api.errors import Denied, NotFound, NotReached, OutOfRange, Unavailabl
 from muxd.api.events import State
 from muxd.api.record import Record
 from muxd.api.request import AtLeast, Consistency, Cursor, Earliest, Exactly, Filter, Fresh, Start
-from muxd.api.resource import Part, Resource, Traits
+from muxd.api.resource import Resource, Traits
 from muxd.api.work import Work
 from muxd.core.cache import Cause
 from muxd.core.cursor import OtherCluster, Place, Places
 from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
 from muxd.core.lane import Lane
 from muxd.core.moment import Moment
-from muxd.core.need import Need, Want, floor, frontier_needs, merge_needs, watermark
+from muxd.core.need import Need, Want, frontier_needs, merge_needs, read_needs, read_revision
 from muxd.core.past import earliest
 from muxd.core.progress import Semantics
 from muxd.core.reader import Reader
-from muxd.core.source import Source
 from muxd.hub.plan import Plan, require_synced_fields
 from muxd.hub.subscription import Starter, Subscription
 from muxd.hub.turns import Queued, Turns
@@ -83,20 +82,28 @@ class Read:
             if source.semantics.polled:
                 raise Unordered(source.name, "it has no ordered revisions")
 
-    async def current(self) -> list[int]:
-        """For each merge, the revision that upstream is at now. Zero where none is needed."""
+    async def current(self, want: Want | None = None) -> list[int]:
+        """For each merge, the revision that upstream is at now. Zero where none is needed.
 
-        async def read(source: Source, part: Part) -> int:
+        One request may also give what is then wanted at that revision.
+        """
+
+        async def read(lane: Lane, *, alone: bool = False) -> int:
+            source, driver, payer = lane.source, self.lease.drivers[lane.source], self.lease.payer
             if source.semantics.polled or not source.serving:
                 return 0
-            return await self.lease.drivers[source].current_revision(part, [self.lease.payer])
+            if want is Want.READ and alone:
+                return await driver.revision_to_read(lane, payer, self.share)
+            if want is Want.FRONTIER:
+                return await driver.revision_to_prove(lane.part, payer)
+            return await driver.current_revision(lane.part, [payer])
 
         async def of_merge(lanes: list[Lane]) -> int:
             # A read may prove its own part too, and the oldest of several is still fresh.
-            parts = list(dict.fromkeys((lane.source, lane.part) for lane in lanes))
+            parts = {(lane.source, lane.part): lane for lane in lanes}.values()
             if len(parts) == 1 or len(parts) > _READS_AT_ONCE or merge_needs(lanes):
-                return await read(*parts[0])
-            return min(await asyncio.gather(*starmap(read, parts)))
+                return await read(lanes[0], alone=len(lanes) == 1)
+            return min(await asyncio.gather(*map(read, parts)))
 
         async with self._unless_unreachable(_WITHOUT_UPSTREAM_SECONDS):
             current = await asyncio.gather(*map(of_merge, self._merges))
@@ -110,7 +117,7 @@ class Read:
             await self._until(lambda: [n for lanes in self._merges for n in merge_needs(lanes)])
             match consistency:
                 case Fresh():
-                    minimums = await self.current()
+                    minimums = await self.current(Want.READ)
                     await self._until(self._unchecked)
                 case AtLeast(revision):
                     minimums = [revision] * len(self._merges)
@@ -121,9 +128,7 @@ class Read:
                     self.require_revisions()
                     return await self._settle(lambda: [earliest(m, revision) for m in self._merges])
             pairs = list(zip(self._merges, minimums, strict=True))
-            await self._until(lambda: self._needs_at(Want.READ, [floor(*pair) for pair in pairs]))
-        revisions = [max(watermark(lanes), floor(lanes, minimum)) for lanes, minimum in pairs]
-        return self._places(revisions)
+            return await self._settle(lambda: list(starmap(read_revision, pairs)))
 
     async def reach(self, places: Places) -> Places:
         """Wait until the sources can be read as of exactly these places."""
@@ -136,7 +141,7 @@ class Read:
                     raise OutOfRange(f"{source.name}: muxd's history does not reach that far back")
                 if source.gaps.blurs(revision):
                     raise OutOfRange(f"{source.name}: muxd's history has a gap at {revision}")
-            return self._needs_at(Want.READ, [places[m.start].revision for m in self.feed.merges])
+            return self._needs_at(read_needs, [places[m.start].revision for m in self.feed.merges])
 
         await self.serving()
         async with self._deadline():
@@ -146,7 +151,7 @@ class Read:
     async def prove(self, revisions: list[int], seconds: float = PROOF_SECONDS) -> None:
         """Wait until each merge is complete through its revision."""
         async with self._deadline(seconds):
-            await self._until(lambda: self._needs_at(Want.FRONTIER, revisions))
+            await self._until(lambda: self._needs_at(_proof_needs, revisions))
 
     async def starter(self, start: Start) -> Starter:
         """How to begin reading a feed."""
@@ -210,18 +215,23 @@ class Read:
 
     async def _settle(self, revisions: Callable[[], list[int]]) -> Places:
         """Wait until each merge can be read as of its revision, which may move meanwhile."""
-        await self._until(lambda: self._needs_at(Want.READ, revisions()))
-        return self._places(revisions())
 
-    def _places(self, revisions: list[int]) -> Places:
-        return tuple(Place(revisions[i]) for i, lanes in enumerate(self._merges) for _ in lanes)
+        def needs() -> list[Need]:
+            chosen[:] = revisions()
+            return self._needs_at(read_needs, chosen)
+
+        chosen: list[int] = []
+        await self._until(needs)
+        return tuple(Place(chosen[i]) for i, lanes in enumerate(self._merges) for _ in lanes)
 
     def _unchecked(self) -> list[Need]:
         return [Need(source, Want.CHECKED) for source in self.sources if source.unchecked]
 
-    def _needs_at(self, want: Want, revisions: list[int]) -> list[Need]:
+    def _needs_at(
+        self, needs: Callable[[list[Lane], int], list[Need]], revisions: list[int]
+    ) -> list[Need]:
         pairs = zip(self._merges, revisions, strict=True)
-        return [need for lanes, revision in pairs for need in frontier_needs(lanes, want, revision)]
+        return [need for lanes, revision in pairs for need in needs(lanes, revision)]
 
     async def _until(self, needs: Callable[[], list[Need]]) -> None:
         await self._pause()
@@ -270,6 +280,10 @@ class Read:
             sources = dict.fromkeys(need.source for need in self.lease.needs) or self.sources
             causes = "; ".join(f"{source.name}: {self.lease.cause(source)}" for source in sources)
             raise Unavailable(f"not proved complete within {seconds:g}s: {causes}") from None
+
+
+def _proof_needs(lanes: list[Lane], revision: int) -> list[Need]:
+    return frontier_needs(lanes, Want.FRONTIER, revision)
 
 
 class ResourceRead:

@@ -149,6 +149,10 @@ class Collection:
         """Its revision. After an error, what was read is of no use."""
         path = self.resource.path(part.namespace or self.scope.namespace)
         base = self._selector | _named(part.name) | {"limit": str(limit)}
+        if part.labels:
+            base["labelSelector"] = ",".join(
+                map(str, filter(None, (self.scope.labels, part.labels)))
+            )
         exact = {"resourceVersion": str(exactly), "resourceVersionMatch": "Exact"}
         params = base | exact if exactly else base
         revision = None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from itertools import chain, filterfalse
 
 from muxd.aio.dispatch import Audience, Flag
+from muxd.aio.slices import Share
 from muxd.aio.tasks import now
 from muxd.api.errors import HubError, NotReached, Unavailable
 from muxd.api.resource import Part
@@ -58,6 +59,14 @@ class SourceDriver(Observer, ABC):
 
     @abstractmethod
     async def _run(self) -> None: ...
+
+    async def revision_to_read(self, lane: Lane, payer: Hashable, share: Share) -> int:
+        """As `current_revision`, for a read of one lane, whose labels may narrow the request."""
+        return await self.current_revision(lane.part, [payer])
+
+    async def revision_to_prove(self, part: Part, payer: Hashable) -> int:
+        """As `current_revision`, when one round of requests is worth a list of a larger part."""
+        return await self.current_revision(part, [payer])
 
     def is_dearer_than_asking(self, lane: Lane) -> bool:
         """Whether a fresh read of a lane is better left to the API server."""

@@ -15,9 +15,6 @@ from muxd.core.need import REREAD_SECONDS
 from muxd.kube.client import Client
 from muxd.sources.session import ClusterSession
 
-# Readers of more parts than this at once share one read of the revision, and then a wider list.
-_MOST_LISTS = 8
-
 
 class Revisions:
     def __init__(self, tracker: Tracker, session: ClusterSession) -> None:
@@ -26,17 +23,20 @@ class Revisions:
         self._reads: dict[Part | None, tuple[FreshRead[int], Ticket]] = {}
         self._callers: Counter[Part | None] = Counter()
 
-    async def current(self, part: Part | None, payers: Collection[Hashable]) -> int:
+    async def current(
+        self, part: Part | None, payers: Collection[Hashable], *, eager: bool = False
+    ) -> int:
         """By the cheapest way. A small part is listed, which may also prove it."""
         if (account := self._tracker.account) and account.is_usable:
             sent, through = self._intake.mark(now()), account.ledger.through
             answer = await self._session.ledger_revision()
             if current := account.take_read(answer, through, sent.head, now()):
                 return current
+        prover = self._tracker.prover
+        crowded = len(self._reads) >= prover.most_fresh_lists
         if part is not None:
-            part = self._tracker.prover.fresh_list(part)
-        crowded = part not in self._reads and len(self._reads) >= _MOST_LISTS
-        return await self.upstream(payers, None if crowded else part)
+            part = prover.fresh_list(part, now(), eager=eager and not crowded)
+        return await self.upstream(payers, None if crowded and part not in self._reads else part)
 
     async def upstream(self, payers: Collection[Hashable], part: Part | None = None) -> int:
         if part not in self._reads:
@@ -66,8 +66,9 @@ class Revisions:
                 if part is None:
                     current = await collection.revision(by_name=source.semantics.exclusive)
                 else:
+                    ticket.restart()
                     listed = await self._session.executor.identities(source, collection, 0, part)
-                    self._tracker.prover.take_fresh_list(sent, listed, now())
+                    self._tracker.prover.take_fresh_list(sent, listed, ticket.seconds, now())
                     current = listed.revision
             except UpstreamError as error:
                 intake.read_failed(error, now())

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from muxd.aio.slices import Share
 from muxd.aio.tasks import first_error, later, now
 from muxd.api.errors import HubError
 from muxd.api.events import State
@@ -78,6 +79,14 @@ class WatchDriver(SourceDriver):
         self, part: Part | None = None, payers: Collection[Hashable] = ()
     ) -> int:
         return await self._revisions.current(part, payers)
+
+    async def revision_to_read(self, lane: Lane, payer: Hashable, share: Share) -> int:
+        if (part := lane.labelled_part).labels:
+            part = await share.run(self._tracker.prover.narrow(part))
+        return await self._revisions.current(part, [payer])
+
+    async def revision_to_prove(self, part: Part, payer: Hashable) -> int:
+        return await self._revisions.current(part, [payer], eager=True)
 
     def is_dearer_than_asking(self, lane: Lane) -> bool:
         return self._tracker.prover.is_dearer_than_asking(lane)
