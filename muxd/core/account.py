@@ -93,6 +93,18 @@ class Account(Machine):
         self.ledger.expect(need.revision, now)
         return True
 
+    @property
+    def is_out_of_reach(self) -> bool:
+        """Whether the whole source must first be proved some other way, as after a compaction."""
+        return self.is_usable and self.source.progress.frontier < self._since
+
+    def overrules(self, listed: int) -> bool:
+        """Whether a fresh list at a revision could add nothing to it but a blind spot."""
+        if not (self.is_open and self.is_exact):
+            return False
+        in_charge = self.is_usable and not self.is_out_of_reach
+        return in_charge or self.owes(self.source.progress.sure, listed)
+
     def is_about_to_meet(self, need: Need, now: float) -> bool:
         known = need.want is Want.FRONTIER and need.revision <= self.source.known
         return known and self.is_usable and not self._owed and self.covers(need, now)

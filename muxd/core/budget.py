@@ -16,6 +16,9 @@ _REST = 14
 # At most what a list can cost it. Any more of a request's time is network or queueing.
 _MOST_PER_OBJECT, _MOST_PER_BYTE = 1e-4, 1e-7
 _MEMORY_SECONDS = 300.0
+# A list that takes about this long may only have waited for the server's progress tick, which
+# other fresh reads bring about. Believed for long, it would leave the source to bookmarks.
+_TICK_SECONDS, _TICK_MEMORY_SECONDS = (0.09, 0.3), 5.0
 
 
 class Turn:
@@ -139,7 +142,8 @@ class Durations:
 
     def add(self, seconds: float, now: float) -> None:
         self._last.append(seconds)
-        self._until = now + _MEMORY_SECONDS
+        doubtful = _TICK_SECONDS[0] < min(self._last) < _TICK_SECONDS[1]
+        self._until = now + (_TICK_MEMORY_SECONDS if doubtful else _MEMORY_SECONDS)
 
     def usual(self, now: float) -> float:
         return min(self._last) if now < self._until else 0

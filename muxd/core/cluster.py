@@ -49,7 +49,7 @@ class Tracker:
         )
         self.auditor = Auditor(source, rules, mismatched)
         self.backfiller = Backfiller(source, waiters, rules, cluster.backfills)
-        self.intake = Intake(self.follower, self.auditor, waiters)
+        self.intake = Intake(self.follower, self.auditor, waiters, self.account)
         self._family = cluster.family_of(source)
         self.prover = Prover(self.intake, self.account, self._family, rules, launch)
         if self._family:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from muxd.api.resource import Part
 from muxd.api.upstream import UpstreamError
+from muxd.core.account import Account
 from muxd.core.ask import Answer
 from muxd.core.audit import Auditor
 from muxd.core.budget import Ticket
@@ -39,16 +40,23 @@ class Mark(NamedTuple):
 class Kept:
     answer: Identities
     as_proof: bool
+    exact: bool
     mark: Mark
     appended: int  # The log's count when it was last compared.
 
 
 class Intake:
-    def __init__(self, follower: Follower, auditor: Auditor, waiters: Collection[Waiter]) -> None:
+    def __init__(
+        self,
+        follower: Follower,
+        auditor: Auditor,
+        waiters: Collection[Waiter],
+        account: Account | None,
+    ) -> None:
         self.source, self.health = follower.source, follower.source.health
         self.follower, self.waiters = follower, waiters
         self.last_read = 0
-        self._auditor = auditor
+        self._auditor, self._account = auditor, account
         self._next_read = 0.0
         self._kept: dict[Part, Kept] = {}
         self._behind = (0, 0), math.inf, _PATIENCE  # The epoch and stream, since when, patience.
@@ -90,15 +98,17 @@ class Intake:
         self.last_read = current
         return True
 
-    def take_list(self, sent: Mark, answer: Identities, now: float, *, as_proof: bool) -> bool:
+    def take_list(
+        self, sent: Mark, answer: Identities, now: float, *, as_proof: bool, exact: bool = False
+    ) -> bool:
         """Whether it matches. If not, the missing events should be on their way, so it is kept."""
         if self.source.epoch != sent.epoch or self._steps_back(sent, answer.revision):
             return False
-        if self._compare(answer, now, as_proof=as_proof):
+        if self._compare(answer, now, as_proof=as_proof, exact=exact):
             return True
         if self.source.epoch == sent.epoch and not self.source.gaps.around(answer.revision):
             self._kept[answer.part] = Kept(
-                answer, as_proof, self.mark(now), self.source.log.appended
+                answer, as_proof, exact, self.mark(now), self.source.log.appended
             )
             if self.source.progress.stream == sent.stream:
                 self.behind(now)
@@ -112,7 +122,7 @@ class Intake:
                 del self._kept[part]
             elif source.log.appended != kept.appended and source.log.newest >= kept.answer.newest:
                 kept.appended = source.log.appended
-                if self._compare(kept.answer, now, as_proof=kept.as_proof):
+                if self._compare(kept.answer, now, as_proof=kept.as_proof, exact=kept.exact):
                     del self._kept[part]
 
     @property
@@ -123,7 +133,14 @@ class Intake:
         """Another list of it would only differ too."""
         return self._kept[part].mark.time + _KEPT_SECONDS if part in self._kept else 0
 
-    def _compare(self, answer: Identities, now: float, *, as_proof: bool) -> bool:
+    def _compare(self, answer: Identities, now: float, *, as_proof: bool, exact: bool) -> bool:
+        # It may have been asked for before the ledger could be used.
+        account = self._account if as_proof and not exact else None
+        if account and account.overrules(answer.revision):
+            if account.owes(self.source.progress.sure, answer.revision):
+                self.behind(now)
+                return False
+            as_proof = False
         try:
             matched = self.source.compare(answer, as_proof=as_proof)
         except Contradiction as contradiction:

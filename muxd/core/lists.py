@@ -90,7 +90,9 @@ class Lister(Effort):
             )
         (self._exact_backoff if exactly else self._backoff).reset()
         sent = sent._replace(head=0) if exactly else sent  # It was asked for an old revision.
-        matched = intake.take_list(sent, answer, now, as_proof=self._rules.lists)
+        matched = intake.take_list(
+            sent, answer, now, as_proof=self._rules.lists, exact=bool(exactly)
+        )
         if not (matched or exactly):
             intake.relist_for_snapshots(self._unmet(now), now)
         return Idle()

@@ -139,7 +139,8 @@ class Prover(Machine):
         if not eager or self.marker.is_usable:
             return None
         lister = self._lister_of(part, now)
-        return lister.part if is_cheap(lister.interval(now)) and lister.lend(now) else None
+        cheap = is_cheap(self._rules.costs.interval(*source.cache.size(lister.part)))
+        return lister.part if cheap and lister.lend(now) else None
 
     @property
     def most_fresh_lists(self) -> int:
@@ -282,7 +283,9 @@ class Prover(Machine):
         family = None if source.marker else self._family
         if family and need.among_many and family.is_usable(now) and not self._intake.is_behind:
             return family
-        lister = self._lister_of(need.part, now)
+        # The ledger carries on only from a proof of the whole source.
+        whole = need.wants_frontier and self._account and self._account.is_out_of_reach
+        lister = self._whole if whole else self._lister_of(need.part, now)
         return lister if is_cheap(lister.interval(now)) else bookmark or lister
 
     def _lister_of(self, part: Part, now: float) -> Lister:

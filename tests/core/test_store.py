@@ -1,5 +1,6 @@
 """Reading a source as of a revision, by range and by node, against keeping every state."""
 
+import itertools
 import random
 
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from muxd.api.events import EventType
 from muxd.api.record import Record, key_of
 from muxd.api.resource import Part
-from muxd.core import moment
+from muxd.api.selectors import LabelSelector
+from muxd.core import moment, store
 from muxd.core.listed import Identities
 from muxd.core.progress import Semantics
 from muxd.core.store import NODE, Store
@@ -15,12 +17,19 @@ from tests.core.records import make_source
 
 NAMESPACES = ("a", "a-b", "b")
 NODES = ("", "n1", "n2")
+LABELS = [
+    {key: value for key, value in zip("abcde", values, strict=True) if value}
+    for values in itertools.product(("", "1", "2", "3"), repeat=5)
+]
+# They name more labels than a store indexes at once.
+SELECTORS = [*map(LabelSelector.parse, ["a=1", "b in (1,3)", "c", "d=2,e", "a!=1,e=3", "!b"])]
 
 
 def pod(rng, revision):
     namespace, name, node = rng.choice(NAMESPACES), rng.choice("wxyz"), rng.choice(NODES)
     fields = {NODE: node} if node else {}
-    return Record(key_of(namespace, name), namespace, "", revision, {}, b"{}", fields)
+    labels = rng.choice(LABELS)
+    return Record(key_of(namespace, name), namespace, "", revision, labels, b"{}", fields)
 
 
 class History:
@@ -65,6 +74,28 @@ def test_every_past_state_reads_as_it_was_while_the_source_moves_on(seed, monkey
             if key > after and namespace in ("", record.namespace)
             if node in ("", record.field(NODE))
         ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_reads_by_label_take_turns_while_indexes_are_built_and_dropped(seed, monkeypatch):
+    monkeypatch.setattr(moment, "RUN", 2)
+    monkeypatch.setattr(store, "_INDEXED_AT_ONCE", 2)
+    monkeypatch.setattr(store, "_FEW", 0)
+    history, reads = History(seed), []
+    rng, cache = history.rng, history.source.cache
+    for _ in range(1000):
+        if len(reads) < 6:
+            part = Part(rng.choice(["", "a"]), "", rng.choice(SELECTORS))
+            at, after = rng.choice([*history.states][-5:]), rng.choice(["", "a/w"])
+            wanted = [r for key, r in sorted(history.states[at].items()) if key > after]
+            reads.append((part, wanted, cache.at(at).runs(part, after), []))
+        part, wanted, runs, found = reads.pop(rng.randrange(len(reads)))
+        if (run := next(runs, None)) is None:
+            assert [*filter(part.covers, found)] == [*filter(part.covers, wanted)]
+        else:
+            reads.append((part, wanted, runs, found + run))
+        history.write(rng.randrange(2))
+    assert all(len(indexes) <= 4 for indexes in cache.store._by_label.values())
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -128,3 +128,39 @@ async def test_a_stall_between_two_awaited_revisions_is_noticed():
         ledger.take(ledger.state.request, last_batch, now())
         await asyncio.sleep(1.5)
         assert subscriber.events[-1] == "ADDED a/secrets"
+
+
+@virtual
+async def test_after_a_compaction_it_takes_over_from_the_lists_of_a_namespace():
+    api = ApiServer(page=500)
+    api.cluster.put("secrets", *(f"b/{i}" for i in range(60)))
+    async with Rig(api, "sound") as muxd:
+        subscriber = await muxd.subscribe("pods", Selection("secrets", ("a",)))
+        muxd.etcd.down_until = now() + 1
+        muxd.etcd.cut()
+        await muxd.hold(subscriber)
+        muxd.cluster.compact("pods", muxd.cluster.revision("pods"))
+        await asyncio.sleep(5)
+        assert muxd.status("secrets").proof == "ledger"
+        await muxd.hold(subscriber)
+        muxd.flicker("secrets", 2)
+        assert await muxd.hold(subscriber, key="a/y") > 1.9
+        assert subscriber.events[-3:] == [*IN_ORDER[:2], "ADDED a/y"]
+
+
+@virtual
+async def test_a_list_that_was_under_way_when_it_recovered_overlooks_nothing(monkeypatch):
+    async def queued(*arguments):
+        await served.wait()
+        return await arrive(*arguments)
+
+    async with Rig(with_secrets(), "sound") as muxd:
+        subscriber = await muxd.subscribe("pods", "secrets")
+        served, arrive = asyncio.Event(), muxd.link._arrive
+        monkeypatch.setattr(muxd.link, "_arrive", queued)
+        muxd.etcd.lagging_until = now() + 1
+        assert await muxd.hold(subscriber, key="a/y") > 0.9
+        muxd.flicker("secrets", 2)
+        asyncio.get_running_loop().call_later(0.2, served.set)
+        assert await muxd.hold(subscriber) > 1.9
+        assert (subscriber.events[-3:], len(muxd.times("proof"))) == (IN_ORDER, 1)

@@ -96,11 +96,18 @@ def write_script(seed: int) -> Script:
     author = _Author(rng, setting)
     actions = [author.write()._replace(pause=0) for _ in range(rng.randrange(6))]
     actions.append(Action("begin", (), rng.choice([0, 1])))
+    # With chances of its own, so that the rest of a seed's script does not depend on it.
+    reader = _Author(reader_rng := random.Random(f"{seed} reads"), setting)
     for _ in range(2):
+        began = len(actions)
         varied = {k: w * rng.choice([0, 1, 1, 3]) for k, w in (_VARIED | FAULTS | _SCENES).items()}
         weights = _STEADY | varied
         for name in rng.choices(list(weights), list(weights.values()), k=35):
             actions += author.actions(name)
+        if seed % 6 == 5:
+            for _ in range(4):
+                at = reader_rng.randint(began, len(actions))
+                actions[at:at] = reader.look_up()
         actions.append(Action("calm", ()))
     return Script(seed, setting, actions)
 
@@ -227,6 +234,30 @@ class _Author:
             *proof,
             *self.actions(rng.choice(["end", "write"])),
             *[Action("restart", (blind, False, 0))] * (rng.random() < 0.3),
+        ]
+
+    def look_up(self) -> list[Action]:
+        """Reads by label, and of the past, while a watch lags and objects change their labels."""
+        rng, tiers = self._rng, ["web", "db"]
+        replica = rng.randrange(2)
+        resource = rng.choice([r for r in self._setting.resources if r != POLLED])
+
+        def put(name: str) -> Action:
+            return Action("put", (resource, rng.choice(tiers), f"a/{name}"))
+
+        def read(name: str, *arguments: int) -> Action:
+            selection = Selection(resource, "a", rng.choice(tiers))
+            return Action(name, (replica, selection, *arguments), rng.choice([0, 0.2]))
+
+        return [
+            *map(put, "xyz"),
+            read("look")._replace(pause=0.5),
+            Action("lag", (replica, resource, rng.choice([0, 0.3, 1, 3]))),
+            *map(put, rng.choices("xyz", k=rng.randint(1, 3))),
+            Action("foreign", (1,)),
+            *(read("look") for _ in range(3)),
+            read("recall", rng.choice([0, 2, 5, 20])),
+            read("ask_what_changed", rng.choice([1, 2, 5, 20])),
         ]
 
     def failover(self) -> list[Action]:

@@ -93,7 +93,9 @@ class Link:
             raise UpstreamError("no answer in time") from None
         if listed:
             self.cluster.note(kind, self.name, f"{resource} {namespace} at {listed}")
-            if kind in ("proof", "exact proof"):
+            if kind == "proof" and "labelSelector" in params:  # No blind spot is excused by it.
+                self.cluster.reached["list by labels"] += 1
+            elif kind in ("proof", "exact proof"):
                 self._overlook(resource, namespace, _name(params), listed)
                 self.cluster.reached["proof of one name"] += bool(_name(params))
                 self.cluster.reached["proof across namespaces"] += params["limit"] != "10000"
@@ -372,9 +374,9 @@ def _name(params) -> str:
 
 
 def _is_selected(record: Record, params) -> bool:
-    """Enough for the tests that narrow by label: their objects never change tier."""
-    tier = params.get("labelSelector", "").removeprefix("tier=")
-    return _name(params) in ("", record.name) and tier in ("", record.labels.get("tier"))
+    """Enough for lists, and for the watches of objects that never change tier."""
+    terms = set(params.get("labelSelector", "").split(",")) - {""}
+    return _name(params) in ("", record.name) and terms <= {f"tier={record.labels.get('tier')}"}
 
 
 def _kind(params, accept: str) -> str:

@@ -1,6 +1,7 @@
 """The simulation must notice a wrong core. Each bug here is a simpler rule that looks right."""
 
 import asyncio
+import contextlib
 import math
 import re
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pytest
 
 from muxd.api.events import State
 from muxd.api.resource import WHOLE
-from muxd.core import account, reader
+from muxd.core import account, past, reader
 from muxd.core.account import Account
 from muxd.core.cache import Cache
 from muxd.core.cluster import Cluster, Comparison, Tracker
@@ -21,6 +22,7 @@ from muxd.core.gap import Gap, Gaps
 from muxd.core.index import LaneIndex
 from muxd.core.intake import Intake
 from muxd.core.journal import Journal
+from muxd.core.labels import LabelIndex
 from muxd.core.lane import Lane
 from muxd.core.listed import Identities
 from muxd.core.lists import Lister
@@ -193,6 +195,36 @@ def a_list_of_the_right_names_is_a_proof(compare, source, listed, **options):
 @bug(Source, "poll", WRONG)
 def polling_sees_no_deletions(poll, source, listed):
     return poll(source, Store([*source.cache.store, *listed]))
+
+
+# In reads.
+
+
+@bug(Source, "compare", f"{SKIPPED}|needless")
+def a_list_by_labels_proves_its_namespace(compare, source, listed, **options):
+    if (matched := compare(source, listed, **options)) and listed.part.labels:
+        source.progress.listed(listed.revision, listed.part.unlabelled)
+    return matched
+
+
+@bug(Source, "is_readable", "snapshots")
+def a_list_by_labels_confirms_any_selector(is_readable, source, revision, part):
+    return is_readable(source, revision, part) or any(
+        (listed.unlabelled, at) == (part.unlabelled, revision)
+        for listed, at in source.progress.readable
+    )
+
+
+@bug(LabelIndex, "change", "snapshots")
+def an_object_stays_under_its_first_label(change, index, key, before, after):
+    if not (before and after):
+        with contextlib.suppress(LookupError):
+            change(index, key, before, after)
+
+
+@bug(past, "_unknown_through", "changed: .* is later")
+def nothing_changed_before_the_log_began(unknown_through, *arguments):
+    return 0
 
 
 # In restarts.

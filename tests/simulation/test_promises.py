@@ -22,7 +22,7 @@ CASES = [
     *("bridged", "stored source", "lost writes", "marker", "ledger: sound", "watch ends: idle cut"),
     *("backfilled", "sparse revisions", "bumped restore", "another cluster"),
     *("batch of a settled source", "batch of a settled merge", "hold of a settled merge"),
-    "watermark carried",
+    *("watermark carried", "list by labels", "earliest list", "last change"),
     *(f"watch ends: {how}" for how in ("cut", "close", "410", "garbage", "silence")),
     *(f"refusal {status}" for status in (403, 429, 500, 503)),
     *(f"STATUS {state}" for state in ("stale", "stalled", "syncing", "missing", "forbidden")),

@@ -11,12 +11,13 @@ from unittest import mock
 
 from muxd.aio.tasks import first_error, now
 from muxd.api.errors import OutOfRange, Unordered
-from muxd.api.request import AtLeast, Fresh, Order, Selection
+from muxd.api.request import AtLeast, Earliest, Fresh, Order, Selection
 from muxd.config import SourceConfig
 from muxd.core.feed import Feed
 from muxd.core.need import is_one_source
 from muxd.core.roster import Watermark
 from tests.simulation import clock
+from tests.simulation import wants as wanting
 from tests.simulation.checker import Checker, require
 from tests.simulation.client import CALLER, PASSING, Client
 from tests.simulation.disk import Disk
@@ -40,6 +41,8 @@ _FINEST = {
     "core.moment.RUN": 2,
     "core.progress.REMEMBERED_REVISIONS": 6,
     "core.progress._FORGOTTEN_AT_ONCE": 2,
+    "core.store._FEW": 0,
+    "core.store._INDEXED_AT_ONCE": 2,
     "core.terms._BLOCK": 4,
     "hub.hub.stopwatch": lambda: lambda: True,
     "kube.collection._FRAMES": 2,
@@ -247,17 +250,52 @@ class World(logging.Handler):
             client.replica.tasks.spawn(call(), "progress")
 
     def read(self, i: int, replica: int) -> None:
-        """A fresh list is a snapshot that is no older than its request."""
+        self._list(self.clients[i].wants, replica)
+
+    def look(self, replica: int, selection: wanting.Selection) -> None:
+        self._list(wanting.Wants((selection,)), replica)
+
+    def recall(self, replica: int, selection: wanting.Selection, back: int) -> None:
+        self._list(wanting.Wants((selection,)), replica, back)
+
+    def ask_what_changed(self, replica: int, selection: wanting.Selection, back: int) -> None:
+        async def call() -> None:
+            current = self.cluster.revision(selection.resource)
+            since, (selections, _) = max(current - back, 1), wanting.Wants((selection,)).request()
+            with contextlib.suppress(*PASSING, OutOfRange):
+                proved, changed = await side.replica.hub.progress(
+                    selections, 0, caller=CALLER, changed_since=since
+                )
+                if not self._reads_are_true(began):
+                    return
+                self.cluster.note("last change", side.replica.name, f"{since} {changed} {proved}")
+                require(proved >= current, "fresh", f"{proved} is before {current}")
+                true = {0, proved}
+                for write in self.cluster.writes(selection.resource):
+                    admitted = selection.matches(write.record) or selection.matches(write.previous)
+                    if admitted and since < write.revision <= proved:
+                        true.add(write.revision)
+                        unseen = write.record.uid in side.replica.link.overlooked
+                        require(unseen or write.revision <= changed, "changed", f"{write} is later")
+                require(changed in true, "changed", f"nothing did at {changed}")
+
+        side, began = self.sides[replica], now()
+        if side.replica.up.is_set():
+            side.replica.tasks.spawn(call(), "progress")
+
+    def _list(self, wants: wanting.Wants, replica: int, back: int | None = None) -> None:
+        """A list is a snapshot that is no older than its request, or than some revisions back."""
 
         async def call() -> None:
-            current = self.cluster.revision(wants.selections[0].resource)
+            least = self.cluster.revision(wants.selections[0].resource) - (back or 0)
+            case, rule = "fresh list", Fresh()
+            if back is not None:
+                case, rule = "earliest list", Earliest(max(least, 0))
             with contextlib.suppress(*PASSING, OutOfRange):
-                page = await side.replica.hub.list(*wants.request(), Fresh(), caller=CALLER)
+                page = await side.replica.hub.list(*wants.request(), rule, caller=CALLER)
                 if self._reads_are_true(began) and not page.next_token:
-                    self.cluster.note("fresh list", side.replica.name, page.revision)
-                    require(
-                        page.revision >= current, "fresh", f"{page.revision} is before {current}"
-                    )
+                    self.cluster.note(case, side.replica.name, page.revision)
+                    require(page.revision >= least, "fresh", f"{page.revision} is before {least}")
                     checker = Checker(self.cluster, wants)
                     checker.connected(side)
                     for track in checker.tracks:
@@ -265,7 +303,7 @@ class World(logging.Handler):
                         track.held = {found.record.key: found.record for found in ours}
                         track.sync(page.revision)
 
-        wants, side, began = self.clients[i].wants, self.sides[replica], now()
+        side, began = self.sides[replica], now()
         if wants.ordered and side.replica.up.is_set():
             side.replica.tasks.spawn(call(), "list")
 
