@@ -50,6 +50,8 @@ _LIKELY_SEEDS = {
     "a_claim_carries_the_watermark_past_a_sibling": 117,
     "a_cursor_inside_a_gap_is_taken_on_trust": 10,
     "a_failed_write_is_forgotten": 40,
+    "a_list_by_labels_confirms_any_selector": 29,
+    "a_list_by_labels_proves_its_namespace": 29,
     "a_list_of_the_right_names_is_a_proof": 8,
     "a_list_survives_a_change_of_cluster": 26,
     "a_pause_passes_the_change_that_it_stopped_at": 5,
@@ -59,6 +61,7 @@ _LIKELY_SEEDS = {
     "a_watch_is_reopened_from_a_list": 29,
     "all_stores_are_one": 6,
     "an_event_proves_its_narrowed_sibling": 39,
+    "an_object_stays_under_its_first_label": 5,
     "an_unknown_directory_is_anothers": 164,
     "any_later_list_settles_a_doubt": 10,
     "any_prefix_will_do": 16,
@@ -66,6 +69,7 @@ _LIKELY_SEEDS = {
     "late_events_are_dropped": 16,
     "late_events_reset_nobody": 21,
     "late_events_reset_those_who_would_not_see_them": 49,
+    "nothing_changed_before_the_log_began": 5,
     "nothing_upsets_a_settled_reader": 35,
     "one_lanes_proof_moves_the_watermark": 4,
     "one_source_goes_by_lists_too": 12,
@@ -200,7 +204,7 @@ def polling_sees_no_deletions(poll, source, listed):
 # In reads.
 
 
-@bug(Source, "compare", f"{SKIPPED}|needless")
+@bug(Source, "compare", f"{SKIPPED}|needless|snapshots")
 def a_list_by_labels_proves_its_namespace(compare, source, listed, **options):
     if (matched := compare(source, listed, **options)) and listed.part.labels:
         source.progress.listed(listed.revision, listed.part.unlabelled)
