@@ -44,6 +44,9 @@ from muxd.core.need import (
 from muxd.core.roster import Versions
 from muxd.core.source import Source
 
+# In a batch of a snapshot. Each is encoded in one step, and tiny objects cost as much as any.
+_FEW_OBJECTS, _MOST_OBJECTS = 128, 512
+
 
 class Phase(msgspec.Struct):
     epochs: Epochs  # Those that its places belong to. It cannot continue in any other.
@@ -431,10 +434,12 @@ class Reader:
             if overdue():
                 yield Batch([])
                 overdue = self.feed.stopwatch()
+        if sum(len(records) for _, records in found) > _FEW_OBJECTS:
+            yield Batch([])  # A large batch takes a step of its own to make and encode.
         batch, size = Batch([], before=None if skip else self.places), 0
         for lane, records in found:
             for record in records:
-                if size >= BATCH_BYTES:
+                if size >= BATCH_BYTES or len(batch.events) == _MOST_OBJECTS:
                     yield batch
                     batch, size = Batch([]), 0
                 batch.events.append(ObjectEvent(EventType.ADDED, lane, record))

@@ -106,6 +106,7 @@ class Hub:
             with contextlib.ExitStack() as stack:
                 queued = self.turns.queue(plan.share, read.feed.lanes * isinstance(start, AtLeast))
                 stack.callback(queued.close)
+                await plan.pause()
                 opened = Subscription(self.subscriptions, read.feed, read.lease, plan, order, begin)
                 opened.queued = queued
                 stack.pop_all()
