@@ -1,6 +1,7 @@
 """The simulation must notice a wrong core. Each bug here is a simpler rule that looks right."""
 
 import asyncio
+import contextlib
 import math
 import re
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pytest
 
 from muxd.api.events import State
 from muxd.api.resource import WHOLE
-from muxd.core import account, reader
+from muxd.core import account, past, reader
 from muxd.core.account import Account
 from muxd.core.cache import Cache
 from muxd.core.cluster import Cluster, Comparison, Tracker
@@ -21,6 +22,7 @@ from muxd.core.gap import Gap, Gaps
 from muxd.core.index import LaneIndex
 from muxd.core.intake import Intake
 from muxd.core.journal import Journal
+from muxd.core.labels import LabelIndex
 from muxd.core.lane import Lane
 from muxd.core.listed import Identities
 from muxd.core.lists import Lister
@@ -45,32 +47,36 @@ _LIKELY_SEEDS = {
     "a_backfill_ends_with_its_first_frames": 5,
     "a_backlog_keeps_only_its_newest": 2,
     "a_broken_watch_is_not_audited": 4,
-    "a_claim_carries_the_watermark_past_a_sibling": 117,
+    "a_claim_carries_the_watermark_past_a_sibling": 122,
     "a_cursor_inside_a_gap_is_taken_on_trust": 10,
     "a_failed_write_is_forgotten": 40,
+    "a_list_by_labels_confirms_any_selector": 29,
+    "a_list_by_labels_proves_its_namespace": 29,
     "a_list_of_the_right_names_is_a_proof": 8,
     "a_list_survives_a_change_of_cluster": 26,
     "a_pause_passes_the_change_that_it_stopped_at": 5,
     "a_place_never_goes_back": 21,
     "a_read_that_steps_back_is_a_restore": 6,
     "a_store_is_taken_on_trust": 37,
-    "a_watch_is_reopened_from_a_list": 29,
+    "a_watch_is_reopened_from_a_list": 106,
     "all_stores_are_one": 6,
     "an_event_proves_its_narrowed_sibling": 39,
+    "an_object_stays_under_its_first_label": 5,
     "an_unknown_directory_is_anothers": 164,
     "any_later_list_settles_a_doubt": 10,
     "any_prefix_will_do": 16,
-    "changes_arrive_in_order_of_revision": 6,
+    "changes_arrive_in_order_of_revision": 14,
     "late_events_are_dropped": 16,
     "late_events_reset_nobody": 21,
     "late_events_reset_those_who_would_not_see_them": 49,
-    "nothing_upsets_a_settled_reader": 35,
+    "nothing_changed_before_the_log_began": 5,
+    "nothing_upsets_a_settled_reader": 1,
     "one_lanes_proof_moves_the_watermark": 4,
     "one_source_goes_by_lists_too": 12,
     "only_the_new_labels_are_looked_up": 1,
     "only_what_is_known_to_be_in_etcd_is_audited": 112,
     "polling_sees_no_deletions": 9,
-    "snapshots_ignore_their_minimum": 16,
+    "snapshots_ignore_their_minimum": 8,
     "the_index_outlives_what_the_log_dropped": 44,
     "the_ledger_proves_what_is_still_owed": 5,
     "the_ledger_vouches_for_any_gap": 285,
@@ -193,6 +199,36 @@ def a_list_of_the_right_names_is_a_proof(compare, source, listed, **options):
 @bug(Source, "poll", WRONG)
 def polling_sees_no_deletions(poll, source, listed):
     return poll(source, Store([*source.cache.store, *listed]))
+
+
+# In reads.
+
+
+@bug(Source, "compare", f"{SKIPPED}|needless|snapshots")
+def a_list_by_labels_proves_its_namespace(compare, source, listed, **options):
+    if (matched := compare(source, listed, **options)) and listed.part.labels:
+        source.progress.listed(listed.revision, listed.part.unlabelled)
+    return matched
+
+
+@bug(Source, "is_readable", "snapshots")
+def a_list_by_labels_confirms_any_selector(is_readable, source, revision, part):
+    return is_readable(source, revision, part) or any(
+        (listed.unlabelled, at) == (part.unlabelled, revision)
+        for listed, at in source.progress.readable
+    )
+
+
+@bug(LabelIndex, "change", "snapshots")
+def an_object_stays_under_its_first_label(change, index, key, before, after):
+    if not (before and after):
+        with contextlib.suppress(LookupError):
+            change(index, key, before, after)
+
+
+@bug(past, "_unknown_through", "changed: .* is later")
+def nothing_changed_before_the_log_began(unknown_through, *arguments):
+    return 0
 
 
 # In restarts.
