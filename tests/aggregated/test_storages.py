@@ -289,8 +289,12 @@ async def test_the_garbage_collector_follows_each_policy(cluster, api, namespace
     # The collector may finish with the primary first, and the object must outlast that.
     finalizers = (await api.get("releases", "database-orphan", namespace))["metadata"]["finalizers"]
     finalizers.remove("orphan")
-    await api.patch("releases", "database-orphan", {"metadata": {"finalizers": finalizers}}, namespace)
-    left = [item["metadata"]["finalizers"] for item in (await api.list(DATABASES, namespace))["items"]]
+    await api.patch(
+        "releases", "database-orphan", {"metadata": {"finalizers": finalizers}}, namespace
+    )
+    left = [
+        item["metadata"]["finalizers"] for item in (await api.list(DATABASES, namespace))["items"]
+    ]
     assert left == [["foregroundDeletion"], ["orphan"]]
 
     program = tools.find("kube-apiserver").with_name("kube-controller-manager")

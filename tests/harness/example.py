@@ -30,7 +30,12 @@ class AggregatedServer(Server):
     """Counts as started once it is alive, since it is not ready without muxd."""
 
     def __init__(
-        self, cluster: ControlPlane, *flags: str, name: str, package: str = "examples/apiserver", deps: str | None = None
+        self,
+        cluster: ControlPlane,
+        *flags: str,
+        name: str,
+        package: str = "examples/apiserver",
+        deps: str | None = None,
     ) -> None:
         [self.port] = free_ports(1)
         self.url = f"https://127.0.0.1:{self.port}"
