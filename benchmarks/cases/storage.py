@@ -23,6 +23,7 @@ from tests.harness.serve import MuxdServer
 from tests.harness.wait import until
 
 _OBJECTS = 2000  # Of each input, all in one namespace, which is the worst for a proof.
+_SMALL, _IN_SMALL = "small", 20  # Beside those.
 _WRITES, _FRESH_WRITES, _LISTINGS = 1000, 200, 20
 _FOREIGN_SECONDS = 0.05
 _VIEWS, _CACHE = "apps.example", "cached.example"
@@ -48,17 +49,17 @@ class _Client:
         read = await self._send(f"{who} Get", "GET", group, path)
         return bool(read["spec"]["version"] == f"v{n}")
 
-    async def list_all(self, group: str, who: str, *, at_once: bool = False) -> None:
+    async def list_all(
+        self, group: str, who: str, *, at_once: bool = False, small: bool = False
+    ) -> None:
         """The last two kinds have no objects."""
         plurals = [*(f"{kind.lower()}s" for kind in self._kinds), "applications", "credentials"]
+        lists = (self._fetch("GET", group, p, _SMALL if small else "default") for p in plurals)
         began = time.monotonic()
-        if at_once:
-            bodies = await asyncio.gather(*(self._fetch("GET", group, p) for p in plurals))
-        else:
-            bodies = [await self._fetch("GET", group, plural) for plural in plurals]
+        bodies = await asyncio.gather(*lists) if at_once else [await each for each in lists]
         self.times[who].append(time.monotonic() - began)
         items = [item for body in bodies for item in json.loads(body)["items"] or ()]
-        if sum(item["status"]["ready"] for item in items) != _OBJECTS:
+        if sum(item["status"]["ready"] for item in items) != (_IN_SMALL if small else _OBJECTS):
             raise Invalid(f"the lists of {group} are not whole")
 
     async def _send(self, name: str, method: str, group: str, path: str, **options: Any) -> Any:
@@ -67,8 +68,10 @@ class _Client:
         self.times[name].append(time.monotonic() - began)
         return json.loads(body)
 
-    async def _fetch(self, method: str, group: str, path: str, **options: Any) -> bytes:
-        url = f"/apis/{group}/v1/namespaces/default/{path}"
+    async def _fetch(
+        self, method: str, group: str, path: str, namespace: str = "default", **options: Any
+    ) -> bytes:
+        url = f"/apis/{group}/v1/namespaces/{namespace}/{path}"
         async with self._session.request(method, url, **options) as response:
             if response.status != 200:
                 raise Invalid(f"{method} {url}: {await response.text()}")
@@ -109,7 +112,11 @@ async def fresh(run: Run) -> AsyncIterator[Figures]:
             lists = (await _lists(api) - before) / _FRESH_WRITES
             for _ in range(3):
                 await client.list_all(_VIEWS, "31 fresh lists at once", at_once=True)
+                await client.list_all(
+                    _VIEWS, "31 fresh small lists at once", at_once=True, small=True
+                )
             await client.list_all(_VIEWS, "31 fresh lists in turn")
+            await client.list_all(_VIEWS, "31 fresh small lists in turn", small=True)
             yield _figures(client) | {"upstream lists, per write and Get": lists}
 
 
@@ -134,7 +141,9 @@ async def _serving(run: Run, reads: str) -> AsyncIterator[tuple[_Client, Api]]:
         register(cluster, example.port)
         served = (await api.request("GET", f"/apis/{_VIEWS}/v1"))["resources"]
         kinds = [r["kind"] for r in served if "patch" in r["verbs"] and r["kind"] != "Application"]
-        await in_parallel(_populate(api, kinds))
+        await api.apply("namespaces", _SMALL)
+        for namespace, count in ("default", _OBJECTS), (_SMALL, _IN_SMALL):
+            await in_parallel(_populate(api, kinds, namespace, count))
 
         muxd = MuxdServer(run.directory, cluster.kubeconfig, {"grpcListen": socket})
         await stack.enter_async_context(muxd.running())
@@ -156,13 +165,13 @@ async def _serving(run: Run, reads: str) -> AsyncIterator[tuple[_Client, Api]]:
             raise Invalid(f"the foreign writer stopped: {writer.exception()}")
 
 
-def _populate(api: Api, kinds: list[str]) -> Iterator[Any]:
-    for i in range(_OBJECTS):
+def _populate(api: Api, kinds: list[str], namespace: str, count: int) -> Iterator[Any]:
+    for i in range(count):
         kind = kinds[i % len(kinds)]
         name = f"{kind.lower()}-n{i}"
-        metadata = {"name": name, "labels": {"deploy.example/kind": kind}}
+        metadata = {"namespace": namespace, "name": name, "labels": {"deploy.example/kind": kind}}
         yield api.create("releases", {"metadata": metadata, "spec": {"chart": "c", "version": "0"}})
-        metadata = {"name": name, "labels": {"release": name}}
+        metadata = {"namespace": namespace, "name": name, "labels": {"release": name}}
         yield api.create("monitors", {"metadata": metadata, "ready": True})
 
 
@@ -216,9 +225,9 @@ CASES = (
                 price=("upstream lists, per write and Get",),
                 at_most=150,
             ),
-            Row(
-                ours="31 fresh lists at once median, ms",
-                price=("31 fresh lists in turn median, ms",),
+            *(
+                Row(ours=f"{lists} in turn median, ms", price=(f"{lists} at once median, ms",))
+                for lists in ("31 fresh lists", "31 fresh small lists")
             ),
         ],
     ),

@@ -2,13 +2,10 @@ package main
 
 import "strings"
 
-// kindLabel says which kind of the catalog a Release is.
-const kindLabel = "deploy.example/kind"
-
 // kind is an entry of the catalog, which a real server would read from its configuration.
 type kind string
 
-// plain is the kind of a Release that names none.
+// plain is the kind of a Release that has no kindLabel.
 const plain kind = "Application"
 
 var catalog = []kind{

@@ -72,6 +72,9 @@ type ProjectList struct {
 	Items           []Project `json:"items"`
 }
 
+// kindLabel says which kind of the catalog a Release is.
+const kindLabel = "deploy.example/kind"
+
 // Release is the custom resource behind an Application. A controller writes its status.
 type Release struct {
 	metav1.TypeMeta   `json:",inline"`

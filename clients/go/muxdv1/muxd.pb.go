@@ -1571,7 +1571,7 @@ func (x *GetResponse) GetWideRevision() string {
 // ProgressRequest names resources and the revision to prove.
 type ProgressRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Only resource, namespaces and label_selector matter: they choose the sources.
+	// Resource, namespaces and label_selector choose the sources. Both selectors filter `changed`.
 	Selections []*Selection `protobuf:"bytes,1,rep,name=selections,proto3" json:"selections,omitempty"`
 	// Zero means the cluster's current revision.
 	Revision     uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -1646,9 +1646,9 @@ type ProgressResponse struct {
 	// The resources are complete through this revision, which is at least the one asked for.
 	Revision     uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	WideRevision string `protobuf:"bytes,2,opt,name=wide_revision,json=wideRevision,proto3" json:"wide_revision,omitempty"`
-	// The revision of the last known change above changed_since that the selections admit, or zero
-	// if there is none. Where muxd's history cannot tell, it is a revision that no such change
-	// exceeds. Whatever is derived from the selections is up to date once it has reached this.
+	// The last change that the selections admit, above changed_since and up to the revision proved,
+	// or zero if there is none. Where muxd's history cannot tell, it is the revision proved.
+	// Whatever is derived from the selections is up to date once it has reached this.
 	Changed       uint64 `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
