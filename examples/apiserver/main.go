@@ -83,7 +83,7 @@ func run(ctx context.Context, f flags) error {
 		return err
 	}
 
-	s, err := newServer(f, b.scheme, storages)
+	s, err := newServer(ctx, f, b.scheme, storages)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 // newServer leaves authentication, authorization and admission to the cluster.
-func newServer(f flags, scheme *runtime.Scheme, storages []viewrest.REST) (*server.GenericAPIServer, error) {
+func newServer(ctx context.Context, f flags, scheme *runtime.Scheme, storages []viewrest.REST) (*server.GenericAPIServer, error) {
 	if err := feature.DefaultMutableFeatureGate.Set("WatchList=true"); err != nil { // It is off in 0.33.
 		return nil, err
 	}
@@ -34,6 +35,7 @@ func newServer(f flags, scheme *runtime.Scheme, storages []viewrest.REST) (*serv
 	o.Admission.DisablePlugins = []string{"MutatingAdmissionPolicy"} // Most clusters lack its API.
 	o.CoreAPI.CoreAPIKubeconfigPath = f.kubeconfig
 	o.Authentication.RemoteKubeConfigFile, o.Authorization.RemoteKubeConfigFile = f.kubeconfig, f.kubeconfig
+	o.SecureServing.DisableHTTP2Serving = true // See draining.
 	if err := o.ApplyTo(config); err != nil {
 		return nil, err
 	}
@@ -41,7 +43,7 @@ func newServer(f flags, scheme *runtime.Scheme, storages []viewrest.REST) (*serv
 	// Only /readyz waits for the views. Discovery never does.
 	config.AddReadyzChecks(viewrest.Readiness(storages...))
 	config.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		return server.DefaultBuildHandlerChain(viewrest.WithPatches(api), c)
+		return draining(ctx, server.DefaultBuildHandlerChain(viewrest.WithPatches(api), c))
 	}
 	// Serve until the Service has dropped this replica. Then end the watches, which would
 	// otherwise hold the shutdown for a minute, so that they resume on another.
@@ -59,4 +61,17 @@ func newServer(f flags, scheme *runtime.Scheme, storages []viewrest.REST) (*serv
 	group := server.NewDefaultAPIGroupInfo(apps.Group, scheme, metav1.ParameterCodec, codecs)
 	group.VersionedResourcesStorageMap[apps.Version] = resources
 	return s, s.InstallAPIGroup(&group)
+}
+
+// draining retires each connection with its next answer, once ctx has ended. The aggregator would
+// otherwise use it until the server closes it, and it cannot repeat a write that was on its way
+// then. HTTP/2 has the same gap in its GOAWAY, and no such remedy.
+func draining(ctx context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A watch has sent its headers long before it is ended.
+		if ctx.Err() != nil || r.URL.Query().Has("watch") {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -70,7 +70,7 @@ async def scene(cluster, api, namespace):
 async def test_a_rolling_update_fails_no_request_and_loses_no_event(scene, api, namespace):
     for name in "db", "web":
         await api.apply("releases", name, namespace, spec={"version": "0"})
-    serving = [await scene.start(name, "--shutdown-delay=1s") for name in ("old-1", "old-2")]
+    serving = [await scene.start(name, "--shutdown-delay=2s") for name in ("old-1", "old-2")]
     await scene.open(*serving)
     last = {"db": 0, "web": 0}
 
@@ -90,7 +90,7 @@ async def test_a_rolling_update_fails_no_request_and_loses_no_event(scene, api, 
 
     async with repeating(write, 0.05), repeating(write_behind_its_back, 0.1), repeating(read, 0):
         for name in "new-1", "new-2":
-            serving.append(await scene.start(name, "--shutdown-delay=1s"))
+            serving.append(await scene.start(name, "--shutdown-delay=2s"))
             await scene.have_seen("web", last["web"] + 2)  # What minReadySeconds is for.
             old = serving.pop(0)
             scene.route(*serving)
@@ -103,6 +103,21 @@ async def test_a_rolling_update_fails_no_request_and_loses_no_event(scene, api, 
         for informer in scene.informers:
             assert scene.versions(informer, name) == [*range(newest + 1)]
     assert set(scene.later_requests()) == {("watch", 200)}
+
+
+async def test_writes_that_never_pause_outlast_a_replica(scene, api, namespace):
+    """So that some are on their way just when it closes its connections."""
+    old, new = [await scene.start(name, "--shutdown-delay=2s") for name in ("going", "staying")]
+    await scene.open(old)
+    await api.apply("releases", "db", namespace, spec={"version": "0"})
+
+    async with contextlib.AsyncExitStack() as writers:
+        for _ in range(8):
+            await writers.enter_async_context(
+                repeating(lambda _: api.patch(APPS, "db", {}, namespace), 0)
+            )
+        scene.route(new)
+        assert await asyncio.to_thread(old.server.terminate) == 0
 
 
 async def test_a_restarted_sidecar_with_a_state_directory_resets_nobody(

@@ -67,6 +67,7 @@ func run(ctx context.Context, serving *options.SecureServingOptionsWithLoopback,
 	o.Admission.DisablePlugins = []string{"MutatingAdmissionPolicy"}
 	o.CoreAPI.CoreAPIKubeconfigPath = kubeconfig
 	o.Authentication.RemoteKubeConfigFile, o.Authorization.RemoteKubeConfigFile = kubeconfig, kubeconfig
+	o.SecureServing.DisableHTTP2Serving = true
 	if err := o.ApplyTo(config); err != nil {
 		return err
 	}
