@@ -18,7 +18,7 @@ demo: $(DEMO)/installed ## Show the race, and muxd curing it, on a simulated clu
 # A tool that cannot be had stops nothing here: the tests that need it skip, and say why.
 test: lint ## Lint, then run the tests. ARGS go to pytest
 	@$(TEST)/bin/python -m tests.harness.tools >/dev/null || true
-	$(TEST)/bin/python -m pytest --numprocesses=$(JOBS) --dist=loadfile $(ARGS)
+	$(TEST)/bin/python -m pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(TEST)/installed ## Check style, types, import layers, the proto and generated code
 	@hack/lint.sh $(TEST)/bin

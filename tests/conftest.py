@@ -122,3 +122,23 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     if os.environ.get("CI") == "true" and reporter.stats.get("skipped"):
         reporter.write_line("\nTests were skipped, which counts as a failure when CI=true.")
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+# Workers take whole files in order, and one of these near the end would leave a core idle.
+SLOWEST = (
+    "simulation/",
+    "robustness/",
+    "aggregated/",
+    "store/",
+    "floors/",
+    "deploy/",
+    "production/",
+    "test_packaging",
+    "check/",
+    "views/",
+    "daemon/",
+)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(SLOWEST))
