@@ -1,4 +1,4 @@
-"""Registered views. Each outlives its worker for a while, stale like a source without upstream."""
+"""One view. It outlives its worker for a while, stale like a source without upstream."""
 
 import asyncio
 import contextlib
@@ -8,12 +8,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from muxd.aio.slices import Share
 from muxd.aio.tasks import first_error, later, now
-from muxd.api.errors import Denied, HubError, Invalid, NotFound, Taken, Unavailable
+from muxd.api.errors import Denied, HubError, NotFound, Unavailable
 from muxd.api.events import Reason, State
 from muxd.api.request import AtLeast, Caller, Order
-from muxd.api.resource import BUILT_IN_GROUPS, Part, Traits
+from muxd.api.resource import Part, Traits
 from muxd.core.course import Checkpoint
 from muxd.core.derived import Demand, DerivedSource, input_revision, view_revision
 from muxd.core.machine import Backoff
@@ -24,7 +23,6 @@ from muxd.views.condition import Condition, Trouble, worst
 from muxd.views.definition import Definition, Worker
 from muxd.views.memory import Memory
 
-MAX_VIEWS = 256
 _CHECK_SECONDS = 0.25
 _REPLAY_SECONDS = 20.0  # After its snapshot. A replay that takes longer makes way for a shorter.
 _NOTICE_SECONDS = 1.0  # For the subscribers of a view that is removed to read their RESET.
@@ -50,7 +48,7 @@ class ViewStatus:
     problems: list[Problem]
 
 
-def _caller(definition: Definition) -> Caller:
+def caller_of(definition: Definition) -> Caller:
     return Caller(f"view {definition.resource.name}")
 
 
@@ -173,7 +171,7 @@ class ViewDriver(SourceDriver):
             [input.selection for i, input in enumerate(inputs) if i not in absent],
             Order.REVISION,
             AtLeast(input_revision(self.source.progress.frontier)),
-            caller=_caller(self.definition),
+            caller=caller_of(self.definition),
         )
         subscription.shows_progress = True  # Or every read would wait for the latest one's proof.
         secret = any(resource.storage == "secrets" for resource in subscription.resources)
@@ -318,51 +316,3 @@ class ViewDriver(SourceDriver):
         self._on_abandoned(self)
         error = Unavailable(f"{self.source.name}: {why}")
         self._abandonment = later(_NOTICE_SECONDS, self.stop, error)
-
-
-class Views:
-    def __init__(self, hub: Hub, session: ClusterSession) -> None:
-        self._hub = hub
-        self._session = session
-        self._views: dict[str, ViewDriver] = {}
-        self._memory = Memory(session.facts, secrets=session.config.state_secrets)
-
-    def restore(self) -> None:
-        """The last process's views are there from the start, so that their clients wait."""
-        for definition in self._memory.restore():
-            self._add(definition)
-
-    def status(self) -> list[ViewStatus]:
-        return [view.status() for _, view in sorted(self._views.items())]
-
-    def share(self, definition: Definition) -> Share:
-        """The turns of a view's work, from reading its inputs to publishing its outputs."""
-        return self._hub.turns.share(_caller(definition))
-
-    async def serve(self, definition: Definition, worker: Worker) -> None:
-        """Register a view and keep it built. Ends only by cancellation or a HubError."""
-        resource, fields = definition.resource, definition.fields
-        if not ((view := self._views.get(resource.name)) and view.source.epoch):
-            installed = await self._hub.is_installed(resource.group, resource.plural)
-            if installed or resource.group in BUILT_IN_GROUPS:
-                raise Invalid(f"a view cannot be named {resource.name}: that is the cluster's")
-        view = self._views.get(resource.name)
-        if view and view.worker:
-            raise Taken(f"{resource.name} already has a worker: {view.worker.name}")
-        if view is None and len(self._views) >= MAX_VIEWS:
-            raise Invalid(f"muxd takes at most {MAX_VIEWS} views")
-        if not view or view.source.resource != resource or view.definition.fields != fields:
-            view = self._add(definition)
-        worker.accept()
-        await view.work(definition, worker)
-
-    def _add(self, definition: Definition) -> ViewDriver:
-        view = ViewDriver(definition, self._hub, self._session, self._memory, self._remove)
-        self._views[view.source.name] = view
-        self._hub.adopt(view)
-        return view
-
-    def _remove(self, view: ViewDriver) -> None:
-        del self._views[view.source.name]
-        self._memory.forget(view.source.name)
-        self._hub.disown(view)

@@ -11,7 +11,7 @@ from muxd.aio.tasks import now
 from muxd.api.errors import NotFound, Unavailable
 from muxd.api.request import AtLeast, Order, Selection
 from muxd.core import course
-from muxd.views import driver
+from muxd.views import registry
 from muxd.views.memory import Memory
 from muxd_client.views import Output
 from tests.simulation.client import CALLER
@@ -257,7 +257,7 @@ async def test_what_is_stored_of_a_view_is_dropped_if_it_cannot_be_read():
 
 @virtual
 async def test_an_abandoned_view_makes_way_for_a_resource_of_its_name(monkeypatch):
-    monkeypatch.setattr(driver, "MAX_VIEWS", 1)
+    monkeypatch.setattr(registry, "MAX_VIEWS", 1)
     squatter = replace(VIEW, group="a.test", plural="widgets", kind="Widget")
     node = Node(max_stale=100, source_linger=10)
     node.api.installed = False

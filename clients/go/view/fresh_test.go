@@ -4,13 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
-
-	"google.golang.org/grpc"
 
 	muxd "muxd.example/go"
 	"muxd.example/go/internal/standin"
@@ -64,16 +60,7 @@ func (q *quiet) Progress(_ context.Context, r *muxdv1.ProgressRequest) (*muxdv1.
 func TestCatchUpProvesANamespaceUntilALookupLeavesIt(t *testing.T) {
 	for namespace, want := range map[string][]string{"a": {"[a] [a]"}, "b": {"[a] [a]", "[a] [a b]"}} {
 		q := &quiet{built: make(chan struct{}), arrive: make(chan struct{}), related: make(chan struct{}), proofs: make(chan string, 9)}
-		socket := filepath.Join(t.TempDir(), "s")
-		listener, err := net.Listen("unix", socket)
-		if err != nil {
-			t.Fatal(err)
-		}
-		server := grpc.NewServer()
-		muxdv1.RegisterMuxdServiceServer(server, q)
-		go server.Serve(listener)
-		t.Cleanup(server.Stop)
-		client, err := muxd.NewClient(muxd.Config{Servers: []string{"unix:" + socket}})
+		client, err := muxd.NewClient(muxd.Config{Servers: []string{standin.Serve(t, q)}})
 		if err != nil {
 			t.Fatal(err)
 		}

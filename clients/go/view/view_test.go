@@ -4,20 +4,18 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/standin"
 	"muxd.example/go/muxdv1"
 	"muxd.example/go/view"
 	"muxd.example/go/view/viewtest"
@@ -134,16 +132,7 @@ func TestWorkerAnswersAndRegistersAgainUntilRefused(t *testing.T) {
 	}
 	d.scripts <- func(muxdv1.MuxdService_DeriveServer) error { return status.Error(codes.InvalidArgument, "bad") }
 
-	socket := filepath.Join(t.TempDir(), "s")
-	listener, err := net.Listen("unix", socket)
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := grpc.NewServer()
-	muxdv1.RegisterMuxdServiceServer(server, d)
-	go server.Serve(listener)
-	defer server.Stop()
-	client, err := muxd.NewClient(muxd.Config{Servers: []string{"unix:" + socket}})
+	client, err := muxd.NewClient(muxd.Config{Servers: []string{standin.Serve(t, d)}})
 	if err != nil {
 		t.Fatal(err)
 	}

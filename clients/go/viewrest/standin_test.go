@@ -3,13 +3,10 @@ package viewrest_test
 import (
 	"context"
 	"fmt"
-	"net"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	muxd "muxd.example/go"
+	"muxd.example/go/internal/standin"
 	"muxd.example/go/muxdv1"
 	"muxd.example/go/view"
 	"muxd.example/go/viewrest"
@@ -66,16 +64,7 @@ func (m *standIn) Derive(stream muxdv1.MuxdService_DeriveServer) error {
 }
 
 func connect(t *testing.T, m muxdv1.MuxdServiceServer) *muxd.Client {
-	socket := filepath.Join(t.TempDir(), "s")
-	listener, err := net.Listen("unix", socket)
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := grpc.NewServer()
-	muxdv1.RegisterMuxdServiceServer(server, m)
-	go server.Serve(listener)
-	t.Cleanup(server.Stop)
-	client, err := muxd.NewClient(muxd.Config{Servers: []string{"unix:" + socket}})
+	client, err := muxd.NewClient(muxd.Config{Servers: []string{standin.Serve(t, m)}})
 	if err != nil {
 		t.Fatal(err)
 	}

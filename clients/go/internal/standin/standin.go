@@ -50,6 +50,19 @@ func Listen(t *testing.T, network, address string) *Server {
 	return s
 }
 
+// Serve runs a test's own service until the test ends, and returns its address.
+func Serve(t *testing.T, service muxdv1.MuxdServiceServer) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := grpc.NewServer()
+	muxdv1.RegisterMuxdServiceServer(server, service)
+	go server.Serve(listener)
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
+}
+
 // Receive waits for a value, and fails the test if none comes.
 func Receive[T any](t *testing.T, values <-chan T) T {
 	t.Helper()
