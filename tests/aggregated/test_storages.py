@@ -187,6 +187,7 @@ async def test_a_name_is_generated_and_a_strategic_patch_applies(api, namespace)
     await api.request("PATCH", path_of(namespace, name), json=patch, headers=strategic)
     release = await api.get("releases", f"database-{name}", namespace)
     assert release["spec"] == {"chart": "c", "version": "2"}
+    assert (await api.get(DATABASES, name, namespace))["metadata"]["generateName"] == "db-"
 
 
 async def test_admission_sees_the_served_kind(api, namespace):

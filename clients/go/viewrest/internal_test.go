@@ -1,11 +1,14 @@
 package viewrest
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -50,6 +53,19 @@ func TestAWriteKeepsWhatThePrimarysTypeLacks(t *testing.T) {
 	got, _ := json.Marshal(next.Object)
 	if want := `{"apiVersion":"v1","emptied":{"other":2},` + head + `"spec":{"big":9007199254740995,"size":9007199254740993,"values":{"unset":null}},"status":{"a":[1]}}`; string(got) != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestOnlyARefusalOfTheCallersWriteIsPassedOn(t *testing.T) {
+	w := &writable[any, any]{}
+	for why, want := range map[string]int32{
+		`User "server" cannot create resource "releases" in API group "deploy.example"`: 500,
+		"exceeded quota: releases": 403,
+	} {
+		err := w.reword(apierrors.NewForbidden(schema.GroupResource{}, "x", errors.New(why)), "x")
+		if got := err.(apierrors.APIStatus).Status().Code; got != want {
+			t.Errorf("%s: got %d", why, got)
+		}
 	}
 }
 
