@@ -16,21 +16,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muxd.api.events import EventType, Reason
-from muxd.api.record import Record
-from muxd.api.work import Work
+from muxd.core import snapshot
 from muxd.core.cache import Cause
 from muxd.core.cursor import Place, Places
-from muxd.core.feed import (
-    BATCH_BYTES,
-    EVENT_BYTES,
-    Batch,
-    Epochs,
-    Event,
-    Feed,
-    Notice,
-    ObjectEvent,
-    Step,
-)
+from muxd.core.feed import Batch, Epochs, Event, Feed, Notice, Step
 from muxd.core.lane import Lane
 from muxd.core.need import (
     Need,
@@ -43,9 +32,6 @@ from muxd.core.need import (
 )
 from muxd.core.roster import Versions
 from muxd.core.source import Source
-
-# In a batch of a snapshot. Each is encoded in one step, and tiny objects cost as much as any.
-_FEW_OBJECTS, _MOST_OBJECTS = 128, 512
 
 
 class Phase(msgspec.Struct):
@@ -427,23 +413,8 @@ class Reader:
         self._move(merge, Place(revision, pending=True))
         self._shown[merge.start] = revision
         lanes = [] if skip else self.feed.lanes_of(merge)
-        # All references are taken first, so that a slow subscriber keeps no later changes alive.
-        found: list[tuple[Lane, list[Record]]] = []
-        overdue = self.feed.stopwatch()
-        for _ in _select(lanes, revision, found):
-            if overdue():
-                yield Batch([])
-                overdue = self.feed.stopwatch()
-        if sum(len(records) for _, records in found) > _FEW_OBJECTS:
-            yield Batch([])  # A large batch takes a step of its own to make and encode.
-        batch, size = Batch([], before=None if skip else self.places), 0
-        for lane, records in found:
-            for record in records:
-                if size >= BATCH_BYTES or len(batch.events) == _MOST_OBJECTS:
-                    yield batch
-                    batch, size = Batch([]), 0
-                batch.events.append(ObjectEvent(EventType.ADDED, lane, record))
-                size += EVENT_BYTES + len(record.body)
+        found = yield from snapshot.select(lanes, revision, self.feed.stopwatch)
+        batch = yield from snapshot.batches(found, None if skip else self.places)
         self._move(merge, Place(revision))
         self._phases[merge.start] = Following(self._phases[merge.start].epochs)
         last = EventType.BOOKMARK if skip else EventType.SYNCED
@@ -513,9 +484,3 @@ class Reader:
     def _move(self, merge: range, place: Place) -> None:
         places = self.places
         self.places = (*places[: merge.start], *[place] * len(merge), *places[merge.stop :])
-
-
-def _select(lanes: list[Lane], revision: int, found: list[tuple[Lane, list[Record]]]) -> Work[None]:
-    moments = {source: source.cache.at(revision) for source in {lane.source for lane in lanes}}
-    for lane in lanes:
-        found.append((lane, (yield from lane.select(moments[lane.source]))))

@@ -59,8 +59,9 @@ class Crowd:
             member.chorus.release(member)
         del self.audience.members[member]
         self.size -= 1
-        for lane in () if self.size else self.feed.lanes:
-            lane.detach()
+        if not self.size:
+            for lane in self.feed.lanes:
+                lane.detach()
 
     def seat(self, member: Member, outlet: Outlet, encode: Encode) -> None:
         """In the chorus of those who want one form of the changes, if it is in step with them."""

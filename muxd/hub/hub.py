@@ -104,7 +104,8 @@ class Hub:
             await plan.pause()
             begin = await read.starter(start)
             with contextlib.ExitStack() as stack:
-                queued = self.turns.queue(plan.share, read.feed.lanes * isinstance(start, AtLeast))
+                to_snapshot = read.feed.lanes if isinstance(start, AtLeast) else []
+                queued = self.turns.queue(plan.share, to_snapshot)
                 stack.callback(queued.close)
                 await plan.pause()
                 opened = Subscription(self.subscriptions, read.feed, read.lease, plan, order, begin)

@@ -13,6 +13,7 @@ from muxd.api.record import Record
 from muxd.api.request import AtLeast, Consistency, Cursor, Earliest, Exactly, Filter, Fresh, Start
 from muxd.api.resource import Resource, Traits
 from muxd.api.work import Work
+from muxd.core import snapshot
 from muxd.core.cache import Cause
 from muxd.core.cursor import OtherCluster, Place, Places
 from muxd.core.feed import BATCH_BYTES, EVENT_BYTES, Feed
@@ -191,9 +192,8 @@ class Read:
 
     def moments(self, places: Places) -> dict[Lane, Moment]:
         """Of places that can be read just now."""
-        wanted = {lane: (lane.source, places[i].revision) for i, lane in enumerate(self.feed.lanes)}
-        taken = {pair: pair[0].cache.at(pair[1]) for pair in dict.fromkeys(wanted.values())}
-        return {lane: taken[pair] for lane, pair in wanted.items()}
+        lanes = enumerate(self.feed.lanes)
+        return snapshot.moments({lane: places[i].revision for i, lane in lanes})
 
     def page(
         self, places: Places, first_lane: int, after: str, limit: int

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class SourceDriver(Observer, ABC):
     def __init__(self, source: Source, session: ClusterSession) -> None:
         self.source, self.health = source, source.health
-        self.share = session.dispatcher.share(source, f"the source {source.name}")
+        self.share = session.executor.share_of(source)
         self.leases = Audience[SourceLease](session.dispatcher, self.share)
         self.waiting = Audience[SourceLease](session.dispatcher, self.share, self._remind)
         self._offering = False

@@ -91,7 +91,9 @@ class Executor:
         self._dispatcher = dispatcher
 
     def collection(self, client: Client, source: Source, ticket: Ticket | None) -> Collection:
-        collection = Collection(client, source.resource, source.scope, pace=self._share(source).run)
+        collection = Collection(
+            client, source.resource, source.scope, pace=self.share_of(source).run
+        )
         return replace(collection, meter=partial(self._in_turn, ticket)) if ticket else collection
 
     async def run(
@@ -112,7 +114,7 @@ class Executor:
             case ask.ListIdentities(exactly, part):
                 return await self.identities(source, collection, exactly, part)
             case ask.Compute(work):
-                return ask.Computed(await self._share(source).run(work))
+                return ask.Computed(await self.share_of(source).run(work))
             case ask.Annotate(key, value):
                 return await collection.annotate(key, value)
             case ask.Readiness():
@@ -120,7 +122,7 @@ class Executor:
             case ask.Watch(fields, after, seconds):
                 async with replace(collection, fields=fields).watch(after, seconds=seconds) as read:
                     give(ask.Opened())
-                    share, listing = self._share(source), after is None
+                    share, listing = self.share_of(source), after is None
                     while frames := await read():
                         for frame in frames if listing else ():
                             if isinstance(frame, Bookmark):
@@ -140,7 +142,7 @@ class Executor:
         """Tallied already, so that whoever takes it at once has next to nothing to do."""
         listed = Identities(*await collection.identities(exactly=exactly, part=part), part)
         if listed.revision >= source.log.start:
-            await self._share(source).run(listed.tally(source.cache))
+            await self.share_of(source).run(listed.tally(source.cache))
         return listed
 
     async def across(self, ticket: Ticket | None, request: Request, _: Give) -> Answer:
@@ -173,7 +175,7 @@ class Executor:
                 return ask.Held(await self._ledger.holds(witness))
         return await self._ledger.revision()
 
-    def _share(self, source: Source) -> Share:
+    def share_of(self, source: Source) -> Share:
         return self._dispatcher.share(source, f"the source {source.name}")
 
     async def _in_turn(self, ticket: Ticket, send: Send) -> bytes:
