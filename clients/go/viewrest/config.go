@@ -92,7 +92,8 @@ func (c Config[P, O]) validate() error {
 	if c.Client == nil || c.Scheme == nil || c.View == nil || c.EmptyList == nil || c.Kind.Group == "" {
 		return errors.New("Client, Scheme, View, EmptyList and a Kind with a group are required")
 	}
-	problems := []error{c.private().Validate()}
+	private := c.private()
+	problems := []error{private.Validate()}
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
 			problems = append(problems, fmt.Errorf(format, args...))
@@ -102,7 +103,7 @@ func (c Config[P, O]) validate() error {
 	require(isObject, "a %T is not a Kubernetes object", new(O))
 	require(isListOf[O](c.EmptyList), "a %T is not a list of %T", c.EmptyList, *new(O))
 	require(c.Resource != "" && c.Resource == strings.ToLower(c.Resource), "the Resource %q is not a lower-case plural", c.Resource)
-	require(c.private().Resource.Group != c.Kind.Group, "the view cannot be in the group that the server serves: leave its Resource empty")
+	require(private.Resource.Group != c.Kind.Group, "the view cannot be in the group that the server serves: leave its Resource empty")
 	require(c.Reads >= Fresh && c.Reads <= AfterOwnWrites, "Reads is %d, which means nothing", c.Reads)
 	require(c.Reads != AfterOwnWrites || c.Writes != nil, "AfterOwnWrites needs Writes")
 	for _, column := range c.Columns {

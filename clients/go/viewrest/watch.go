@@ -39,14 +39,13 @@ func (s *Storage[P, O]) watch(ctx context.Context, options *internalversion.List
 	if resumable {
 		consistency = muxd.AnyRevision()
 	}
-	probe := muxd.ListOptions{Consistency: consistency, MetadataOnly: true, Limit: 1}
-	listing, err := s.Worker.Client.List(ctx, muxd.Select("", s.Worker.View.Name()), probe)
+	reached, err := s.Worker.Reach(ctx, consistency)
 	if err != nil {
 		return nil, failure(translateAtLeast(err))
 	}
-	start := muxd.FromVersion(cmp.Or(at, listing.ResourceVersion()))
+	start := muxd.FromVersion(cmp.Or(at, reached))
 	if snapshot {
-		start = muxd.FromSnapshotVersion(listing.ResourceVersion())
+		start = muxd.FromSnapshotVersion(reached)
 	}
 
 	ctx, stop := context.WithCancel(ctx)
