@@ -10,6 +10,7 @@ import pytest
 
 from muxd.sim import ResourceType, Simulator
 from tests.check import fronts, write_fronts
+from tests.check.front import Front
 from tests.check.runs import BRISK, CONFIGMAP, TOLERANT, busy_in, named, populate, run, together
 
 EMPTY = "whole-lists", "a failed list is shown as empty"
@@ -175,7 +176,7 @@ NOT_SIMULATED = {"tables", "json-patch", "apply"}
 
 # A front, or how the simulator itself is set up, and exactly what is skipped.
 CORRECT = {
-    (fronts.Front, "write"): set(),
+    (Front, "write"): set(),
     (fronts.HasNoTables, "quiet"): {"changes", "tables", *WRITES},
     (fronts.HasNoPatch, "write"): PATCHES,
     (write_fronts.TakesOnlyJsonPatch, "write"): {"merge-patch", "apply"},

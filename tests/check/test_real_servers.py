@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.check.fronts import write_kubeconfig
+from tests.check.front import write_kubeconfig
 from tests.check.runs import CONFIGMAP, TOLERANT, busy, named, run, together
 from tests.harness.addon import GAUGES
 from tests.harness.api import ApiError

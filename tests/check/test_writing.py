@@ -14,7 +14,7 @@ from muxd.check.writer import Writer
 from muxd.config import ConfigError
 from muxd.kube.client import Client
 from muxd.kube.credentials import Credentials
-from tests.check.fronts import Front
+from tests.check.front import Front
 from tests.check.runs import CONFIGMAP, run
 from tests.harness.api import ApiError
 
@@ -36,6 +36,18 @@ async def test_a_failure_half_way_through_creating_leaves_nothing(sim, tmp_path)
     assert sim.cluster.state("configmaps") == {}
 
 
+async def interrupted(check, arrived, go_on):
+    """Cancels it again and again while a request is held, and returns its finished task."""
+    task = asyncio.create_task(check)
+    await arrived.wait()
+    for _ in range(20):
+        task.cancel()
+        await asyncio.sleep(0)
+    go_on.set()
+    await asyncio.wait([task])
+    return task
+
+
 async def test_an_interruption_waits_for_a_creation_in_flight(sim, tmp_path):
     arrived, go_on = asyncio.Event(), asyncio.Event()
 
@@ -47,13 +59,7 @@ async def test_an_interruption_waits_for_a_creation_in_flight(sim, tmp_path):
             return await super().forward(request)
 
     async with IsSlowToCreate(sim.url).serving(tmp_path / "kubeconfig") as kubeconfig:
-        task = asyncio.create_task(run("cm", kubeconfig, manifest=CONFIGMAP))
-        await arrived.wait()
-        for _ in range(20):
-            task.cancel()
-            await asyncio.sleep(0)
-        go_on.set()
-        await asyncio.wait([task])
+        task = await interrupted(run("cm", kubeconfig, manifest=CONFIGMAP), arrived, go_on)
 
     assert task.cancelled()
     assert [change.type for change in sim.cluster.history("configmaps")] == ["ADDED", "DELETED"]
@@ -70,13 +76,9 @@ async def test_an_interruption_waits_for_an_apply_that_creates(sim, tmp_path):
             return await super().apply(path, obj)
 
     async with IsSlowToApply(sim.url).serving(tmp_path / "kubeconfig") as kubeconfig:
-        task = asyncio.create_task(run("cm", kubeconfig, manifest=CONFIGMAP, pace=HASTY))
-        await arrived.wait()
-        for _ in range(20):
-            task.cancel()
-            await asyncio.sleep(0)
-        go_on.set()
-        await asyncio.wait([task])
+        task = await interrupted(
+            run("cm", kubeconfig, manifest=CONFIGMAP, pace=HASTY), arrived, go_on
+        )
 
     assert task.cancelled()
     assert [change.type for change in sim.cluster.history("configmaps")].count("ADDED") == 6

@@ -6,7 +6,7 @@ import re
 
 from aiohttp import web
 
-from tests.check.fronts import Front, error
+from tests.check.front import Front, error
 from tests.harness.api import ApiError, revision_of
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from muxd.sim import Simulator
 from muxd_client import EventType
-from tests.check.fronts import write_kubeconfig
+from tests.check.front import write_kubeconfig
 from tests.harness.api import Api
 from tests.harness.relay import Relay, port_of
 from tests.harness.wait import until

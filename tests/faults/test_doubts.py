@@ -1,7 +1,7 @@
 """When muxd checks that the cluster is still the one that it knew, and how often."""
 
 from muxd.sim import Simulator
-from tests.check.fronts import write_kubeconfig
+from tests.check.front import write_kubeconfig
 from tests.harness.relay import Relay, port_of
 from tests.harness.wait import until
 

@@ -3,7 +3,7 @@
 import pytest
 
 from muxd_client import Consistency, EventType, MuxdError
-from tests.check.fronts import Front, error
+from tests.check.front import Front, error
 from tests.harness.api import Api, ApiError
 
 END = "k8s.io/initial-events-end"

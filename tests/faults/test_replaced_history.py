@@ -3,7 +3,7 @@
 import pytest
 
 from muxd.sim import ResourceType, Simulator
-from tests.check.fronts import write_kubeconfig
+from tests.check.front import write_kubeconfig
 from tests.harness.relay import Relay, port_of
 from tests.harness.wait import until
 
